@@ -1,0 +1,1 @@
+"""Berth, a Kubernetes scheduler. Only `scheduler.sdk` and `scheduler.testing` are public."""

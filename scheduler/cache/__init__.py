@@ -1,0 +1,1 @@
+"""Private: the cluster as columns and indexes, one row a node."""

@@ -1,0 +1,1 @@
+"""Private: one small module per command."""

@@ -1,0 +1,1 @@
+"""Private: KubeSchedulerConfiguration, read, defaulted, validated and resolved into profiles."""

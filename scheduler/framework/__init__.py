@@ -1,0 +1,1 @@
+"""Private: extension points, profiles, and the decision for one Pod."""

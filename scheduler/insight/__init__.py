@@ -1,0 +1,1 @@
+"""Private: the read-only commands' answers, from the engine that schedules."""

@@ -1,0 +1,1 @@
+"""Private: Kubernetes objects as structs of the fields that scheduling uses."""

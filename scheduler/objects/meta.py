@@ -1,0 +1,75 @@
+"""What every Kubernetes object has, and how a kind is named to the API server."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+
+class Struct(msgspec.Struct, rename="camel", gc=False, kw_only=True, omit_defaults=True):
+    """Part of a Kubernetes object. Unlisted fields are skipped, and nothing changes it once it is decoded."""
+
+
+class OwnerReference(Struct):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class ObjectMeta(Struct):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+    finalizers: tuple[str, ...] = ()
+
+
+class Object(Struct):
+    metadata: ObjectMeta = msgspec.field(default_factory=ObjectMeta)
+
+    @property
+    def key(self) -> str:
+        """`namespace/name`, or the name alone for an object that has no namespace."""
+        meta = self.metadata
+        return f"{meta.namespace}/{meta.name}" if meta.namespace else meta.name
+
+
+T = TypeVar("T", bound=Object)
+
+
+@dataclass(frozen=True, eq=False)
+class Kind(Generic[T]):
+    """A kind of object to list and watch. Kinds compare by identity, so declare each once."""
+
+    api_version: str
+    kind: str
+    plural: str
+    schema: type[T]
+    namespaced: bool = False
+    optional: bool = False
+    """The API server may lack it. Scheduling then starts without it, and it is picked up once it appears."""
+    field_selector: str = ""
+    label_selector: str = ""
+    _decoder: Any = field(init=False, repr=False, default=None)
+
+    def decode(self, raw: bytes | msgspec.Raw) -> T:
+        """Raises `msgspec.DecodeError` for JSON that is no such object."""
+        if self._decoder is None:
+            object.__setattr__(self, "_decoder", msgspec.json.Decoder(self.schema))
+        decoded: T = self._decoder.decode(raw)
+        return decoded
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        root = "/apis" if "/" in self.api_version else "/api"
+        scope = f"/namespaces/{namespace}" if namespace else ""
+        return f"{root}/{self.api_version}{scope}/{self.plural}" + (f"/{name}" if name else "")

@@ -1,0 +1,1 @@
+"""Private: what several plugins share."""

@@ -1,0 +1,1 @@
+"""Private: a real control plane on loopback, for the demo and the tests."""
