@@ -1,0 +1,151 @@
+"""A small synchronous client for setting a scene: objects are dicts, and any kind works through discovery."""
+
+from __future__ import annotations
+
+import contextlib
+import http.client
+import json
+import ssl
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from scheduler.sandbox.processes import wait_for
+
+Obj = dict[str, Any]
+Target = Obj | str
+"""An object, of which only the kind, namespace and name count, or its path."""
+
+_PATCH_TYPES = {
+    "merge": "application/merge-patch+json",
+    "strategic": "application/strategic-merge-patch+json",
+    "json": "application/json-patch+json",
+}
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, text: str) -> None:
+        super().__init__(f"{status}: {text[:1000]}")
+        self.status = status
+
+
+class Api:
+    """Safe to share between threads."""
+
+    def __init__(self, port: int, ca_path: Path, token: str) -> None:
+        self._port = port
+        self._tls = ssl.create_default_context(cafile=ca_path)
+        self._token = token
+        self._idle: list[http.client.HTTPSConnection] = []
+        self._resources: dict[str, dict[str, Obj]] = {}
+
+    def create(self, obj: Obj) -> Obj:
+        """Create `obj`, and write its status too. A CustomResourceDefinition is served by the time this returns."""
+        created: Obj = json.loads(self.request("POST", self.path(obj, named=False), obj))
+        if obj.get("status") and obj["kind"] != "Node":  # Only a Node keeps the status that it is created with.
+            created = self.patch(created, {"status": obj["status"]}, "status")
+        if obj["kind"] == "CustomResourceDefinition":
+            self._wait_until_served(obj["spec"])
+        return created
+
+    def create_all(self, objects: Iterable[Obj]) -> list[Obj]:
+        """Create many objects, in no particular order."""
+        with ThreadPoolExecutor(8) as pool:
+            return list(pool.map(self.create, objects))
+
+    def get(self, target: Target) -> Obj:
+        found: Obj = json.loads(self.request("GET", self.path(target)))
+        return found
+
+    def find(self, target: Target) -> Obj | None:
+        """As `get`, but None for what does not exist."""
+        try:
+            return self.get(target)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def items(self, path: str) -> list[Obj]:
+        """The objects of a collection, each with the kind that a list leaves out."""
+        found = self.get(path)
+        kind = {"apiVersion": found["apiVersion"], "kind": found["kind"].removesuffix("List")}
+        return [kind | item for item in found["items"]]
+
+    def patch(self, target: Target, patch: Any, subresource: str = "", strategy: str = "merge") -> Obj:
+        path = self.path(target) + (f"/{subresource}" if subresource else "")
+        patched: Obj = json.loads(self.request("PATCH", path, patch, _PATCH_TYPES[strategy]))
+        return patched
+
+    def delete(self, target: Target, grace_seconds: int = 0) -> None:
+        """With no kubelet to finish the job, a bound Pod that is given a grace period stays terminating."""
+        self.request("DELETE", f"{self.path(target)}?gracePeriodSeconds={grace_seconds}")
+
+    def wait_for(self, target: Target, holds: Callable[[Obj], object] = bool, timeout: float = 60) -> Obj:
+        """The object, once it exists and `holds` is true of it."""
+        last: Obj | None = None
+
+        def probe() -> Obj | None:
+            nonlocal last
+            last = self.find(target)
+            return last if last and holds(last) else None
+
+        try:
+            return wait_for(probe, self.path(target), timeout)
+        except TimeoutError as error:
+            if last:
+                last.get("metadata", {}).pop("managedFields", None)
+            raise TimeoutError(f"{error}; last seen: {json.dumps(last)[:3000]}") from None
+
+    def path(self, target: Target, named: bool = True) -> str:
+        if isinstance(target, str):
+            return target
+        version, kind, meta = target["apiVersion"], target["kind"], target["metadata"]
+        root = f"/apis/{version}" if "/" in version else f"/api/{version}"
+        if kind not in self._resources.get(version, {}):
+            self._resources[version] = {r["kind"]: r for r in self.get(root)["resources"] if "/" not in r["name"]}
+        if (resource := self._resources[version].get(kind)) is None:
+            raise ApiError(404, f"{version} has no kind {kind}")
+        scope = f"/namespaces/{quote(meta.get('namespace') or 'default', safe='')}" if resource["namespaced"] else ""
+        return f"{root}{scope}/{resource['name']}" + (f"/{quote(meta['name'], safe='')}" if named else "")
+
+    def request(self, method: str, path: str, body: Any = None, content_type: str = "application/json") -> bytes:
+        """The body of the answer. Raises ApiError for a refusal, and OSError if there is no answer."""
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": content_type}
+        while True:
+            try:
+                connection, reused = self._idle.pop(), True
+            except IndexError:
+                connection = http.client.HTTPSConnection("127.0.0.1", self._port, context=self._tls, timeout=120)
+                reused = False
+            try:
+                connection.request(method, path, None if body is None else json.dumps(body), headers)
+                response = connection.getresponse()
+                data = response.read()
+                break
+            except (OSError, http.client.HTTPException) as error:
+                connection.close()
+                if not reused or isinstance(error, TimeoutError):  # A kept connection may be from before a restart.
+                    raise OSError(f"{method} {path}: {error}") from error
+        self._idle.append(connection)
+        if response.status >= 300:
+            raise ApiError(response.status, data.decode(errors="replace"))
+        return data
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def _wait_until_served(self, spec: Obj) -> None:
+        version = next(version["name"] for version in spec["versions"] if version["served"])
+        root, plural = f"/apis/{spec['group']}/{version}", spec["names"]["plural"]
+
+        def served() -> bool:
+            with contextlib.suppress(ApiError):
+                self.get(f"{root}/{plural}")
+                return any(resource["name"] == plural for resource in self.get(root)["resources"])
+            return False
+
+        wait_for(served, f"{root}/{plural} to be served")

@@ -1,0 +1,66 @@
+"""Nodes and Pods as dicts for the API, valid by default."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from scheduler.sandbox.api import Obj
+
+Amounts = dict[str, str]
+
+
+def node(name: str, allocatable: Amounts | None = None, labels: dict[str, str] | None = None, **spec: Any) -> Obj:
+    """A ready Node with 4 CPUs, 16Gi and room for 110 Pods, except as `allocatable` says."""
+    amounts = {"cpu": "4", "memory": "16Gi", "pods": "110", **(allocatable or {})}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, **(labels or {})}},
+        "spec": spec,
+        "status": {"capacity": amounts, "allocatable": amounts, "conditions": [{"type": "Ready", "status": "True"}]},
+    }
+
+
+def pod(
+    name: str,
+    requests: Amounts | None = None,
+    labels: dict[str, str] | None = None,
+    *,
+    namespace: str = "default",
+    annotations: dict[str, str] | None = None,
+    **spec: Any,
+) -> Obj:
+    """A Pod for the profile `berth`. Further keywords are fields of its spec."""
+    requests = requests or {}
+    # The API demands a limit for what cannot be overcommitted.
+    limits = {key: amount for key, amount in requests.items() if "/" in key or key.startswith("hugepages-")}
+    resources = {"requests": requests, "limits": limits}
+    container = {"name": "main", "image": "registry.k8s.io/pause:3.10", "resources": resources}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "namespace": namespace, "labels": labels or {}, "annotations": annotations or {}},
+        "spec": {"schedulerName": "berth", "containers": [container], **spec},
+    }
+
+
+def namespace(name: str, labels: dict[str, str] | None = None) -> Obj:
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels or {}}}
+
+
+def priority_class(name: str, value: int, **fields: Any) -> Obj:
+    return {
+        "apiVersion": "scheduling.k8s.io/v1",
+        "kind": "PriorityClass",
+        "metadata": {"name": name},
+        "value": value,
+        **fields,
+    }
+
+
+def pending_message(live_pod: Obj) -> str:
+    """Why a scheduler left this Pod pending, or "" if it is bound or has had no answer yet."""
+    for condition in live_pod.get("status", {}).get("conditions", []):
+        if condition["type"] == "PodScheduled" and condition["status"] == "False":
+            return str(condition.get("message", ""))
+    return ""

@@ -1,0 +1,95 @@
+"""The real programs that the sandbox runs, fetched once from conda-forge into the user's cache."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import importlib.util
+import os
+import re
+import shutil
+import sys
+import time
+from pathlib import Path
+
+from scheduler.sandbox.errors import SandboxError
+from scheduler.sandbox.processes import Nursery, Process
+
+KUBERNETES_VERSION = "1.34.3"
+
+_SERVER = "kubernetes-server={version}"
+_PACKAGES = {
+    "kube-apiserver": _SERVER,
+    "kube-controller-manager": _SERVER,
+    "kube-scheduler": _SERVER,
+    "kubectl": _SERVER,
+    "etcd": "etcd",
+    "helm": "kubernetes-helm",
+    "prometheus": "prometheus",
+    "promtool": "prometheus",
+    "go": "go-nocgo",
+    "actionlint": "actionlint",
+}
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "berth"
+
+
+def program(name: str, version: str = KUBERNETES_VERSION) -> Path:
+    """The path of a program, fetched if need be. `version` is that of Kubernetes, and matters only for its programs.
+
+    conda-forge builds the control plane for Linux on x86-64 alone, so elsewhere the program must be on PATH.
+    """
+    if name not in _PACKAGES:
+        raise SandboxError(f"the sandbox has no program {name!r}; it has {', '.join(sorted(_PACKAGES))}")
+    if not re.fullmatch(r"[0-9]+\.[0-9]+(\.[0-9]+)?", version):
+        raise SandboxError(f"{version!r} is not a Kubernetes version, such as {KUBERNETES_VERSION}")
+    if importlib.util.find_spec("rattler") is None:
+        if found := shutil.which(name):
+            return Path(found)
+        raise SandboxError(f"{name} is not on PATH, and it can be fetched only on Linux x86-64, with py-rattler")
+    try:
+        return _fetched(_PACKAGES[name].format(version=version)) / "bin" / name
+    except OSError as error:
+        raise SandboxError(f"cannot keep {name} in {cache_folder()}: {error}") from None
+
+
+def _fetched(spec: str) -> Path:
+    """The folder that holds `spec`. It counts only once it is marked complete, so an interrupted fetch is redone."""
+    prefix = cache_folder() / spec.replace("=", "-")
+    complete = prefix / ".complete"
+    if complete.exists():
+        return prefix
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{prefix}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not complete.exists():
+            shutil.rmtree(prefix, ignore_errors=True)
+            _install(spec, prefix)
+            complete.touch()
+    return prefix
+
+
+def _install(spec: str, prefix: Path) -> None:
+    script = Path(__file__).with_name("_install.py")
+    with contextlib.closing(Nursery()) as nursery:
+        installer = nursery.spawn("fetch", [sys.executable, "-P", script, prefix, cache_folder() / "downloads", spec])
+        _show_progress(spec, installer)
+        if installer.wait() != 0:
+            cause = installer.log().partition("error ")[2].strip() or installer.tail()
+            raise SandboxError(f"cannot fetch {spec} from conda-forge: {cause}")
+
+
+def _show_progress(spec: str, installer: Process) -> None:
+    from rich.console import Console
+    from rich.progress import BarColumn, DownloadColumn, Progress
+
+    with Progress("{task.description}", BarColumn(), DownloadColumn(), console=Console(stderr=True)) as progress:
+        bar = progress.add_task(f"Fetching {spec} (once)", total=None)
+        running = True
+        while running:
+            time.sleep(0.1)
+            running = installer.alive()
+            if reports := re.findall(r"^progress (\d+) (\d+)\n", installer.log(), re.MULTILINE):
+                progress.update(bar, completed=int(reports[-1][0]), total=int(reports[-1][1]))
