@@ -1,0 +1,69 @@
+"""A decision record as it is served and stored. Fields may be added; any other change raises `VERSION`."""
+
+from __future__ import annotations
+
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+VERSION = 1
+
+_Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
+
+
+class ScoredNode(msgspec.Struct, gc=False):
+    name: str
+    total: int
+    scores: dict[str, int]
+    """By plugin, weighted."""
+
+
+class DecisionRecord(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True, gc=False):
+    """One attempt to schedule one Pod."""
+
+    version: int
+    time: Annotated[datetime, msgspec.Meta(tz=True)]
+    namespace: str
+    name: str
+    uid: str
+    profile: str
+    outcome: str
+    """scheduled, unschedulable or error."""
+    attempt: int
+    node: str = ""
+    nominated_node: str = ""
+    message: str = ""
+    nodes: int = 0
+    feasible_nodes: int = 0
+    rejections: dict[str, int] = {}
+    """By plugin, the number of nodes that it was the first to reject."""
+    top_nodes: list[ScoredNode] = []
+    victims: list[str] = []
+    decision_seconds: _Seconds
+    total_seconds: _Seconds
+    """Since the Pod was first queued."""
+
+
+class DecisionList(msgspec.Struct):
+    version: int
+    items: list[DecisionRecord]
+
+
+# Rotated logs are named as kube-apiserver names its own, so that log shippers' patterns fit both.
+_STAMP = "%Y-%m-%dT%H-%M-%S.%f"
+
+
+def rotated_name(log: Path, when: datetime) -> Path:
+    return log.with_name(f"{log.stem}-{when.astimezone(UTC).strftime(_STAMP)[:-3]}{log.suffix}")
+
+
+def rotation_time(log: Path, name: str) -> datetime | None:
+    """When the file of this name was rotated from `log`, or None if it is some other file."""
+    match = re.fullmatch(rf"{re.escape(log.stem)}-([-0-9T]{{19}}\.[0-9]{{3}}){re.escape(log.suffix)}(\.gz)?", name)
+    try:
+        return datetime.strptime(match[1], _STAMP).replace(tzinfo=UTC) if match else None
+    except ValueError:
+        return None
