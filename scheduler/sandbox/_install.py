@@ -39,7 +39,8 @@ class _Reporter(rattler.InstallerReporter):
 async def _install(prefix: Path, cache: Path, specs: list[str]) -> None:
     gateway = rattler.Gateway(cache_dir=cache / "repodata")
     records = await rattler.solve(["conda-forge"], specs, gateway, virtual_packages=rattler.VirtualPackage.detect())
-    reporter = _Reporter({record.name.normalized: record.size or 0 for record in records})
+    sizes = {record.name.normalized: record.size or 0 for record in records}
+    reporter = _Reporter(sizes)  # type: ignore[abstract]  # The callbacks left out are meant to do nothing.
     await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=False, reporter=reporter)
 
 

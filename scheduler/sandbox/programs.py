@@ -22,7 +22,7 @@ _PACKAGES = {
     "kube-apiserver": _SERVER,
     "kube-controller-manager": _SERVER,
     "kube-scheduler": _SERVER,
-    "kubectl": _SERVER,
+    "kubectl": "kubernetes-client={version}",
     "etcd": "etcd",
     "helm": "kubernetes-helm",
     "prometheus": "prometheus",
