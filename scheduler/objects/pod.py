@@ -1,0 +1,181 @@
+"""A Pod, cut down to what scheduling reads."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from scheduler.objects.constraints import Constraints, constraints_of
+from scheduler.objects.kept import NOTHING_MORE, Kept
+from scheduler.objects.meta import OwnerReference
+from scheduler.objects.pod_schema import Condition, PodClaim, PodObject, PodSpec, Volume
+from scheduler.objects.requests import Demand, demand_of
+from scheduler.objects.taints import OPERATORS
+
+
+class HostPort(NamedTuple):
+    protocol: str
+    port: int
+    address: str
+
+    def clashes_with(self, other: HostPort) -> bool:
+        shared = self.address == other.address or "0.0.0.0" in (self.address, other.address)
+        return shared and self.port == other.port and self.protocol == other.protocol
+
+
+class Pod(msgspec.Struct, gc=False):
+    """Never changed: an update is a new Pod with the same UID."""
+
+    uid: str
+    name: str
+    namespace: str
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    """Only those that a plugin declares."""
+    fields: dict[str, Any]
+    """Those that a plugin declares, by their dotted paths."""
+    resource_version: str
+    generation: int
+    created: str
+    started: str
+    """In RFC 3339 as the API server writes it, which sorts as text. Empty before the kubelet has seen the Pod."""
+    phase: str
+    controller: OwnerReference | None
+    node_name: str
+    """Where it is bound or assumed. Empty while it is pending."""
+    nominated_node: str
+    """As last read from the API server. The cache's nominations are the current ones."""
+    scheduler_name: str
+    priority: int
+    may_preempt: bool
+    terminating: bool
+    preempted: bool
+    """It is terminating because a scheduler preempted it."""
+    demand: Demand
+    constraints: Constraints
+    ports: tuple[HostPort, ...]
+    images: tuple[str, ...]
+    volumes: tuple[Volume, ...]
+    """Only those that bear on scheduling."""
+    resource_claims: tuple[PodClaim, ...]
+    resource_claim_statuses: tuple[PodClaim, ...]
+    gates: tuple[str, ...]
+    condition: Condition | None
+    """PodScheduled, of a pending Pod."""
+    unsupported: str
+    """A field of a pending Pod that Berth does not implement."""
+    raw: bytes
+    """The JSON of a pending Pod. Empty for a bound one, unless an extender needs it."""
+    choices: dict[str, Any] | None = None
+    """Of an assumed Pod: what each plugin, by name, chose for it on its node, such as volumes and devices."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def requests(self) -> dict[str, int]:
+        """Millicores for `cpu`, and whole units for the rest."""
+        return self.demand.requests
+
+    def on(self, node_name: str, choices: dict[str, Any] | None = None) -> Pod:
+        return msgspec.structs.replace(self, node_name=node_name, choices=choices or None)
+
+    def counts_like(self, other: Pod) -> bool:
+        """Whether no column, index or ledger can tell these two versions of one Pod apart."""
+        return (
+            self.node_name == other.node_name
+            and self.terminating == other.terminating
+            and self.demand == other.demand
+            and self.labels == other.labels
+            and self.annotations == other.annotations
+            and self.fields == other.fields
+            and self.constraints == other.constraints
+            and self.resource_claim_statuses == other.resource_claim_statuses
+            and self.choices is other.choices
+        )
+
+    def shape(self) -> Hashable:
+        """Equal for Pods that every rule treats alike, such as the replicas of a Deployment."""
+        if self.volumes or self.resource_claims or self.fields:
+            return self.uid
+        return (
+            self.scheduler_name,
+            self.namespace,
+            self.priority,
+            self.may_preempt,
+            self.constraints,
+            self.ports,
+            self.gates,
+            self.controller and self.controller.uid,
+            tuple(self.labels.items()),
+            tuple(self.annotations.items()),
+            tuple(self.demand.requests.items()),
+        )
+
+
+def read_pod(obj: PodObject, raw: bytes | msgspec.Raw, kept: Kept = NOTHING_MORE) -> Pod:
+    """Raises ValueError or `msgspec.ValidationError` for a field that cannot be read."""
+    meta, spec, status, intern = obj.metadata, obj.spec, obj.status, sys.intern
+    pending = not spec.node_name
+    terminating = meta.deletion_timestamp is not None
+    disruption = status.condition("DisruptionTarget") if terminating else None
+    constraints = constraints_of(meta.namespace, spec)
+    return Pod(
+        meta.uid,
+        meta.name,
+        intern(meta.namespace),
+        meta.labels,
+        kept.annotations_of(meta.annotations),
+        kept.fields_of(raw),
+        meta.resource_version,
+        meta.generation,
+        meta.creation_timestamp or "",
+        status.start_time or "",
+        intern(status.phase),
+        next((owner for owner in meta.owner_references if owner.controller), None) if meta.owner_references else None,
+        intern(spec.node_name),
+        status.nominated_node_name,
+        intern(spec.scheduler_name),
+        spec.priority,
+        spec.preemption_policy != "Never",
+        terminating,
+        disruption is not None and disruption.status == "True" and disruption.reason == "PreemptionByScheduler",
+        demand_of(spec, status),
+        constraints,
+        _host_ports(spec),
+        tuple([intern(container.image) for container in spec.init_containers + spec.containers]),
+        tuple([each for each in spec.volumes if each != Volume(name=each.name)]) if spec.volumes else (),
+        spec.resource_claims,
+        status.resource_claim_statuses,
+        tuple([gate.name for gate in spec.scheduling_gates]) if spec.scheduling_gates else (),
+        status.condition("PodScheduled") if pending else None,
+        _unsupported(spec, constraints) if pending else "",
+        bytes(raw) if pending or kept.whole else b"",
+    )
+
+
+def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
+    lasting = spec.containers
+    if spec.init_containers:
+        lasting += tuple(container for container in spec.init_containers if container.restart_policy == "Always")
+    ports: tuple[HostPort, ...] = ()
+    for container in lasting:
+        for port in container.ports:
+            if port.host_port > 0:
+                ports += (HostPort(port.protocol or "TCP", port.host_port, port.host_ip or "0.0.0.0"),)
+    return ports
+
+
+def _unsupported(spec: PodSpec, constraints: Constraints) -> str:
+    if spec.workload_ref is not None:
+        return "spec.workloadRef"
+    if spec.scheduling_group is not None:
+        return "spec.schedulingGroup"
+    for toleration in constraints.tolerations:
+        if toleration.operator not in OPERATORS:
+            return f"the toleration operator {toleration.operator}"
+    return ""
