@@ -176,8 +176,8 @@ class ScoringStrategy(_Part, kw_only=True):
 
 
 class NodeResourcesFitArgs(Args, kw_only=True):
-    ignored_resources: list[str] = []
-    ignored_resource_groups: list[str] = []
+    ignored_resources: list[str] = msgspec.field(default_factory=list)
+    ignored_resource_groups: list[str] = msgspec.field(default_factory=list)
     scoring_strategy: ScoringStrategy = msgspec.field(default_factory=lambda: ScoringStrategy(type="LeastAllocated"))
 
     def problems(self) -> Problems:
@@ -192,7 +192,7 @@ class NodeResourcesFitArgs(Args, kw_only=True):
 
 
 class NodeResourcesBalancedAllocationArgs(Args, kw_only=True):
-    resources: list[ResourceSpec] = []
+    resources: list[ResourceSpec] = msgspec.field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.resources = self.resources or _cpu_and_memory()
@@ -227,7 +227,7 @@ class DefaultConstraint(_Part, kw_only=True, omit_defaults=True):
 
 
 class PodTopologySpreadArgs(Args, kw_only=True):
-    default_constraints: list[DefaultConstraint] = []
+    default_constraints: list[DefaultConstraint] = msgspec.field(default_factory=list)
     defaulting_type: Literal["System", "List"] = "System"
 
     def problems(self) -> Problems:
@@ -244,7 +244,7 @@ class PodTopologySpreadArgs(Args, kw_only=True):
 
 class VolumeBindingArgs(Args, kw_only=True):
     bind_timeout_seconds: int = 600
-    shape: list[UtilizationShapePoint] = []
+    shape: list[UtilizationShapePoint] = msgspec.field(default_factory=list)
     """Needs the gate StorageCapacityScoring, with which the configuration defaults it to `default_shape()`."""
 
     @staticmethod

@@ -1,0 +1,79 @@
+"""The options of every command that reads a configuration."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from scheduler.framework.gates import GateError, Gates
+
+if TYPE_CHECKING:
+    from scheduler.config.load import Config
+    from scheduler.framework.plugin import Plugin
+
+Command = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class ConfigOptions:
+    path: Path | None
+    gates: Gates
+
+    @functools.cached_property
+    def registry(self) -> Mapping[str, type[Plugin]]:
+        from scheduler.plugins.registry import builtin_plugins
+
+        return builtin_plugins()
+
+    def load(self, path: Path | None = None) -> Config:
+        """That file, or else that of --config. A bad one is reported and exits with 1; warnings are the caller's."""
+        from scheduler.config.load import ConfigError, load_config
+
+        try:
+            return load_config(path or self.path, self.registry, self.gates)
+        except ConfigError as error:
+            echo_warnings(error.warnings)
+            for problem in error.problems:
+                click.echo(f"error: {problem}", err=True)
+            raise click.exceptions.Exit(1) from None
+
+
+def echo_warnings(warnings: tuple[str, ...]) -> None:
+    for warning in warnings:
+        click.echo(f"warning: {warning}", err=True)
+
+
+def plugin_options(command: Command) -> Command:
+    """Adds the options that say what a configuration may use. The command gets `configuration: ConfigOptions`."""
+
+    @click.option(
+        "--feature-gates",
+        multiple=True,
+        metavar="NAME=BOOL,...",
+        help="Turn features on or off, by kube-scheduler's names.",
+    )
+    @functools.wraps(command)
+    def with_options(*args: Any, feature_gates: tuple[str, ...], config: Path | None = None, **kwargs: Any) -> Any:
+        try:
+            gates = Gates.parse(",".join(feature_gates))
+        except GateError as error:
+            raise click.ClickException(f"--feature-gates: {error}") from None
+        return command(*args, configuration=ConfigOptions(config, gates), **kwargs)
+
+    return with_options
+
+
+def config_options(command: Command) -> Command:
+    """`plugin_options`, and --config."""
+    option = click.option(
+        "--config",
+        type=click.Path(path_type=Path, readable=False),
+        metavar="FILE",
+        help="A KubeSchedulerConfiguration. Without it there is one profile, berth, with the default plugins.",
+    )
+    return option(plugin_options(command))

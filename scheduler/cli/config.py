@@ -1,0 +1,30 @@
+"""`berth config`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from scheduler.cli._options import ConfigOptions, echo_warnings, plugin_options
+
+
+@click.group()
+def command() -> None:
+    """Work with a KubeSchedulerConfiguration, without a cluster."""
+
+
+@command.command()
+@click.argument("file", type=click.Path(path_type=Path, readable=False))
+@plugin_options
+def check(file: Path, configuration: ConfigOptions) -> None:
+    """Check FILE, and print each profile's plugins, weights and args.
+
+    Warnings and errors go to stderr. The exit code is 1 if `berth run` would refuse the file.
+    """
+    from scheduler.config.summary import summarize
+
+    config = configuration.load(file)
+    echo_warnings(config.warnings)
+    for line in summarize(config):
+        click.echo(line)

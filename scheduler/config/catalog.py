@@ -1,0 +1,79 @@
+"""The plugins that a configuration may name, and those that it has without asking."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from scheduler.config.findings import quote
+from scheduler.framework.gates import Gates
+from scheduler.framework.nearest import did_you_mean
+from scheduler.framework.spec import Args, Point
+
+if TYPE_CHECKING:
+    from scheduler.framework.plugin import Plugin
+
+DEFAULT_PLUGINS: Mapping[str, int | None] = {
+    "SchedulingGates": None,
+    "PrioritySort": None,
+    "NodeUnschedulable": None,
+    "NodeName": None,
+    "TaintToleration": 3,
+    "NodeAffinity": 2,
+    "NodePorts": None,
+    "NodeResourcesFit": 1,
+    "VolumeRestrictions": None,
+    "NodeVolumeLimits": None,
+    "VolumeBinding": None,
+    "VolumeZone": None,
+    "PodTopologySpread": 2,
+    "InterPodAffinity": 2,
+    "DynamicResources": None,
+    "DefaultPreemption": None,
+    "NodeResourcesBalancedAllocation": 1,
+    "ImageLocality": 1,
+    "DefaultBinder": None,
+}
+"""kube-scheduler's multiPoint list, in order, with weights."""
+
+REMOVED_PLUGINS = {
+    **dict.fromkeys(("AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits"), "NodeVolumeLimits"),
+    "DefaultPodTopologySpread": "PodTopologySpread",
+    "NodeLabel": "NodeAffinity",
+    "NodePreferAvoidPods": "TaintToleration",
+    "NodeResourcesLeastAllocated": "NodeResourcesFit with scoringStrategy.type LeastAllocated",
+    "NodeResourcesMostAllocated": "NodeResourcesFit with scoringStrategy.type MostAllocated",
+    "RequestedToCapacityRatio": "NodeResourcesFit with scoringStrategy.type RequestedToCapacityRatio",
+    "SelectorSpread": "PodTopologySpread",
+    "ServiceAffinity": "InterPodAffinity",
+}
+"""Plugins of older versions, and what took the place of each."""
+
+
+class Catalog:
+    """Asking about a plugin imports it, so nothing here walks the registry's values."""
+
+    def __init__(self, registry: Mapping[str, type[Plugin]], gates: Gates) -> None:
+        self._registry = registry
+        self._names = frozenset(registry)
+        self.gates = gates
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._names
+
+    def defaults(self) -> dict[str, int | None]:
+        off = () if self.gates["DynamicResourceAllocation"] else ("DynamicResources",)
+        return {name: weight for name, weight in DEFAULT_PLUGINS.items() if name in self and name not in off}
+
+    def points(self, name: str) -> frozenset[Point]:
+        return self._registry[name].points
+
+    def args_type(self, name: str) -> type[Args] | None:
+        return self._registry[name].Args
+
+    def describe_unknown(self, name: str) -> str:
+        if name in REMOVED_PLUGINS:
+            return f"{name} is gone from v1; its work is done by {REMOVED_PLUGINS[name]}"
+        if not name:
+            return "a plugin's name is missing"
+        return f"there is no plugin {quote(name)}{did_you_mean(name, sorted(self._names))}"

@@ -1,0 +1,126 @@
+"""A configuration once it is defaulted, valid and resolved."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from scheduler.config import schema
+from scheduler.framework.spec import ProfileSpec
+from scheduler.rules.durations import format_duration, parse_duration
+from scheduler.rules.names import subdomain_problem
+
+DEFAULT_PROFILE = "berth"
+RETRY_JITTER = 1.2
+DEFAULT_EXTENDER_TIMEOUT = 5.0
+
+_SECRET_FIELD = re.compile(r"(keyData|token|password|secret|credentials?|api[-_]?key|authorization)$", re.IGNORECASE)
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+
+
+@dataclass(frozen=True)
+class LeaderElection:
+    """Durations are in seconds. After `dataclasses.replace` with what flags say, ask for `problems()` again."""
+
+    leader_elect: bool = True
+    lease_duration: float = 15
+    renew_deadline: float = 10
+    retry_period: float = 2
+    resource_lock: str = "leases"
+    resource_name: str = DEFAULT_PROFILE
+    resource_namespace: str = "kube-system"
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        """Each wrong field, by its name in the file, and what is wrong with it."""
+        if not self.leader_elect:
+            return
+        lease, renew, retry = map(format_duration, (self.lease_duration, self.renew_deadline, self.retry_period))
+        if self.lease_duration < 1:
+            yield "leaseDuration", f"must be at least 1s, not {lease}"
+        elif self.lease_duration <= self.renew_deadline:
+            yield "leaseDuration", f"{lease} must be longer than renewDeadline, which is {renew}"
+        if self.renew_deadline <= 0:
+            yield "renewDeadline", f"must be more than 0s, not {renew}"
+        elif self.renew_deadline <= RETRY_JITTER * self.retry_period:
+            yield "retryPeriod", f"{RETRY_JITTER} times {retry} must be shorter than renewDeadline, which is {renew}"
+        if self.retry_period <= 0:
+            yield "retryPeriod", f"must be more than 0s, not {retry}"
+        if self.resource_lock != "leases":
+            yield "resourceLock", f"must be leases, not {self.resource_lock!r}"
+        for field, name in (("resourceName", self.resource_name), ("resourceNamespace", self.resource_namespace)):
+            if problem := subdomain_problem(name):
+                yield field, problem
+
+
+@dataclass(frozen=True)
+class ClientConnection:
+    kubeconfig: Path | None = None
+    qps: float | None = None
+    """None means no limit."""
+    burst: int = 100
+
+
+def extender_timeout(extender: schema.ExtenderSection) -> float:
+    """In seconds."""
+    return parse_duration(extender.http_timeout) or DEFAULT_EXTENDER_TIMEOUT
+
+
+@dataclass(frozen=True)
+class Config:
+    profiles: tuple[ProfileSpec, ...]
+    leader_election: LeaderElection
+    client_connection: ClientConnection
+    pod_initial_backoff_seconds: int
+    pod_max_backoff_seconds: int
+    enable_profiling: bool
+    extenders: tuple[schema.ExtenderSection, ...]
+    warnings: tuple[str, ...]
+    defaulted: schema.Configuration
+    """The file, with its profiles merged with the defaults."""
+
+    def as_document(self) -> dict[str, Any]:
+        """As a file with every default spelt out, and without secrets."""
+        election, client, file = self.leader_election, self.client_connection, self.defaulted
+        document = {
+            "apiVersion": schema.API_VERSION,
+            "kind": schema.KIND,
+            "parallelism": file.parallelism,
+            "leaderElection": {
+                "leaderElect": election.leader_elect,
+                "leaseDuration": format_duration(election.lease_duration),
+                "renewDeadline": format_duration(election.renew_deadline),
+                "retryPeriod": format_duration(election.retry_period),
+                "resourceLock": election.resource_lock,
+                "resourceName": election.resource_name,
+                "resourceNamespace": election.resource_namespace,
+            },
+            "clientConnection": {
+                "kubeconfig": str(client.kubeconfig or ""),
+                "qps": client.qps or 0,
+                "burst": client.burst,
+            },
+            "enableProfiling": self.enable_profiling,
+            "percentageOfNodesToScore": file.percentage_of_nodes_to_score,
+            "podInitialBackoffSeconds": self.pod_initial_backoff_seconds,
+            "podMaxBackoffSeconds": self.pod_max_backoff_seconds,
+            "profiles": file.profiles,
+            "extenders": list(self.extenders),
+        }
+        return {key: _without_secrets(value) for key, value in msgspec.to_builtins(document, str_keys=True).items()}
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            key: "REDACTED" if _SECRET_FIELD.search(key) and item else _without_secrets(item)
+            for key, item in value.items()
+            if item is not None
+        }
+    if isinstance(value, list | tuple):
+        return [_without_secrets(item) for item in value]
+    return _URL_CREDENTIALS.sub("REDACTED@", value) if isinstance(value, str) else value
