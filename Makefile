@@ -1,0 +1,42 @@
+# Needs only python3 (3.11 or later) and make. The rest goes into .venv and the user's cache on first use.
+PYTHON ?= python3
+BIN := .venv/bin
+VENV := .venv/.installed
+
+.PHONY: help venv test lint demo bench deploy kind metrics
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-7s %s\n", $$1, $$2}' Makefile
+
+venv: $(VENV) ## Install Berth and its development tools into .venv
+
+$(VENV): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Berth needs Python 3.11 or later: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@
+
+test: $(VENV) ## Run all tests, against a real API server and browser (ARGS go to pytest)
+	$(BIN)/python -m tests.browser
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV) ## Check style, types and the layers of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict scheduler
+	$(BIN)/lint-imports
+
+demo: $(VENV) ## Schedule Pods on a local control plane (ARGS=--keep leaves it up)
+	@$(BIN)/berth demo $(ARGS)
+
+bench: $(VENV) ## Run the benchmarks (ARGS go to python -m benchmarks)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+deploy: $(VENV) ## Write deploy/ anew from the chart; touches no cluster
+	$(BIN)/python scripts/render_deploy.py
+
+kind: ## Build the image, install it in a kind cluster and check that it places a Pod
+	@sh scripts/kind.sh
+
+metrics: ## Print the metrics of the leader in that kind cluster
+	@sh scripts/metrics.sh --context kind-berth
