@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
+
+import yaml
 
 from scheduler.sandbox.api import Obj
 
@@ -56,6 +59,12 @@ def priority_class(name: str, value: int, **fields: Any) -> Obj:
         "value": value,
         **fields,
     }
+
+
+def custom_resource_definition(plural: str) -> Obj:
+    """That of "podgroups" or "elasticquotas", as the chart ships it."""
+    definition: Obj = yaml.safe_load((Path(__file__).with_name("crds") / f"{plural}.yaml").read_bytes())
+    return definition
 
 
 def pending_message(live_pod: Obj) -> str:

@@ -1,0 +1,8 @@
+apiVersion: v2
+name: berth
+description: A second Kubernetes scheduler that decides as kube-scheduler does, and can say why
+type: application
+version: 0.1.0
+appVersion: "0.1.0"
+kubeVersion: ">=1.31.0-0"
+keywords: [scheduler, batch, gpu]

@@ -1,0 +1,100 @@
+# A Prometheus rule file for a scrape job named berth. The chart puts its release's labels in place of that job's.
+# docs/operating.md says what to do about each alert.
+groups:
+  - name: berth.recording
+    rules:
+      # Names that tutorials' queries use, although kube-scheduler does not export them.
+      - record: scheduler_scheduling_duration_seconds_bucket
+        expr: scheduler_scheduling_attempt_duration_seconds_bucket{job="berth"}
+      - record: scheduler_pod_scheduling_attempts_total
+        expr: scheduler_schedule_attempts_total{job="berth"}
+
+  - name: berth.alerts
+    rules:
+      - alert: BerthDown
+        expr: (sum(up{job="berth"}) or vector(0)) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of Berth can be scraped.
+
+      - alert: BerthNoLeader
+        expr: sum by (job) (leader_election_master_status{job="berth"}) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica holds the Lease, so no Pod is scheduled.
+
+      - alert: BerthMissingRights
+        expr: max by (job) (berth_missing_rights{job="berth"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The API server refuses requests that Berth needs. /readyz?verbose names them.
+
+      - alert: BerthWatchLagging
+        expr: max by (job, instance, resource) (berth_watch_lag_seconds{job="berth"}) > 120
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The watch of {{ $labels.resource }} has not been current for {{ $value | humanizeDuration }}.
+
+      - alert: BerthBindingUnconfirmed
+        expr: max by (job) (berth_oldest_assumed_pod_age_seconds{job="berth"}) > 900
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A Pod has held room on a node for {{ $value | humanizeDuration }} without being bound.
+
+      - alert: BerthCacheDrift
+        expr: sum by (job, instance) (increase(berth_cache_repairs_total{job="berth"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The self-check found and repaired a difference in the cache.
+
+      - alert: BerthNodesOvercommitted
+        expr: max by (job) (berth_overcommitted_nodes{job="berth"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The Pods of {{ $value }} node(s) request more than the node has.
+
+      - alert: BerthSchedulingErrors
+        expr: >-
+          sum by (job, profile) (rate(scheduler_schedule_attempts_total{job="berth", result="error"}[5m]))
+          / sum by (job, profile) (rate(scheduler_schedule_attempts_total{job="berth"}[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the attempts of profile {{ $labels.profile }} end in an error."
+
+      - alert: BerthDecisionsSlow
+        expr: >-
+          histogram_quantile(0.99,
+          sum by (job, le) (rate(scheduler_scheduling_algorithm_duration_seconds_bucket{job="berth"}[5m]))) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: More than one decision in a hundred takes over a second.
+
+      - alert: BerthQueueBacklog
+        expr: >-
+          max by (job) (scheduler_pending_pods{job="berth", queue="active"}
+          * on (job, instance) leader_election_master_status{job="berth"}) > 100
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} Pods are waiting for their turn."
+
+      - alert: BerthPodsUnschedulable
+        expr: max by (job) (scheduler_pending_pods{job="berth", queue="unschedulable"}) > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} Pod(s) fit on no node."
+
+      - alert: BerthAuditRecordsLost
+        expr: sum by (job, instance) (increase(berth_audit_records_total{job="berth", result="lost"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Decisions are missing from the audit log.

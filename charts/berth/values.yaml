@@ -1,0 +1,94 @@
+# Pods choose this release with spec.schedulerName. The Lease takes the same name.
+schedulerName: berth
+
+# Node labels. If given, this release places Pods only on nodes that have them all.
+nodePool: {}
+
+# Fields of a KubeSchedulerConfiguration. A profile with no schedulerName gets the one above.
+config: {}
+
+# Add these plugins, and the rights that they need, to every profile.
+coscheduling:
+  enabled: false
+capacityScheduling:
+  enabled: false
+
+# Your own plugins. They run with the scheduler's rights. Enable them by name in config.profiles.
+plugins:
+  # Module name to Python source: --set-file plugins.files.rack=rack.py
+  files: {}
+  # Files in ConfigMaps that you manage: [{name: my-plugins, file: rack.py}]
+  configMaps: []
+
+featureGates: {}
+
+logging:
+  format: text
+  verbosity: 0
+
+# A line of JSON for each decision.
+audit:
+  enabled: false
+  # A volume source for rotated files, such as {emptyDir: {}}. With none, the lines go to standard output.
+  volume: {}
+  maxSizeMiB: 100
+  maxBackups: 10
+  maxAgeDays: 0
+  # The rules of an audit.k8s.io/v1 Policy.
+  rules: []
+
+tls:
+  # A kubernetes.io/tls Secret for the secure port. With none, the certificate is self-signed.
+  secretName: ""
+
+# Also serve /metrics on this plain HTTP port, to anyone who can reach the Pod. 0 is off.
+metricsPort: 0
+
+rbac:
+  create: true
+  # More ClusterRole rules, for what your plugins watch or write.
+  extraRules: []
+
+serviceAccount:
+  annotations: {}
+
+# No image is published. This is the name that `make kind` builds; push your own for any other cluster.
+image:
+  repository: localhost/berth
+  # The default is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One leads and the others stand by.
+replicas: 2
+
+# With none, the release makes a class of its own, of the highest priority that users may have.
+priorityClassName: ""
+
+# Deciding uses one core. There is no limit, because memory grows with the cluster and throttling delays every Pod.
+resources:
+  requests:
+    cpu: 100m
+    memory: 256Mi
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+
+# These place Berth's own Pods. With no affinity, replicas prefer different nodes.
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+
+podAnnotations: {}
+podLabels: {}
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []

@@ -1,0 +1,10 @@
+# kubectl apply -k deploy
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - namespace.yaml
+  - crds.yaml # Leave this out if scheduler-plugins already defines PodGroup and ElasticQuota.
+  - berth.yaml
+# Outside kind, push the image and name it here:
+# images:
+#   - {name: localhost/berth, newName: registry.example.com/berth}
