@@ -1,0 +1,188 @@
+"""Finds the API server and the user: in kubeconfig files, or in a Pod's service account.
+
+The files are read here because importing the `kubernetes` package would take longer than the rest of start-up.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+
+from scheduler.kube.errors import CredentialsError
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_MAX_BYTES = 16 << 20
+
+
+class Cluster(msgspec.Struct, rename="kebab", kw_only=True, omit_defaults=True):
+    server: str = ""
+    certificate_authority: str = ""
+    certificate_authority_data: str = ""
+    insecure_skip_tls_verify: bool = False
+    tls_server_name: str = ""
+    proxy_url: str = ""
+    extensions: list[Any] = []
+
+
+class User(msgspec.Struct, rename="kebab", kw_only=True):
+    token: str = ""
+    token_file: str = msgspec.field(name="tokenFile", default="")
+    client_certificate: str = ""
+    client_certificate_data: str = ""
+    client_key: str = ""
+    client_key_data: str = ""
+    username: str = ""
+    password: str = ""
+    as_user: str = msgspec.field(name="as", default="")
+    as_uid: str = ""
+    as_groups: list[str] = []
+    as_user_extra: dict[str, list[str]] = {}
+    exec: dict[str, Any] = {}
+    auth_provider: dict[str, Any] = {}
+
+
+class _Context(msgspec.Struct):
+    cluster: str = ""
+    user: str = ""
+    namespace: str = ""
+
+
+class _Entry(msgspec.Struct):
+    name: str = ""
+    cluster: Cluster = msgspec.field(default_factory=Cluster)
+    user: User = msgspec.field(default_factory=User)
+    context: _Context = msgspec.field(default_factory=_Context)
+
+
+class _File(msgspec.Struct, rename="kebab"):
+    current_context: str = ""
+    clusters: list[_Entry] = []
+    users: list[_Entry] = []
+    contexts: list[_Entry] = []
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where to connect and as whom. Every path in it is absolute."""
+
+    cluster: Cluster
+    user: User
+    namespace: str = "default"
+
+
+def find_target(
+    kubeconfig: str | Path | None = None,
+    context: str | None = None,
+    *,
+    server: str | None = None,
+    environ: Mapping[str, str] = os.environ,
+    service_account: Path = SERVICE_ACCOUNT,
+) -> Target:
+    """The first of: `kubeconfig`, the files in $KUBECONFIG, ~/.kube/config, the Pod's service account."""
+    if kubeconfig:
+        return _from_files([Path(kubeconfig)], context, server)
+    if listed := environ.get("KUBECONFIG"):
+        paths = [Path(part) for part in listed.split(os.pathsep) if part and os.path.exists(part)]
+        if not paths:
+            raise CredentialsError(f"no file that KUBECONFIG names exists: {listed}")
+        return _from_files(paths, context, server)
+    if "HOME" in environ and os.path.exists(default := Path(environ["HOME"], ".kube", "config")):
+        return _from_files([default], context, server)
+    if context:
+        raise CredentialsError(f"there is no kubeconfig to look for the context {context!r} in")
+    if host := environ.get("KUBERNETES_SERVICE_HOST"):
+        address = f"[{host}]" if ":" in host else host
+        return _in_cluster(
+            server or f"https://{address}:{environ.get('KUBERNETES_SERVICE_PORT', 443)}", service_account
+        )
+    if server:
+        return Target(Cluster(server=server), User())
+    raise CredentialsError(
+        "no cluster to connect to: give --kubeconfig, set KUBECONFIG, create ~/.kube/config, or run in a Pod"
+    )
+
+
+def _in_cluster(server: str, folder: Path) -> Target:
+    if not os.path.exists(folder / "token"):
+        raise CredentialsError(f"this Pod has no service account token in {folder}: set automountServiceAccountToken")
+    namespace = folder / "namespace"
+    return Target(
+        Cluster(server=server, certificate_authority=str(folder / "ca.crt")),
+        User(token_file=str(folder / "token")),
+        namespace.read_text().strip() if namespace.exists() else "default",
+    )
+
+
+def _from_files(paths: list[Path], context: str | None, server: str | None) -> Target:
+    files = [_read(path) for path in paths]
+    where = "kubeconfig " + os.pathsep.join(map(str, paths))
+
+    def entry(noun: str, name: str) -> _Entry:
+        """As with kubectl, the first file that has the name wins."""
+        entries: list[_Entry] = [found for file in files for found in getattr(file, f"{noun}s")]
+        for found in entries:
+            if found.name == name:
+                return found
+        known = ", ".join(sorted({found.name for found in entries})) or "none"
+        raise CredentialsError(f"{where} has no {noun} named {name!r} (it has: {known})")
+
+    name = context or next((file.current_context for file in files if file.current_context), "")
+    if not name:
+        raise CredentialsError(f"{where} sets no current-context: set one, or give --context")
+    chosen = entry("context", name).context
+    cluster = entry("cluster", chosen.cluster).cluster
+    cluster.server = server or cluster.server
+    if not cluster.server:
+        raise CredentialsError(f"{where}: the cluster {chosen.cluster!r} has no server")
+    return Target(cluster, entry("user", chosen.user).user if chosen.user else User(), chosen.namespace or "default")
+
+
+def _read(path: Path) -> _File:
+    try:
+        with path.open("rb") as source:
+            data = source.read(_MAX_BYTES + 1)
+        if len(data) > _MAX_BYTES:
+            raise CredentialsError(f"kubeconfig {path} is larger than {_MAX_BYTES >> 20} MiB")
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        document = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        if document is None:
+            raise CredentialsError(f"kubeconfig {path} is empty")
+        file = msgspec.convert(_without_nulls(document), _File)
+    except OSError as error:
+        raise CredentialsError(f"cannot read kubeconfig {path}: {error.strerror}") from error
+    except yaml.MarkedYAMLError as error:  # its own text would quote the line, which may hold a token
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise CredentialsError(f"kubeconfig {path}{line} is not valid YAML: {error.problem}") from None
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
+        raise CredentialsError(f"{path} is not a kubeconfig: {error}") from error
+    _anchor(file, path.absolute().parent)
+    return file
+
+
+def _without_nulls(value: Any) -> Any:
+    """kubectl writes `users: null` and the like for what is absent."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _anchor(file: _File, folder: Path) -> None:
+    """A relative path is relative to the file that it stands in."""
+
+    def absolute(path: str) -> str:
+        return path and str(folder / path)
+
+    for entry in file.clusters:
+        entry.cluster.certificate_authority = absolute(entry.cluster.certificate_authority)
+    for user in (entry.user for entry in file.users):
+        user.token_file = absolute(user.token_file)
+        user.client_certificate = absolute(user.client_certificate)
+        user.client_key = absolute(user.client_key)
+        if os.sep in (command := str(user.exec.get("command", ""))):
+            user.exec["command"] = absolute(command)
