@@ -1,0 +1,47 @@
+"""A what-if for each node by itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+
+import numpy as np
+
+from scheduler.cache.arrays import Ints
+from scheduler.objects.pod import Pod
+
+
+class Delta:
+    """Pods added to or removed from nodes, where those of one node change the answer for that node alone.
+
+    That is how upstream treats nominated Pods and victims, and it lets preemption try every node at once.
+    """
+
+    __slots__ = ("_values", "pods", "rows", "signs", "size")
+
+    def __init__(self, size: int, pods: Sequence[Pod], rows: Ints, signs: Ints) -> None:
+        self.size, self.pods, self.rows = size, pods, rows
+        self.signs = signs
+        """For each Pod: 1 if it is added, -1 if it is removed, and 0 if it is left as it is."""
+        self._values: dict[Hashable, Ints] = {}
+
+    def with_signs(self, signs: Ints) -> Delta:
+        other = Delta(self.size, self.pods, self.rows, signs)
+        other._values = self._values
+        return other
+
+    def total(self, key: Hashable, value_of: Callable[[Pod], int]) -> Ints:
+        """For every row, by how much the sum of `value_of` over its Pods changes.
+
+        `key` names the function: it is called once for each Pod however many signs are tried.
+        """
+        values = self._values.get(key)
+        if values is None:
+            values = self._values[key] = np.fromiter(map(value_of, self.pods), np.int64, len(self.pods))
+        totals = np.zeros(self.size, dtype=np.int64)
+        np.add.at(totals, self.rows, values * self.signs)
+        return totals
+
+    def on(self, row: int) -> list[tuple[Pod, int]]:
+        """The Pods that are added to or removed from one row, with their signs."""
+        changed = np.flatnonzero((self.rows == row) & (self.signs != 0)).tolist()
+        return [(self.pods[i], int(self.signs[i])) for i in changed]

@@ -1,0 +1,25 @@
+"""What a plugin counts of the Pods that are placed."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+from scheduler.objects.pod import Pod
+
+
+class Ledger(ABC):
+    """The cache drives it alike for informer events, assume, forget and trials, so it is right through all of them.
+
+    Every `add` is undone by exactly one `remove`, of a Pod that `counts_like` the one added but may be a newer
+    version of it. A row keeps its meaning for as long as any Pod is on it.
+    """
+
+    @abstractmethod
+    def add(self, pod: Pod, row: int) -> None: ...
+
+    @abstractmethod
+    def remove(self, pod: Pod, row: int) -> None: ...
+
+    @abstractmethod
+    def contents(self) -> object:
+        """Equal for two ledgers that hold the same Pods, whatever came and went before."""

@@ -1,0 +1,113 @@
+"""Rebuilds the cache's columns, indexes and ledgers from its objects, and compares."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from scheduler.cache.cluster import NO_PODS, Cluster
+from scheduler.cache.resources import LIMIT, held_by
+
+
+def validate(cluster: Cluster) -> None:
+    """Raises AssertionError, naming every difference. It walks everything, so it is for tests."""
+    found = [*_rows(cluster, range(cluster.size)), *_indexes(cluster)]
+    assert not found, "; ".join(found)
+
+
+def _rows(cluster: Cluster, rows: Iterable[int]) -> Iterator[str]:
+    return (f"{what} of row {row} ({cluster.names[row]})" for row in rows for what in _differences(cluster, row))
+
+
+def _requested(cluster: Cluster, row: int) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for pod in cluster.pods_on[row].values():
+        total.update(dict(held_by(pod)))
+    return dict(+total)
+
+
+def _lowest_priority(cluster: Cluster, row: int) -> int:
+    return min((pod.priority for pod in cluster.pods_on[row].values()), default=NO_PODS)
+
+
+def _differences(cluster: Cluster, row: int) -> Iterator[str]:
+    node, resources, requested = cluster.nodes[row], cluster.resources, _requested(cluster, row)
+    allocatable = node.allocatable if node else {}
+    if (resources.allocatable[row], resources.requested[row]) != (allocatable, requested):
+        yield "the amounts"
+    if (row in resources.clamped) != any(each > LIMIT for each in (*allocatable.values(), *requested.values())):
+        yield "the clamp mark"
+    for resource, column in resources.columns.items():
+        offered = min(allocatable.get(resource.removeprefix("~"), 0), LIMIT)
+        taken = min(requested.get(resource, 0), LIMIT)
+        if (column.allocatable[row], column.requested[row], column.free[row]) != (offered, taken, offered - taken):
+            yield f"the column {resource}"
+    if cluster.lowest_priority[row] != _lowest_priority(cluster, row):
+        yield "the lowest priority"
+    for key, codes in cluster.code_columns.items():
+        if codes.values[codes.codes[row]] != (node and codes.value_of(node)):
+            yield f"the column {key}"
+
+
+def _indexes(cluster: Cluster) -> Iterator[str]:
+    on_rows = {uid: (row, pod) for row, pods in enumerate(cluster.pods_on) for uid, pod in pods.items()}
+    if on_rows != {uid: (cluster.row_of.get(pod.node_name), pod) for uid, pod in cluster.pods.items()}:
+        yield "the Pods of each row"
+    nodes = {row: node for row, node in enumerate(cluster.nodes) if node is not None}
+    in_use = {cluster.names[row]: row for row in range(cluster.size) if row in nodes or cluster.pods_on[row]}
+    if cluster.row_of != in_use or cluster.node_by_uid != {node.uid: node for node in nodes.values()}:
+        yield "the rows in use"
+    if not np.array_equal(cluster.all_rows.numbers, list(nodes)):
+        yield "the rows with a node"
+    if not cluster.assumed | cluster.doomed <= cluster.pods.keys() or cluster.nominated.keys() & cluster.pods.keys():
+        yield "the assumed, doomed or nominated Pods"
+    indexed = {(image, row, size) for image, sizes in cluster.images.items() for row, size in sizes.items()}
+    if indexed != {(image, row, size) for row, node in nodes.items() for image, size in node.images.items()}:
+        yield "the images"
+    for query, counts in cluster.queries.counts.items():
+        expected = Counter(row for row, pod in on_rows.values() if query.matches(pod))
+        if counts.by_row != expected or not counts.is_sound():
+            yield f"the counts of {query}"
+        if len(cluster.queries.matching(query)) != expected.total():
+            yield f"the label index under {query}"
+    for key, (ledger, make) in cluster.ledgers.items():
+        if ledger.contents() != cluster.filled(make()).contents():
+            yield f"the ledger {key}"
+
+
+class SelfCheck:
+    """The same check for a running scheduler: a few rows and one query at a time, repairing what it finds."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._next_row = self._turn = 0
+
+    def step(self, rows: int = 64) -> list[str]:
+        """Returns the differences that were repaired."""
+        cluster, found = self._cluster, list[str]()
+        start = self._next_row if self._next_row < cluster.size else 0
+        self._next_row = min(start + rows, cluster.size)
+        for row in range(start, self._next_row):
+            if differences := list(_rows(cluster, [row])):
+                found += differences
+                self._repair(row)
+        if queries := list(cluster.queries.counts):
+            self._turn += 1
+            query = queries[self._turn % len(queries)]
+            counts = cluster.queries.counts[query]
+            for row in range(start, self._next_row):
+                if counts.by_row.get(row, 0) != sum(map(query.matches, cluster.pods_on[row].values())):
+                    found.append(f"the counts of {query.selector}")
+                    cluster.queries.drop(query)
+                    break
+        return found
+
+    def _repair(self, row: int) -> None:
+        cluster, node = self._cluster, self._cluster.nodes[row]
+        cluster.resources.requested[row] = _requested(cluster, row)
+        cluster.resources.offer(row, node.allocatable if node else {})
+        cluster.lowest_priority[row] = _lowest_priority(cluster, row)
+        for column in cluster.code_columns.values():
+            column.update(row, node)

@@ -1,0 +1,70 @@
+"""What a plugin is given of the scheduler around it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from random import Random
+from typing import TYPE_CHECKING, Any, Protocol
+
+from scheduler.cache.cluster import Cluster
+from scheduler.framework.gates import Gates
+from scheduler.objects.meta import Kind
+from scheduler.objects.pod import Pod
+
+if TYPE_CHECKING:
+    from scheduler.framework.profile import Profile
+    from scheduler.framework.waiting import WaitingPod
+
+
+class ApiFailure(Exception):
+    """`status` is the HTTP status, or 0 if there was no answer. The text is fit for a Pod's message."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Api(Protocol):
+    """The API server, for hooks that await. Both calls raise ApiFailure, and write only while the Lease is held."""
+
+    async def request(
+        self, method: str, path: str, body: Any = None, content_type: str = "application/json"
+    ) -> bytes: ...
+
+    async def bind(self, pod: Pod, node_name: str) -> None:
+        """Sends the Binding until the answer is definite."""
+
+
+class Host(Protocol):
+    """The engine, as plugins see it."""
+
+    api: Api
+    waiting: dict[str, WaitingPod]
+    """The Pods that wait at Permit, by UID."""
+
+    def wake(self, plugin: str) -> None:
+        """Retry the Pods that `plugin` rejected."""
+
+    def saw(self, kind: Kind[Any], raw: bytes) -> None:
+        """Take in the answer to a write ahead of the watch, if the object is still there."""
+
+
+@dataclass
+class Context:
+    cluster: Cluster
+    gates: Gates
+    clock: Callable[[], float]
+    """Monotonic seconds."""
+    random: Random
+    host: Host
+    profile: Profile = field(init=False)
+    """Its plugins are there once all of them have been made."""
+
+    @property
+    def api(self) -> Api:
+        return self.host.api
+
+    @property
+    def waiting(self) -> dict[str, WaitingPod]:
+        return self.host.waiting

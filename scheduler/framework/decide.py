@@ -1,0 +1,198 @@
+"""The decision for one Pod. It changes nothing, so the daemon, `explain` and `simulate` all share it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from scheduler.cache.arrays import Ints, Rows
+from scheduler.framework.diagnosis import Diagnosis, Rejected
+from scheduler.framework.filtering import delta_of, rivals, run_filters_around_rivals, run_pre_filters
+from scheduler.framework.plugin import Plan
+from scheduler.framework.profile import Profile
+from scheduler.framework.state import CycleState
+from scheduler.framework.status import Code, Status
+from scheduler.objects.pod import Pod
+
+NO_NODES = "no nodes available to schedule pods"
+_FEWEST_SAMPLED = 100
+
+
+@dataclass(slots=True)
+class Decision:
+    """Holds columns of the cluster, so it is read and dropped before the cluster changes."""
+
+    diagnosis: Diagnosis
+    feasible: Rows
+    placed: Pod | None = None
+    """The Pod on its node, with its plugins' choices, ready to be assumed. None if no node passed."""
+    scores: dict[str, Ints | int] = field(default_factory=dict)
+    """By plugin, for each of `feasible` or one for all, before weights. An extender's are already weighted."""
+    totals: Ints | None = None
+    """None if there was nothing to choose between."""
+    ties: int = 1
+    """How many nodes had the best total. One of them was drawn at random."""
+    message: str = ""
+    plan: Plan | None = None
+    """Of all PostFilter plugins together."""
+
+    @property
+    def rejecting_plugins(self) -> frozenset[str]:
+        return self.diagnosis.rejecting_plugins() | (self.plan.blockers if self.plan else frozenset())
+
+
+def decide(
+    profile: Profile,
+    state: CycleState,
+    pod: Pod,
+    within: Rows | None = None,
+    post_filter: bool = True,
+    always_score: bool = False,
+) -> Decision:
+    """Raises PluginError, or a Question if it needs an answer from outside. `within` limits the nodes."""
+    cluster = profile.cluster
+    rows = cluster.all_rows if within is None else within
+    diagnosis = Diagnosis(len(rows))
+    if pod.unsupported:
+        return Decision(diagnosis, Rows.of(), message=f"this scheduler does not implement {pod.unsupported}")
+    if not len(rows):
+        return Decision(diagnosis, rows, message=NO_NODES, plan=Plan(Status.unresolvable(), nominate=""))
+
+    started = perf_counter()
+    rows = run_pre_filters(profile, state, pod, rows, diagnosis)
+    started = profile.timed("PreFilter", started, Code.UNRESOLVABLE if diagnosis.pre_filter_message else Code.SUCCESS)
+    if len(rows):
+        rows = _find_feasible(profile, state, pod, rows, diagnosis)
+        profile.timed("Filter", started)
+
+    decision = Decision(diagnosis, rows)
+    if not len(rows):
+        decision.message = diagnosis.message()
+        if post_filter:
+            decision.plan = _run_post_filters(profile, state, pod, diagnosis)
+            decision.message = f"{decision.message} {decision.plan.status.message}".rstrip()
+        return decision
+
+    position = 0
+    if len(rows) > 1 or always_score:
+        totals = decision.totals = _score(profile, state, pod, rows, decision.scores)
+        (best,) = (totals == totals.max()).nonzero()
+        decision.ties = len(best)
+        position = best[int(profile.context.random.random() * len(best))]
+    row = rows.numbers.item(position)
+    choices: dict[str, Any] = {}
+    for hook in profile.choose:
+        if hook.name not in state.skipped_filters and (choice := hook(state, pod, row)) is not None:
+            choices[hook.name] = choice
+    decision.placed = pod.on(cluster.names[row], choices)
+    return decision
+
+
+def _find_feasible(profile: Profile, state: CycleState, pod: Pod, rows: Rows, diagnosis: Diagnosis) -> Rows:
+    cluster = profile.cluster
+    held = rivals(cluster, pod) if cluster.nominated else []
+    if (own := cluster.nominated.get(pod.uid)) is not None:
+        # The node that it preempted for wins over any better one, since victims have paid for it.
+        first = rows.where(rows.numbers == cluster.row_of.get(own.node_name, -1))
+        there = [other for other in held if other.node_name == own.node_name]
+        first = run_filters_around_rivals(profile, state, pod, first, delta_of(cluster, there) if there else None, [])
+        if len(first := _consult_extenders(profile, state, pod, first, [])):
+            return first
+    delta = delta_of(cluster, held) if held else None
+    rows = run_filters_around_rivals(profile, state, pod, rows, delta, diagnosis.rejected)
+    if 0 < profile.spec.percentage_of_nodes_to_score < 100:
+        rows = _sample(profile, state, rows, diagnosis.nodes)
+    return _consult_extenders(profile, state, pod, rows, diagnosis.rejected) if profile.extenders else rows
+
+
+def _sample(profile: Profile, state: CycleState, rows: Rows, nodes: int) -> Rows:
+    """The share that the profile asks for, from a start that goes round so that every node gets its turn."""
+    wanted = max(_FEWEST_SAMPLED, nodes * profile.spec.percentage_of_nodes_to_score // 100)
+    if len(rows) <= wanted:
+        return rows
+    # A decision that is made afresh after a question must look at the nodes that the question was about.
+    start = profile.next_sampled_row
+    if state.answers is not None:
+        start = state.answers.setdefault(_sample, start)
+    taken = np.roll(rows.numbers, -int(np.searchsorted(rows.numbers, start)))[:wanted]
+    profile.next_sampled_row = int(taken[-1]) + 1
+    return Rows(np.sort(taken))
+
+
+def _consult_extenders(profile: Profile, state: CycleState, pod: Pod, rows: Rows, rejected: list[Rejected]) -> Rows:
+    for extender in profile.extenders:
+        if len(rows) and (answer := extender.filter(state, pod, rows)) is not None and answer.codes.any():
+            rejected.append(Rejected(extender.name, rows, answer))
+            rows = rows.where(np.logical_not(answer.codes))
+    return rows
+
+
+def _score(profile: Profile, state: CycleState, pod: Pod, rows: Rows, by_plugin: dict[str, Ints | int]) -> Ints:
+    started, count = perf_counter(), len(rows)
+    skipped = []
+    for hook in profile.pre_score:
+        hook.evaluations += 1
+        if (status := hook(state, pod, rows)) is not None:
+            if status.rejects:
+                raise hook.failure(status.message)
+            if status.code is Code.SKIP:
+                skipped.append(hook.name)
+    started = profile.timed("PreScore", started)
+
+    weights, everywhere = profile.spec.weights, 0
+    totals = np.zeros(count, dtype=np.int64)
+    for hook in profile.score:
+        if hook.name in skipped:
+            continue
+        hook.evaluations += count
+        scores = hook(state, pod, rows)
+        if (normalize := profile.normalize.get(hook.name)) is not None:
+            scores = normalize(state, pod, np.full(count, scores) if type(scores) is int else scores)
+        by_plugin[hook.name] = scores
+        weight = weights[hook.name]
+        if type(scores) is int:
+            everywhere += scores * weight
+        else:
+            totals += scores if weight == 1 else scores * weight
+    profile.timed("Score", started)
+
+    for extender in profile.extenders:
+        if (weighted := extender.score(state, pod, rows)) is not None:
+            by_plugin[extender.name] = weighted
+            totals += weighted
+    totals += everywhere
+    return totals
+
+
+def _run_post_filters(profile: Profile, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Plan:
+    started = perf_counter()
+    plans: list[Plan] = []
+    for hook in profile.post_filter:
+        if (plan := hook(state, pod, diagnosis)) is not None:
+            hook.checked(plan.status, 0)
+            plans.append(plan)
+            if plan.status.code is not Code.UNSCHEDULABLE:
+                break
+    writes = [plan.write for plan in plans if plan.write is not None]
+
+    async def write() -> None:
+        for each in writes:
+            await each()
+
+    if plans and plans[-1].status.code is not Code.UNSCHEDULABLE:
+        status = plans[-1].status
+    else:
+        status = Status.unschedulable(*(reason for plan in plans for reason in plan.status.reasons))
+    if profile.post_filter:
+        profile.timed("PostFilter", started, status.code)
+    nominations = [plan.nominate for plan in plans if plan.nominate is not None]
+    return Plan(
+        status,
+        nominate=nominations[-1] if nominations else None if profile.post_filter else "",
+        victims=plans[-1].victims if plans else (),
+        write=write if writes else None,
+        blockers=frozenset().union(*(plan.blockers for plan in plans)),
+    )

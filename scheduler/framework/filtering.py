@@ -1,0 +1,109 @@
+"""PreFilter and Filter: which nodes a Pod may go to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from scheduler.cache.arrays import Rows
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.delta import Delta
+from scheduler.framework.diagnosis import Diagnosis, Rejected
+from scheduler.framework.profile import Profile
+from scheduler.framework.state import CycleState
+from scheduler.framework.status import Code, Rejections, Status
+from scheduler.objects.pod import Pod
+
+
+def run_pre_filters(profile: Profile, state: CycleState, pod: Pod, rows: Rows, diagnosis: Diagnosis) -> Rows:
+    """Returns those of `rows` that are worth filtering, which is none if the Pod is rejected as a whole."""
+    subset: frozenset[str] | None = None
+    narrowing: list[str] = []
+    rejection: tuple[str, Status] | None = None
+    for hook in profile.pre_filter:
+        hook.evaluations += 1
+        status: Status | None = hook(state, pod)
+        if status is None:
+            continue
+        if status.code is Code.SKIP:
+            state.skipped_filters.add(hook.name)
+        elif status.rejects:
+            diagnosis.plugins.add(hook.name)
+            rejection = hook.name, status
+            # After a resolvable rejection the rest still run, as preemption needs their Filters.
+            if status.code is Code.UNRESOLVABLE:
+                break
+        elif status.node_names is not None:
+            narrowing = sorted([*narrowing, hook.name])
+            subset = status.node_names if subset is None else subset & status.node_names
+            if not subset:
+                which = f"(s) [{' '.join(narrowing)}] simultaneously" if narrowing[1:] else f" {hook.name}"
+                rejection = hook.name, Status.unresolvable(f"node(s) didn't satisfy plugin{which}")
+                break
+    if narrowing:
+        diagnosis.plugins.update(narrowing)
+    if rejection is not None:
+        diagnosis.pre_filter_message = rejection[1].message
+        diagnosis.rejected.append(Rejected.all(rejection[0], rows, rejection[1]))
+        return Rows.of()
+    if subset is None:
+        return rows
+    row_of = profile.cluster.row_of
+    outside = np.ones(profile.cluster.size, dtype=np.bool_)
+    outside[[row_of[name] for name in subset if name in row_of]] = False
+    left_out = Status.unresolvable(f"node(s) didn't satisfy plugin(s) [{' '.join(narrowing)}]")
+    diagnosis.rejected.append(Rejected(narrowing[0], rows, Rejections.where(outside[rows.index], left_out)))
+    return rows.where(~outside[rows.index])
+
+
+def run_filters(
+    profile: Profile, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None, rejected: list[Rejected]
+) -> Rows:
+    """Returns the rows that pass, and adds to `rejected`. Each plugin sees only what passed those before it."""
+    for hook in profile.filter:
+        if hook.name in state.skipped_filters:
+            continue
+        if not (count := len(rows.numbers)):
+            break
+        hook.evaluations += count
+        answer: Rejections | None = hook(state, pod, rows, delta)
+        if answer is not None and np.count_nonzero(answer.codes):
+            rejected.append(Rejected(hook.name, rows, answer))
+            rows = rows.where(np.logical_not(answer.codes))
+    return rows
+
+
+def rivals(cluster: Cluster, pod: Pod) -> list[Pod]:
+    """The nominated Pods whose room `pod` must leave alone."""
+    return [
+        other
+        for other in cluster.nominated.values()
+        if other.priority >= pod.priority and other.uid != pod.uid and other.node_name in cluster.row_of
+    ]
+
+
+def delta_of(cluster: Cluster, added: Sequence[Pod], removed: Sequence[Pod] = ()) -> Delta:
+    """Each on its own `node_name`. The removed ones come first in the Delta."""
+    pods, row_of = [*removed, *added], cluster.row_of
+    signs = np.ones(len(pods), dtype=np.int64)
+    signs[: len(removed)] = -1
+    return Delta(cluster.size, pods, np.array([row_of[pod.node_name] for pod in pods], dtype=np.int64), signs)
+
+
+def run_filters_around_rivals(
+    profile: Profile, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None, rejected: list[Rejected]
+) -> Rows:
+    """A node must pass with the Pods that `delta` adds, and also without them, as they may never arrive."""
+    rows = run_filters(profile, state, pod, rows, delta, rejected)
+    if delta is None or not len(rows):
+        return rows
+    failed = np.zeros(delta.size, dtype=np.bool_)
+    failed[delta.rows[delta.signs > 0]] = True
+    contested = rows.where(failed[rows.index])
+    if not len(contested):
+        return rows
+    without = delta.with_signs(np.minimum(delta.signs, 0))
+    passed = run_filters(profile, state, pod, contested, without if without.signs.any() else None, rejected)
+    failed[passed.index] = False
+    return rows.where(~failed[rows.index])

@@ -1,0 +1,170 @@
+"""The extension points. A plugin overrides those that it extends; only PreBind, Bind and PostBind may await."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from enum import Flag, auto
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from scheduler.framework import spec
+from scheduler.framework.spec import Point
+from scheduler.objects.meta import Kind
+from scheduler.objects.node import NODE
+from scheduler.objects.pod_schema import POD
+
+if TYPE_CHECKING:
+    from scheduler.cache.arrays import Ints, Rows
+    from scheduler.cache.delta import Delta
+    from scheduler.framework.context import Context
+    from scheduler.framework.diagnosis import Diagnosis
+    from scheduler.framework.state import CycleState
+    from scheduler.framework.status import Rejections, Status
+    from scheduler.objects.pod import Pod
+
+METHODS = {
+    Point.PRE_ENQUEUE: "pre_enqueue",
+    Point.QUEUE_SORT: "sort_key",
+    Point.PRE_FILTER: "pre_filter",
+    Point.FILTER: "filter",
+    Point.POST_FILTER: "post_filter",
+    Point.PRE_SCORE: "pre_score",
+    Point.SCORE: "score",
+    Point.RESERVE: "reserve",
+    Point.PERMIT: "permit",
+    Point.PRE_BIND: "pre_bind",
+    Point.BIND: "bind",
+    Point.POST_BIND: "post_bind",
+}
+
+
+class Action(Flag):
+    ADD = auto()
+    UPDATE = auto()
+    DELETE = auto()
+    ANY = ADD | UPDATE | DELETE
+
+
+class Hint(NamedTuple):
+    """A change after which a Pod that this plugin rejected is worth another try.
+
+    `test(pod, old, new)` runs after the cache has taken the change, once for all waiting Pods of one shape. For NODE
+    it gets Nodes; for POD, Pods that are bound or assumed, where a forgotten Pod and a cleared nomination are a
+    DELETE; for other kinds, objects of the kind's schema. A new node, and a change to the Pod itself, always wake it.
+    """
+
+    kind: Kind[Any]
+    on: Action = Action.ANY
+    test: Callable[[Pod, Any, Any], bool] | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What PostFilter proposes. It writes nothing itself."""
+
+    status: Status
+    """Success ends PostFilter. Otherwise its message joins the Pod's."""
+    nominate: str | None = None
+    """A node's name; empty to clear the Pod's nomination; None to leave that as it is."""
+    victims: tuple[Pod, ...] = ()
+    write: Callable[[], Awaitable[None]] | None = None
+    """Any other writes, such as freeing a claim."""
+    blockers: frozenset[str] = frozenset()
+    """Plugins that stood in the plan's way, so that their hints wake the Pod too."""
+
+
+class Plugin:
+    """One instance for each profile that enables it."""
+
+    name: ClassVar[str]
+    """The name of the class, unless it is set."""
+    Args: ClassVar[type[spec.Args] | None] = None
+    points: ClassVar[frozenset[Point]] = frozenset()
+    """Those whose methods it overrides, and any that the class lists because upstream's configs name it there."""
+
+    def __init_subclass__(cls) -> None:
+        cls.name = cls.__dict__.get("name", cls.__name__)
+        cls.points = cls.points | {point for point, method in METHODS.items() if cls.overrides(method)}
+        if cls.overrides("unreserve") or cls.overrides("choose"):
+            cls.points |= {Point.RESERVE}
+
+    @classmethod
+    def overrides(cls, method: str) -> bool:
+        return getattr(cls, method) is not getattr(Plugin, method)
+
+    def __init__(self, args: Any, context: Context) -> None:
+        """The place to ask `context.cluster` for stores and ledgers, and to declare what its `kept` must keep."""
+        self.args, self.context, self.cluster = args, context, context.cluster
+
+    def hints(self) -> Iterable[Hint]:
+        return Hint(NODE), Hint(POD, Action.UPDATE | Action.DELETE)
+
+    def pre_enqueue(self, pod: Pod) -> Status | None:
+        """A rejection keeps the Pod gated, with no condition or Event, until it changes or a hint wakes it."""
+        raise NotImplementedError
+
+    def sort_key(self, pod: Pod, queued_at: float) -> tuple[Any, ...]:
+        """The Pod with the smallest key goes first. Read when the Pod is queued."""
+        raise NotImplementedError
+
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
+        """Once for a Pod. It may reject it, narrow the nodes with `Status.only`, or skip this plugin's Filter."""
+        raise NotImplementedError
+
+    def filter(self, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None) -> Rejections | None:
+        """Answers for each of `rows`, as it would be after `delta`; None if all pass. Called any number of times."""
+        raise NotImplementedError
+
+    def describe(self, state: CycleState, pod: Pod, row: int, reason: str) -> str:
+        """The names and amounts behind one reason that Filter gave for a row. Only `explain` calls this."""
+        return ""
+
+    def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Plan | None:
+        """Only when no node passed."""
+        raise NotImplementedError
+
+    def pre_score(self, state: CycleState, pod: Pod, rows: Rows) -> Status | None:
+        """Once, with the nodes that passed, and only if there are several. It may skip this plugin's Score."""
+        raise NotImplementedError
+
+    def score(self, state: CycleState, pod: Pod, rows: Rows) -> Ints | int:
+        """For each of `rows`, or one number for all. From 0 to 100, unless `normalize_score` brings it there."""
+        raise NotImplementedError
+
+    def normalize_score(self, state: CycleState, pod: Pod, scores: Ints) -> Ints | int:
+        """Must not write to `scores`."""
+        return scores
+
+    def choose(self, state: CycleState, pod: Pod, row: int) -> Any:
+        """What the Pod takes on the winning row, such as volumes, or None. It has no effect, and runs in trials too.
+
+        The choice travels with the assumed Pod as `pod.choices[name]`, where a ledger counts it and PreBind writes it.
+        """
+        return None
+
+    def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        """For effects outside the cache. The Pod is assumed by now. Never runs in a what-if."""
+        return None
+
+    def unreserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
+        """After any failure from Reserve on, in reverse order. It may be called without Reserve."""
+
+    def permit(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        """Allow, reject, or `Status.wait` until someone allows or rejects the Pod in `context.waiting`."""
+        raise NotImplementedError
+
+    def pre_bind_pre_flight(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        """Skip if PreBind has nothing to do for this Pod. A reason in a success says what PreBind will wait for."""
+        return None
+
+    async def pre_bind(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        """Writes what must be in place before the Binding, and waits for it. Cancelled if the Pod is deleted."""
+        raise NotImplementedError
+
+    async def bind(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        """Skip leaves it to the next plugin. A failure must be definite, since it gives the Pod's room away."""
+        raise NotImplementedError
+
+    async def post_bind(self, state: CycleState, pod: Pod, node_name: str) -> None:
+        """Only after a Binding has succeeded."""
+        raise NotImplementedError

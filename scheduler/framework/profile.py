@@ -1,0 +1,118 @@
+"""One profile's plugins, made from its spec and lined up by extension point."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, Protocol
+
+from scheduler.cache.arrays import Ints, Rows
+from scheduler.framework.context import Context
+from scheduler.framework.plugin import Plugin
+from scheduler.framework.spec import Point, ProfileSpec
+from scheduler.framework.state import CycleState
+from scheduler.framework.stats import Stats
+from scheduler.framework.status import Code, PluginError, Rejections, Status
+from scheduler.objects.pod import Pod
+
+if TYPE_CHECKING:
+    from scheduler.framework.victims import Candidate
+
+
+class Extender(Protocol):
+    """A service outside, consulted after the plugins and never in a what-if. It gets its answers by `state.ask`."""
+
+    name: str
+
+    def filter(self, state: CycleState, pod: Pod, rows: Rows) -> Rejections | None: ...
+
+    def score(self, state: CycleState, pod: Pod, rows: Rows) -> Ints | None:
+        """Already weighted."""
+
+    def preempt(self, state: CycleState, pod: Pod, candidates: list[Candidate]) -> list[Candidate]: ...
+
+    def binds(self, pod: Pod) -> bool: ...
+
+    async def bind(self, pod: Pod, node_name: str) -> Status | None: ...
+
+
+class Hook:
+    """One method of one plugin. Calling it turns whatever goes wrong into a PluginError that names both."""
+
+    __slots__ = ("_profile", "evaluations", "method", "name", "plugin", "point")
+
+    def __init__(self, profile: Profile, plugin: Plugin, point: str, method: str) -> None:
+        self._profile, self.plugin, self.name, self.point = profile, plugin, plugin.name, point
+        self.method: Callable[..., Any] = getattr(plugin, method)
+        self.evaluations = 0
+        """Calls, or nodes for Filter and Score."""
+
+    def __call__(self, *args: Any) -> Any:
+        started = perf_counter() if self._profile.timing_plugins else 0.0
+        try:
+            answer = self.method(*args)
+        except Exception as error:
+            raise self.failure(error) from error
+        return self.checked(answer, started) if started or type(answer) is Status else answer
+
+    async def awaited(self, *args: Any) -> Any:
+        started = perf_counter()
+        try:
+            answer = await self.method(*args)
+        except Exception as error:
+            raise self.failure(error) from error
+        return self.checked(answer, started)
+
+    def checked(self, answer: Any, started: float) -> Any:
+        code = answer.code if type(answer) is Status else Code.SUCCESS
+        if started:
+            self._profile.stats.plugin_seconds[self.name, self.point, code.value].observe(perf_counter() - started)
+        if code is Code.ERROR:
+            raise self.failure(answer.message)
+        return answer
+
+    def failure(self, cause: str | Exception) -> PluginError:
+        self._profile.stats.plugin_errors[self._profile.name, self.name, self.point] += 1
+        return cause if isinstance(cause, PluginError) else PluginError(self.point, self.name, cause)
+
+
+class Profile:
+    def __init__(self, spec: ProfileSpec, registry: Mapping[str, type[Plugin]], context: Context, stats: Stats) -> None:
+        self.name, self.spec, self.context, self.cluster, self.stats = spec.name, spec, context, context.cluster, stats
+        context.profile = self
+        self.timing_plugins = False
+        self.next_sampled_row = 0
+        self.extenders: list[Extender] = []
+        self.plugins: dict[str, Plugin] = {}
+        for name in dict.fromkeys(name for names in spec.plugins.values() for name in names):
+            plugin = registry[name]
+            args = spec.args.get(name)
+            self.plugins[name] = plugin(plugin.Args() if args is None and plugin.Args else args, context)
+
+        def hooks(label: str, method: str, *points: Point) -> list[Hook]:
+            names = dict.fromkeys(name for point in points for name in spec.plugins.get(point, ()))
+            return [Hook(self, self.plugins[n], label, method) for n in names if self.plugins[n].overrides(method)]
+
+        self.pre_enqueue = hooks("PreEnqueue", "pre_enqueue", Point.PRE_ENQUEUE)
+        self.queue_sort = hooks("QueueSort", "sort_key", Point.QUEUE_SORT)[0]
+        # A Filter or Score cannot work without its own first step, so that runs even where a config disables it.
+        self.pre_filter = hooks("PreFilter", "pre_filter", Point.PRE_FILTER, Point.FILTER)
+        self.filter = hooks("Filter", "filter", Point.FILTER)
+        self.post_filter = hooks("PostFilter", "post_filter", Point.POST_FILTER)
+        self.pre_score = hooks("PreScore", "pre_score", Point.PRE_SCORE, Point.SCORE)
+        self.score = hooks("Score", "score", Point.SCORE)
+        self.normalize = {h.name: h for h in hooks("ScoreExtensionNormalize", "normalize_score", Point.SCORE)}
+        self.choose = hooks("Reserve", "choose", Point.RESERVE)
+        self.reserve = hooks("Reserve", "reserve", Point.RESERVE)
+        self.unreserve = hooks("Unreserve", "unreserve", Point.RESERVE)[::-1]
+        self.permit = hooks("Permit", "permit", Point.PERMIT)
+        self.pre_bind = hooks("PreBind", "pre_bind", Point.PRE_BIND)
+        self.pre_flight = {h.name: h for h in hooks("PreBindPreFlight", "pre_bind_pre_flight", Point.PRE_BIND)}
+        self.bind = hooks("Bind", "bind", Point.BIND)
+        self.post_bind = hooks("PostBind", "post_bind", Point.POST_BIND)
+
+    def timed(self, point: str, started: float, code: Code = Code.SUCCESS) -> float:
+        """Note how long an extension point took. Returns the time, at which the next one starts."""
+        now = perf_counter()
+        self.stats.extension_point_seconds[self.name, point, code._value_].observe(now - started)
+        return now

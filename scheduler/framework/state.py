@@ -1,0 +1,45 @@
+"""What plugins share during one attempt at one Pod."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
+
+
+class Question(BaseException):
+    """Ends a decision that needs an answer from outside, which is fetched with the Pod set aside.
+
+    The decision is then made afresh, on the cluster as it is by then. Not an Exception, so that it passes through
+    the handlers that turn a plugin's errors into messages.
+    """
+
+    def __init__(self, key: Hashable, fetch: Callable[[], Awaitable[Any]]) -> None:
+        self.key, self.fetch = key, fetch
+
+
+class CycleState(dict[Hashable, Any]):
+    """Lives from PreFilter to PostBind. A plugin keeps what it works out under a key of its own, such as itself.
+
+    NumPy arrays put here are best put under `scratch`, which is dropped once a node is chosen, so that thousands of
+    Pods waiting to be bound do not each hold columns of the cluster.
+    """
+
+    __slots__ = ("answers", "scratch", "skipped_filters")
+
+    def __init__(self, answers: dict[Hashable, Any] | None = None) -> None:
+        self.answers = answers
+        """What has been fetched for this attempt. None where nothing outside may be asked, as in `explain`."""
+        self.scratch: dict[Hashable, Any] = {}
+        self.skipped_filters: set[str] = set()
+
+    def ask(self, key: Hashable, fetch: Callable[[], Awaitable[_T]]) -> _T:
+        """The result of `fetch`, or its exception raised again. Only call this if `answers` is not None."""
+        assert self.answers is not None
+        if key not in self.answers:
+            raise Question(key, fetch)
+        answer: _T = self.answers[key]
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
