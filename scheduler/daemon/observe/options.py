@@ -113,7 +113,7 @@ def observe_options(command: Callable[..., Any]) -> Callable[..., Any]:
         options = ObserveOptions(**{field.name: values.pop(field.name) for field in fields(ObserveOptions)})
         _refuse_contradictions(options)
         for warning in _without_effect(options):
-            click.echo(f"Warning: {warning}", err=True)
+            click.echo(f"warning: {warning}", err=True)
         return command(*args, observe=options, **values)
 
     decorated: Callable[..., Any] = with_options
