@@ -44,6 +44,25 @@ tls:
 # Also serve /metrics on this plain HTTP port, to anyone who can reach the Pod. 0 is off.
 metricsPort: 0
 
+# These two need the Prometheus Operator. Give them the labels that your Prometheus selects.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+  # A Secret whose key `token` may get /metrics. With none, the release makes one.
+  tokenSecret: ""
+  # How to verify the certificate of tls.secretName. With none, the certificate is not verified.
+  tlsConfig: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap with the dashboard, labelled for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+
 rbac:
   create: true
   # More ClusterRole rules, for what your plugins watch or write.

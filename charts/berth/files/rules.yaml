@@ -12,7 +12,7 @@ groups:
   - name: berth.alerts
     rules:
       - alert: BerthDown
-        expr: (sum(up{job="berth"}) or vector(0)) == 0
+        expr: (sum by (job) (up{job="berth"}) or absent(up{job="berth"}) - 1) == 0
         for: 5m
         labels: {severity: critical}
         annotations:

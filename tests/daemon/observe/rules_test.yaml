@@ -13,7 +13,7 @@ tests:
       - alertname: BerthDown
         eval_time: 15m
         exp_alerts: &down
-          - exp_labels: {severity: critical}
+          - exp_labels: {severity: critical, job: berth}
             exp_annotations: {summary: No replica of Berth can be scraped.}
 
   - name: down when there is no target at all

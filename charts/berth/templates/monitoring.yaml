@@ -1,0 +1,66 @@
+{{- $name := include "berth.fullname" . -}}
+{{- with .Values.serviceMonitor }}
+{{- if .enabled }}
+{{- $secret := .tokenSecret | default (printf "%s-metrics" $name) }}
+{{- if not .tokenSecret }}
+{{- if not $.Values.rbac.create }}
+{{- fail "serviceMonitor.enabled needs rbac.create, or serviceMonitor.tokenSecret with a token that may get /metrics" }}
+{{- end }}
+---
+# Not Prometheus' own token, which has wider rights and would go to a server that may be unverified.
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  name: {{ $secret }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- include "berth.labels" $ | nindent 4 }}
+  annotations:
+    kubernetes.io/service-account.name: {{ $name }}-metrics
+{{- end }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "berth.monitoringMetadata" (list $ .labels) | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "berth.selectorLabels" $ | nindent 6 }}
+  endpoints:
+    - port: https
+      scheme: https
+      interval: {{ .interval | quote }}
+      authorization:
+        credentials: {name: {{ $secret | quote }}, key: token}
+      tlsConfig:
+        {{- .tlsConfig | default (dict "insecureSkipVerify" true) | toYaml | nindent 8 }}
+{{- end }}
+{{- end }}
+{{- if .Values.prometheusRule.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "berth.monitoringMetadata" (list . .Values.prometheusRule.labels) | nindent 2 }}
+spec:
+  {{- /* The Prometheus Operator names a job after its Service. */}}
+  {{- .Files.Get "files/rules.yaml" | replace `job="berth"` (printf "job=%q" $name) | fromYaml | toYaml | nindent 2 }}
+{{- end }}
+{{- if .Values.dashboard.enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- $metadata := include "berth.monitoringMetadata" (list . .Values.dashboard.labels) | fromYaml }}
+  {{- set $metadata "name" (printf "%s-dashboard" $name) | toYaml | nindent 2 }}
+data:
+  berth.json: |
+    {{- .Files.Get "files/dashboard.json" | nindent 4 }}
+{{- end }}
+
+{{- /* Of (the root, more labels): Prometheus and Grafana find their objects by label. */}}
+{{- define "berth.monitoringMetadata" -}}
+{{- mergeOverwrite (dict "labels" (last . | default dict | deepCopy)) (include "berth.metadata" (first .) | fromYaml) | toYaml -}}
+{{- end -}}
