@@ -36,6 +36,16 @@ class Api(Protocol):
         """Sends the Binding until the answer is definite."""
 
 
+class NoApi:
+    """For an engine that only answers questions."""
+
+    async def request(self, method: str, path: str, body: Any = None, content_type: str = "application/json") -> bytes:
+        raise ApiFailure(0, "there is no API server here")
+
+    async def bind(self, pod: Pod, node_name: str) -> None:
+        raise ApiFailure(0, "there is no API server here")
+
+
 class Host(Protocol):
     """The engine, as plugins see it."""
 

@@ -33,6 +33,8 @@ class Decision:
     """By plugin, for each of `feasible` or one for all, before weights. An extender's are already weighted."""
     totals: Ints | None = None
     """None if there was nothing to choose between."""
+    position: int = 0
+    """Of the chosen node among `feasible`."""
     ties: int = 1
     """How many nodes had the best total. One of them was drawn at random."""
     message: str = ""
@@ -56,8 +58,8 @@ def decide(
     cluster = profile.cluster
     rows = cluster.all_rows if within is None else within
     diagnosis = Diagnosis(len(rows))
-    if pod.unsupported:
-        return Decision(diagnosis, Rows.of(), message=f"this scheduler does not implement {pod.unsupported}")
+    if pod.refusal:
+        return Decision(diagnosis, Rows.of(), message=pod.refusal)
     if not len(rows):
         return Decision(diagnosis, rows, message=NO_NODES, plan=Plan(Status.unresolvable(), nominate=""))
 
@@ -76,13 +78,12 @@ def decide(
             decision.message = f"{decision.message} {decision.plan.status.message}".rstrip()
         return decision
 
-    position = 0
     if len(rows) > 1 or always_score:
         totals = decision.totals = _score(profile, state, pod, rows, decision.scores)
         (best,) = (totals == totals.max()).nonzero()
         decision.ties = len(best)
-        position = best[int(profile.context.random.random() * len(best))]
-    row = rows.numbers.item(position)
+        decision.position = best.item(int(profile.context.random.random() * len(best)))
+    row = rows.numbers.item(decision.position)
     choices: dict[str, Any] = {}
     for hook in profile.choose:
         if hook.name not in state.skipped_filters and (choice := hook(state, pod, row)) is not None:

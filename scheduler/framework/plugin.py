@@ -58,6 +58,9 @@ class Hint(NamedTuple):
     test: Callable[[Pod, Any, Any], bool] | None = None
 
 
+DEFAULT_HINTS = (Hint(NODE), Hint(POD, Action.UPDATE | Action.DELETE))
+
+
 @dataclass(frozen=True)
 class Plan:
     """What PostFilter proposes. It writes nothing itself."""
@@ -97,7 +100,7 @@ class Plugin:
         self.args, self.context, self.cluster = args, context, context.cluster
 
     def hints(self) -> Iterable[Hint]:
-        return Hint(NODE), Hint(POD, Action.UPDATE | Action.DELETE)
+        return DEFAULT_HINTS
 
     def pre_enqueue(self, pod: Pod) -> Status | None:
         """A rejection keeps the Pod gated, with no condition or Event, until it changes or a hint wakes it."""

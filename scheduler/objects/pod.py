@@ -65,8 +65,8 @@ class Pod(msgspec.Struct, gc=False):
     gates: tuple[str, ...]
     condition: Condition | None
     """PodScheduled, of a pending Pod."""
-    unsupported: str
-    """A field of a pending Pod that Berth does not implement."""
+    refusal: str
+    """Why a pending Pod can go to no node whatever the cluster is like, such as a field that Berth lacks."""
     raw: bytes
     """The JSON of a pending Pod. Empty for a bound one, unless an extender needs it."""
     choices: dict[str, Any] | None = None
@@ -96,6 +96,14 @@ class Pod(msgspec.Struct, gc=False):
             and self.constraints == other.constraints
             and self.resource_claim_statuses == other.resource_claim_statuses
             and self.choices is other.choices
+        )
+
+    def schedules_like(self, other: Pod) -> bool:
+        """Whether no rule can tell these two versions of one pending Pod apart."""
+        return (
+            self.gates == other.gates
+            and self.refusal == other.refusal
+            and self.counts_like(msgspec.structs.replace(other, terminating=self.terminating))
         )
 
     def shape(self) -> Hashable:
@@ -153,7 +161,7 @@ def read_pod(obj: PodObject, raw: bytes | msgspec.Raw, kept: Kept = NOTHING_MORE
         status.resource_claim_statuses,
         tuple([gate.name for gate in spec.scheduling_gates]) if spec.scheduling_gates else (),
         status.condition("PodScheduled") if pending else None,
-        _unsupported(spec, constraints) if pending else "",
+        f"this scheduler does not implement {lack}" if pending and (lack := _unsupported(spec, constraints)) else "",
         bytes(raw) if pending or kept.whole else b"",
     )
 

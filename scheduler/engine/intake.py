@@ -1,0 +1,163 @@
+"""Brings what the informers see into the cache and the queue."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from time import perf_counter
+from typing import Any
+
+import msgspec
+import structlog
+
+from scheduler.cache.cluster import Cluster
+from scheduler.engine.nominations import Nominations
+from scheduler.engine.queue import Queue
+from scheduler.framework.plugin import Action
+from scheduler.framework.profile import Profile
+from scheduler.framework.stats import Stats
+from scheduler.objects.meta import Kind
+from scheduler.objects.node import NODE, Node, read_node
+from scheduler.objects.pod import Pod, read_pod
+from scheduler.objects.pod_schema import POD
+from scheduler.objects.salvage import identity_of, salvage_pod
+
+_log = structlog.get_logger()
+_FINISHED = ("Succeeded", "Failed")
+Raw = bytes | msgspec.Raw
+
+
+class Intake:
+    def __init__(
+        self,
+        cluster: Cluster,
+        profiles: Mapping[str, Profile],
+        queue: Queue,
+        nominations: Nominations,
+        stats: Stats,
+        settled: Callable[[str], None],
+    ) -> None:
+        """`settled` is told the UID of each Pod that has had an attempt, once it is bound or gone."""
+        self._cluster, self._profiles, self._queue = cluster, profiles, queue
+        self._nominations, self._stats, self._settled = nominations, stats, settled
+
+    def apply(self, kind: Kind[Any], obj: Any, raw: Raw, /) -> None:
+        """An object was added or changed."""
+        if kind is not POD and kind is not NODE:
+            self._put(kind, obj)
+            return
+        started, cluster = perf_counter(), self._cluster
+        try:
+            read = read_pod(obj, raw, cluster.kept) if kind is POD else read_node(obj, raw, cluster.kept_of_nodes)
+        except ValueError as error:
+            self.unreadable(kind, raw, error)
+            return
+        event = self.set_pod(read) if isinstance(read, Pod) else self._set_node(read, raw)
+        if event:
+            self._stats.event_seconds[(event,)].observe(perf_counter() - started)
+
+    def delete(self, kind: Kind[Any], uid: str, /) -> None:
+        started = perf_counter()
+        if kind is POD:
+            event = self._remove_pod(uid)
+        elif kind is NODE:
+            event = self._remove_node(uid)
+        else:
+            if (old := self._cluster.store(kind).remove(uid)) is not None:
+                self._queue.changed(kind, Action.DELETE, old, None, f"{kind.kind}Delete")
+            return
+        if event:
+            self._stats.event_seconds[(event,)].observe(perf_counter() - started)
+
+    def unreadable(self, kind: Kind[Any], raw: Raw, error: Exception, /) -> None:
+        """A Pod counts for as much of it as can be read, a Node takes no Pods, and others keep their last version."""
+        uid, key = identity_of(raw)
+        self._stats.unreadable[(kind.kind,)] += 1
+        _log.error("An object cannot be read", kind=kind.kind, name=key, error=str(error))
+        if kind is NODE:
+            self._remove_node(uid)
+        elif kind is POD and (pod := salvage_pod(raw, error)) is not None:
+            self.set_pod(pod)
+
+    def _put(self, kind: Kind[Any], obj: Any) -> None:
+        store = self._cluster.store(kind)
+        if not store.is_news(obj):
+            return
+        if (namesake := store.get(obj.key)) is not None and namesake.metadata.uid != obj.metadata.uid:
+            self.delete(kind, namesake.metadata.uid)
+        old = store.put(obj)
+        action, verb = (Action.ADD, "Add") if old is None else (Action.UPDATE, "Update")
+        self._queue.changed(kind, action, old, obj, kind.kind + verb)
+
+    def _set_node(self, node: Node, raw: Raw) -> str:
+        cluster = self._cluster
+        if cluster.kept_of_nodes.whole:
+            cluster.raw_nodes[node.name] = bytes(raw)
+        old = cluster.set_node(node)
+        if old is None or old.uid != node.uid:
+            self._queue.changed(NODE, Action.ADD, None, node, "NodeAdd")
+            return "NodeAdd"
+        if cluster.node(node.name) is old:  # A heartbeat.
+            return ""
+        self._queue.changed(NODE, Action.UPDATE, old, node, "NodeUpdate")
+        return "NodeUpdate"
+
+    def _remove_node(self, uid: str) -> str:
+        if (node := self._cluster.node_by_uid.get(uid)) is None:
+            return ""
+        self._cluster.remove_node(node.name)
+        self._cluster.raw_nodes.pop(node.name, None)
+        self._queue.changed(NODE, Action.DELETE, node, None, "NodeDelete")
+        return "NodeDelete"
+
+    def set_pod(self, pod: Pod) -> str:
+        """Returns the name of the event, or nothing for one that concerns another scheduler."""
+        if pod.phase in _FINISHED:
+            return self._remove_pod(pod.uid)
+        return self._set_bound(pod) if pod.node_name else self._set_pending(pod)
+
+    def _set_pending(self, pod: Pod) -> str:
+        if (entry := self._queue.entries.get(pod.uid)) is not None:
+            old = entry.pod
+            self._queue.update(entry, pod)
+            self._nominations.follow(entry, old)
+            return "UnschedulablePodUpdate"
+        profile = self._profiles.get(pod.scheduler_name)
+        # No Pod is ever unbound, so a pending version of a bound one is old news.
+        if profile is None or pod.uid in self._cluster.pods:
+            return ""
+        entry = self._queue.add(pod, profile)
+        if pod.nominated_node:
+            self._nominations.follow(entry, None)
+        return "UnschedulablePodAdd"
+
+    def _set_bound(self, pod: Pod) -> str:
+        queue = self._queue
+        held = self._leave_queue(pod.uid)
+        old = self._cluster.set_pod(pod)
+        if held is not None and held.node_name != pod.node_name:
+            self._nominations.freed(held)
+        if old is not None and old.node_name == pod.node_name:
+            if not old.counts_like(pod):
+                queue.changed(POD, Action.UPDATE, old, pod, "AssignedPodUpdate")
+            return "AssignedPodUpdate"
+        if old is not None:
+            queue.changed(POD, Action.DELETE, old, None, "AssignedPodDelete")
+        queue.changed(POD, Action.ADD, None, pod, "AssignedPodAdd")
+        return "AssignedPodAdd"
+
+    def _remove_pod(self, uid: str) -> str:
+        event = "UnschedulablePodDelete" if uid in self._queue.entries else ""
+        if (held := self._leave_queue(uid)) is not None:
+            self._nominations.freed(held)
+        if (old := self._cluster.remove_pod(uid)) is None:
+            return event
+        self._queue.changed(POD, Action.DELETE, old, None, "AssignedPodDelete")
+        return "AssignedPodDelete"
+
+    def _leave_queue(self, uid: str) -> Pod | None:
+        """Returns the nomination that it held."""
+        if (entry := self._queue.remove(uid)) is None:
+            return None
+        if entry.attempts:
+            self._settled(uid)
+        return self._cluster.unnominate(uid)

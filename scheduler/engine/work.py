@@ -1,0 +1,77 @@
+"""What the engine asks its driver to do. Each says how it is answered; those that do not need no answer."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from scheduler.engine.entry import Entry
+from scheduler.engine.record_format import DecisionRecord
+from scheduler.framework.binding import Binding
+from scheduler.framework.state import Question
+from scheduler.objects.pod import Pod
+
+
+@dataclass(slots=True)
+class Bind:
+    """Await `binding.prepare()`, then `binding.bind()`, and answer once with `engine.bound` or `engine.failed`.
+
+    After `bound`, write the Scheduled Event and await `binding.post_bind()`. The Pod's room is held until the answer.
+    """
+
+    binding: Binding
+    entry: Entry
+    record: DecisionRecord
+    started: float
+
+
+@dataclass(slots=True)
+class Report:
+    """Write a pending Pod's PodScheduled condition with a FailedScheduling Event, its nominated node, or both."""
+
+    pod: Pod
+    reason: str = ""
+    """Unschedulable or SchedulerError. Empty to leave the condition as it is."""
+    message: str = ""
+    nominated_node: str | None = None
+    """None to leave it as it is, and empty to clear it."""
+
+
+@dataclass(slots=True)
+class Note:
+    """Write a Warning Event about a Pod, and nothing else."""
+
+    pod: Pod
+    reason: str
+    message: str
+
+
+@dataclass(slots=True)
+class Evict:
+    """Await `write` if there is one, then evict each victim with a Preempted Event. Answer with `engine.evicted`."""
+
+    entry: Entry
+    preemptor: Pod
+    victims: tuple[Pod, ...]
+    write: Callable[[], Awaitable[None]] | None = None
+
+
+@dataclass(slots=True)
+class Fetch:
+    """Await `question.fetch()`, and answer with `engine.fetched`, giving its result or its exception."""
+
+    entry: Entry
+    question: Question
+
+
+@dataclass(slots=True)
+class Settled:
+    """The Pod is bound or gone: drop its unwritten Reports, and cancel its `prepare` if that is still running.
+
+    Its Bind must still be answered, with `engine.failed` if it was cancelled.
+    """
+
+    uid: str
+
+
+Work = Bind | Report | Note | Evict | Fetch | Settled
