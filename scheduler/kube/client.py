@@ -79,6 +79,10 @@ class Client:
         return self._pool.server
 
     @property
+    def host(self) -> str:
+        return self._pool.host
+
+    @property
     def namespace(self) -> str:
         """That of the kubeconfig's context, or of the Pod that this runs in."""
         return self.credentials.target.namespace

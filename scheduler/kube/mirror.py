@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import random
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -36,6 +36,8 @@ class Mirror:
             Informer(client, kind, sink, on_current=self._note, complaints=complaints, rng=rng, timing=timing)
             for kind in kinds
         ]
+        self.on_current: Callable[[], None] = lambda: None
+        """Called whenever an informer has caught up."""
         self._behind = set(self.informers)
         self._patience = patience
         self._changed = asyncio.Event()
@@ -81,5 +83,6 @@ class Mirror:
         if informer.behind_since is None:
             self._behind.discard(informer)
             self._changed.set()
+            self.on_current()
         else:
             self._behind.add(informer)

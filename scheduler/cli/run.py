@@ -1,0 +1,128 @@
+"""`berth run`."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from scheduler.cli._go_flags import SWITCH, Duration, GoStyleCommand
+from scheduler.cli._options import ConfigOptions, config_options
+from scheduler.daemon.observe import ObserveOptions, observe_options
+
+if TYPE_CHECKING:
+    from scheduler.config.load import Config
+
+_FILE: dict[str, Any] = {"type": click.Path(path_type=Path, readable=False), "metavar": "FILE"}
+_ELECTION = ("lease_duration", "renew_deadline", "retry_period", "resource_lock", "resource_name", "resource_namespace")
+
+
+@click.command(cls=GoStyleCommand)
+@config_options
+@click.option("--kubeconfig", help="Else that of --config, $KUBECONFIG, ~/.kube/config, or the Pod's own.", **_FILE)
+@click.option("--context", metavar="NAME", help="The kubeconfig's context, if not its current one.")
+@click.option("--master", metavar="URL", help="The API server, if not the kubeconfig's.")
+@click.option("--kube-api-qps", type=float, help="Most requests a second. There is no limit by default, or at 0.")
+@click.option("--kube-api-burst", type=click.IntRange(1), metavar="N", help="Requests allowed at once above that rate.")
+@click.option("--leader-elect", help="Bind only while holding a Lease.  [default: true]", **SWITCH)
+@click.option("--leader-elect-resource-name", metavar="NAME", help="The Lease.  [default: the first profile's name]")
+@click.option("--leader-elect-resource-namespace", metavar="NAME", help="Its namespace.  [default: kube-system]")
+@click.option("--leader-elect-resource-lock", metavar="leases", help="There is no other kind.")
+@click.option("--leader-elect-lease-duration", type=Duration(), help="How long a standby waits.  [default: 15s]")
+@click.option("--leader-elect-renew-deadline", type=Duration(), help="When the leader gives up.  [default: 10s]")
+@click.option("--leader-elect-retry-period", type=Duration(), help="The time between renewals.  [default: 2s]")
+@click.option(
+    "--pod-max-in-unschedulable-pods-duration",
+    "longest_parked",
+    type=Duration(),
+    default="5m",
+    show_default=True,
+    help="Retry a Pod after this long, even if nothing has changed.",
+)
+@click.option("--profiling", help="Serve /debug/pprof on the secure port.  [default: true]", **SWITCH)
+@click.option("--write-config-to", help="Write the configuration with its defaults, and exit.", **_FILE)
+@click.option("-v", "--v", "verbosity", type=click.IntRange(0), default=0, metavar="N", help="2 logs each Pod.")
+@click.option("--logging-format", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@observe_options
+def command(configuration: ConfigOptions, observe: ObserveOptions, **flags: Any) -> None:
+    """Schedule Pods until stopped.
+
+    The flags are kube-scheduler's, and a flag wins over the configuration file.
+    """
+    gc.disable()  # imports and the first LIST make no garbage to speak of; the daemon turns it on again
+    _import_structlog_alone()
+    from scheduler.daemon import logs
+
+    logs.configure(flags["logging_format"], flags["verbosity"])
+    config = _with_flags(configuration.load(), flags, click.get_current_context().meta["flag_warnings"])
+    for warning in config.warnings:
+        logs.log.warning(warning)
+    if flags["write_config_to"]:
+        _write(config, flags["write_config_to"])
+        return
+
+    from scheduler.daemon.process import run
+    from scheduler.daemon.settings import Settings
+
+    settings = Settings(
+        config=config,
+        registry=configuration.registry,
+        gates=configuration.gates,
+        observe=observe,
+        context=flags["context"],
+        master=flags["master"],
+        longest_parked=flags["longest_parked"],
+    )
+    sys.exit(run(settings))
+
+
+def _import_structlog_alone() -> None:
+    """It would import rich, if it found it, for a renderer that goes unused. That is a fifth of start-up."""
+    if "rich" not in sys.modules:
+        sys.modules["rich"] = None  # type: ignore[assignment]
+        try:
+            import_module("structlog")
+        finally:
+            del sys.modules["rich"]
+
+
+def _with_flags(config: Config, flags: dict[str, Any], warnings: list[str]) -> Config:
+    given = {field: flags[f"leader_elect_{field}"] for field in _ELECTION if flags[f"leader_elect_{field}"] is not None}
+    switch = {} if flags["leader_elect"] is None else {"leader_elect": flags["leader_elect"]}
+    election = replace(config.leader_election, **given, **switch)
+    for field, problem in election.problems():
+        raise click.ClickException(f"with the --leader-elect flags applied, leaderElection.{field}: {problem}")
+    if not election.leader_elect:
+        warnings += (f"--leader-elect-{field.replace('_', '-')} has no effect without an election" for field in given)
+
+    connection = config.client_connection
+    qps = connection.qps if flags["kube_api_qps"] is None else flags["kube_api_qps"]
+    connection = replace(
+        connection,
+        kubeconfig=flags["kubeconfig"] or connection.kubeconfig,
+        qps=qps if qps and 0 < qps < float("inf") else None,
+        burst=flags["kube_api_burst"] or connection.burst,
+    )
+    if flags["kube_api_burst"] and not connection.qps:
+        warnings.append("--kube-api-burst has no effect without --kube-api-qps: by default there is no limit")
+    return replace(
+        config,
+        leader_election=election,
+        client_connection=connection,
+        enable_profiling=config.enable_profiling if flags["profiling"] is None else flags["profiling"],
+        warnings=(*config.warnings, *warnings),
+    )
+
+
+def _write(config: Config, path: Path) -> None:
+    import yaml
+
+    try:
+        path.write_text(yaml.safe_dump(config.as_document(), sort_keys=False), encoding="utf-8")
+    except OSError as error:
+        raise click.ClickException(f"cannot write {path}: {error.strerror}") from None

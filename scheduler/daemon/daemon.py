@@ -1,0 +1,213 @@
+"""The running scheduler: its parts, and the order in which they start and stop."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import random
+import socket
+import uuid
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from scheduler.config.model import LeaderElection
+from scheduler.daemon import logs
+from scheduler.daemon.cycles import Cycles
+from scheduler.daemon.errands import Errands
+from scheduler.daemon.logs import log
+from scheduler.daemon.observe import DaemonStatus, Reviewer, serve
+from scheduler.daemon.rights import WriteRights
+from scheduler.daemon.settings import Settings
+from scheduler.engine.engine import Engine
+from scheduler.kube.client import Client
+from scheduler.kube.complaints import Complaints
+from scheduler.kube.credentials import Credentials
+from scheduler.kube.informer import WatchTiming
+from scheduler.kube.lease import Elector, LeaseSettings
+from scheduler.kube.mirror import Mirror
+from scheduler.kube.pacing import RateLimit
+
+_CHORE_SECONDS = 2.0
+# After SIGTERM: for ready Bindings to go, for those that were sent to be answered, and for Events.
+_SENDING_SECONDS, _ANSWER_SECONDS, _EVENT_SECONDS = 1.0, 4.0, 5.0
+
+
+class Daemon:
+    def __init__(self, settings: Settings, client: Client, timing: WatchTiming | None = None) -> None:
+        self._settings, self._client, config = settings, client, settings.config
+        self._rng, self._complaints = random.Random(), Complaints()
+        self._requests: Counter[tuple[str, str]] = Counter()
+        client.on_response = self._count
+        if config.client_connection.qps:
+            client.limit = RateLimit(config.client_connection.qps, config.client_connection.burst)
+        self.engine = Engine(config, settings.registry, settings.gates, longest_parked=settings.longest_parked)
+        self.profiling = config.enable_profiling
+        self._cycles = Cycles(self.engine)
+        # Watches have connections of their own, and no share in the rate limit that Bindings could use up.
+        self._watch_client, self._lease_client = client.apart(), client.apart()
+        self._mirror = Mirror(
+            self._watch_client,
+            self.engine.kinds,
+            self._cycles,
+            complaints=self._complaints,
+            rng=self._rng,
+            timing=timing or WatchTiming(),
+        )
+        self._mirror.on_current = self._cycles.wake
+        self._elector = self._make_elector(config.leader_election)
+        self._rights = WriteRights(config)
+        self._stopping = asyncio.Event()
+        self._in_office = False
+        """From winning the Lease until no more writes may be sent."""
+
+    def _make_elector(self, election: LeaderElection) -> Elector | None:
+        if not election.leader_elect:
+            return None
+        lease = LeaseSettings(
+            election.resource_namespace,
+            election.resource_name,
+            f"{socket.gethostname()}_{uuid.uuid4()}",
+            election.lease_duration,
+            election.renew_deadline,
+            election.retry_period,
+        )
+        return Elector(self._lease_client, lease, complaints=self._complaints, rng=self._rng)
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    async def run(self) -> None:
+        """Returns after `stop`. Raises a group with LeaseLost or ObserveError."""
+        log.info("starting", profiles=",".join(self.engine.profiles), server=self._client.server)
+        async with self._watch_client, self._lease_client, _services() as observing:
+            observing.create_task(serve(self._settings.observe, self), name="observe")
+            async with _services() as tasks:
+                errands = Errands(
+                    self.engine,
+                    self._client,
+                    tasks,
+                    may_write=self._may_write,
+                    on_news=self._cycles.wake,
+                    complaints=self._complaints,
+                    rng=self._rng,
+                )
+                tasks.create_task(self._mirror.run(), name="informers")
+                tasks.create_task(self._cycles.run(errands, self._may_decide), name="cycles")
+                tasks.create_task(self._rights.follow(self._client), name="rights")
+                tasks.create_task(self._do_chores(errands), name="chores")
+                office = tasks.create_task(self._hold_office(), name="office")
+                await self._stopping.wait()
+                log.info("stopping")
+                await self._hand_over(errands, office)
+
+    async def _hold_office(self) -> None:
+        """A replica that cannot fill its cache never takes the Lease from one that can."""
+        await self._mirror.until_current()
+        gc.freeze()  # what was listed mostly stays, and need not be looked at again
+        cluster = self.engine.cluster
+        log.info("caches are synced", nodes=len(cluster.node_by_uid), pending=len(self.engine.queue.entries))
+        async with asyncio.TaskGroup() as tasks:
+            if self._elector is not None:
+                tasks.create_task(self._elector.watch(), name="lease watch")
+                await self._elector.acquire()
+                self._mirror.doubt()  # the last leader's final Bindings may still be on their way through the watch
+                tasks.create_task(self._elector.keep(), name="lease")
+                tasks.create_task(self._elector.announce(next(iter(self.engine.profiles))))
+            self._in_office = True
+            self._cycles.wake()
+            self._start_leader_services(tasks)
+
+    def _start_leader_services(self, tasks: asyncio.TaskGroup) -> None:
+        """What only the leader runs beside scheduling. `tasks` is cancelled before the Lease is given up."""
+
+    async def _hand_over(self, errands: Errands, office: asyncio.Task[None]) -> None:
+        errands.wind_down()
+        await errands.finished(_SENDING_SECONDS)
+        self._in_office = False
+        settled = await errands.finished(_ANSWER_SECONDS)
+        office.cancel()
+        await asyncio.wait([office])
+        if self._elector is not None and self._elector.leading():
+            if settled:
+                await self._elector.release()
+            else:
+                log.warning("leaving the Lease to expire, because a Binding that was sent may still land")
+        with suppress(TimeoutError):
+            await asyncio.wait_for(errands.events.drained(), _EVENT_SECONDS)
+
+    async def _do_chores(self, errands: Errands) -> None:
+        while True:
+            await asyncio.sleep(_CHORE_SECONDS)
+            errands.tell_of_long_waits()
+            if repaired := self.engine.self_check():
+                log.error("the cache was out of step with its objects, and is repaired", what="; ".join(repaired[:5]))
+
+    def _may_write(self) -> bool:
+        return self._in_office and (self._elector is None or self._elector.leading())
+
+    def _may_decide(self) -> bool:
+        return self._may_write() and not self._stopping.is_set() and self._mirror.current()
+
+    def _count(self, code: str, _host: str, method: str) -> None:
+        self._requests[method, code] += 1
+
+    # For observe
+
+    def status(self) -> DaemonStatus:
+        elector = self._elector
+        return DaemonStatus(
+            unsynced=self._mirror.unsynced(),
+            missing_rights=[
+                *self._mirror.missing_rights(),
+                *self._rights.missing,
+                *(elector.missing_rights if elector else ()),
+            ],
+            stopping=self._stopping.is_set(),
+            lease=elector and elector.settings.name,
+            leading=elector is None or elector.leading(),
+            renewal_overdue=self._in_office and not self._may_write(),
+            stalled_seconds=self._cycles.stalled_seconds(),
+            watch_lag_seconds=self._mirror.lags(),
+            api_host=self._client.host,
+            requests=dict(self._requests),
+        )
+
+    def configuration(self) -> Mapping[str, Any]:
+        return self._settings.config.as_document()
+
+    def set_verbosity(self, level: int) -> None:
+        logs.verbosity = level
+
+    @asynccontextmanager
+    async def connect(self, kubeconfig: str | None) -> AsyncIterator[Reviewer]:
+        own = self._client.credentials.target
+        async with Client.connect(Path(kubeconfig)) if kubeconfig else Client(Credentials(own)) as client:
+            yield _Reviewer(client)
+
+
+class _Reviewer:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    async def create(self, path: str, body: Mapping[str, Any], /) -> Mapping[str, Any]:
+        return msgspec.json.decode(await self._client.request("POST", path, body, retries=2), type=dict[str, Any])
+
+
+class _Over(Exception):
+    pass
+
+
+@asynccontextmanager
+async def _services() -> AsyncIterator[asyncio.TaskGroup]:
+    """A TaskGroup that cancels its tasks at the end of the block, where a plain one would wait for them."""
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            yield tasks
+            raise _Over
+    except* _Over:
+        pass

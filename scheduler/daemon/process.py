@@ -1,0 +1,50 @@
+"""The daemon as a process: its event loop, its signals and its exit code."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import signal
+
+import uvloop
+
+from scheduler.daemon.daemon import Daemon
+from scheduler.daemon.logs import log
+from scheduler.daemon.observe import ObserveError
+from scheduler.daemon.settings import Settings
+from scheduler.kube.client import Client
+from scheduler.kube.errors import KubeError
+from scheduler.kube.lease import LeaseLost
+
+# Pods and Nodes are not tracked and little else forms a cycle, so collections find next to nothing.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
+
+
+def run(settings: Settings) -> int:
+    """0 after SIGTERM or SIGINT, and otherwise 1."""
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    gc.enable()
+    code = 1
+    try:
+        uvloop.run(_serve(settings))
+        code = 0
+    except* (KubeError, LeaseLost, ObserveError) as failures:
+        log.error(str(_first(failures)))
+    except* Exception:
+        log.exception("stopped by an internal error")
+    return code
+
+
+async def _serve(settings: Settings) -> None:
+    kubeconfig = settings.config.client_connection.kubeconfig
+    async with Client.connect(kubeconfig, settings.context, server=settings.master) as client:
+        daemon = Daemon(settings, client)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, daemon.stop)
+        await client.credentials.identity()  # what cannot be read now will not mend itself
+        await daemon.run()
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
