@@ -5,6 +5,8 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from functools import partial
+from itertools import accumulate
+from operator import mul
 
 
 class Histogram:
@@ -25,7 +27,8 @@ Labels = tuple[str, ...]
 
 
 def _histograms(start: float, factor: float, count: int) -> defaultdict[Labels, Histogram]:
-    return defaultdict(partial(Histogram, tuple(start * factor**i for i in range(count))))
+    # Multiplied step by step as upstream's are: a bound is a label, so its last digit counts.
+    return defaultdict(partial(Histogram, tuple(accumulate([start, *[factor] * (count - 1)], mul))))
 
 
 class Stats:

@@ -13,9 +13,8 @@ import structlog
 
 from scheduler.daemon.observe.audit_file import AuditFile
 from scheduler.daemon.observe.audit_policy import Level, Policy, read_policy
-from scheduler.daemon.observe.decisions import published
 from scheduler.daemon.observe.options import ObserveError, ObserveOptions
-from scheduler.engine.records import Record
+from scheduler.engine.record_format import DecisionRecord
 
 log = structlog.get_logger()
 
@@ -29,11 +28,11 @@ class AuditLog:
     def __init__(self, file: AuditFile, policy: Policy) -> None:
         self._file = file
         self._policy = policy
-        self._waiting: deque[Record] = deque()
+        self._waiting: deque[DecisionRecord] = deque()
         self._failing = False
         # Each counter has one thread that writes it.
-        self.lost_waiting = 0
-        self.lost_writing = 0
+        self._lost_waiting = 0
+        self._lost_writing = 0
 
     @classmethod
     def open(cls, path: str, options: ObserveOptions) -> AuditLog:
@@ -58,12 +57,16 @@ class AuditLog:
     def written(self) -> int:
         return self._file.written
 
-    def add(self, record: Record) -> None:
+    @property
+    def lost(self) -> int:
+        return self._lost_waiting + self._lost_writing
+
+    def add(self, record: DecisionRecord) -> None:
         """All that a scheduling cycle pays."""
         if len(self._waiting) < MAX_WAITING:
             self._waiting.append(record)
         else:
-            self.lost_waiting += 1
+            self._lost_waiting += 1
 
     async def run(self) -> None:
         stop = threading.Event()
@@ -92,7 +95,7 @@ class AuditLog:
     def flush(self) -> None:
         lines = []
         for _ in range(len(self._waiting)):
-            record = published(self._waiting.popleft())
+            record = self._waiting.popleft()
             level = self._policy.level(record.namespace, record.name)
             if level is not Level.NONE:
                 lines.append(msgspec.json.encode(level.trim(record)) + b"\n")
@@ -102,11 +105,11 @@ class AuditLog:
         try:
             self._file.write(lines)
         except OSError as error:
-            self.lost_writing += len(lines) - (self._file.written - before)
+            self._lost_writing += len(lines) - (self._file.written - before)
             if not self._failing:
                 log.error("Losing audit records", path=self._file.path, error=error.strerror)
             self._failing = True
         else:
             if self._failing:
-                log.info("Writing audit records again", path=self._file.path, lost=self.lost_writing)
+                log.info("Writing audit records again", path=self._file.path, lost=self._lost_writing)
             self._failing = False

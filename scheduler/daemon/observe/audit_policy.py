@@ -28,11 +28,10 @@ class Level(StrEnum):
     REQUEST_RESPONSE = "RequestResponse"
 
     def trim(self, record: DecisionRecord) -> DecisionRecord:
-        if self is not Level.REQUEST_RESPONSE:
-            record.top_nodes = []
-        if self is Level.METADATA:
-            record.message = ""
-        return record
+        """A copy, if anything goes: the engine still holds the record."""
+        if self is Level.REQUEST_RESPONSE:
+            return record
+        return msgspec.structs.replace(record, top_nodes=[], message="" if self is Level.METADATA else record.message)
 
 
 class _Strict(msgspec.Struct, rename="camel", kw_only=True, forbid_unknown_fields=True):

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Any
 
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from scheduler.framework.stats import Histogram, Labels
 
-Values = float | Mapping[Labels, float] | Mapping[str, float]
-"""One number, or one for each value of the label or labels."""
+Values = float | Mapping[Any, float]
+"""One number, or one for each value of the label, or for each tuple of the labels' values."""
 
 
 def counter(name: str, text: str, values: Values, *labels: str) -> Metric:

@@ -4,29 +4,31 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from http import HTTPStatus
 from typing import TypeVar
 
 import msgspec
 import structlog
 from aiohttp import web
+from prometheus_client.core import Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from scheduler.daemon.observe import metrics, profiles
 from scheduler.daemon.observe.access import Refused
-from scheduler.daemon.observe.decisions import recent
+from scheduler.daemon.observe.exposition import as_text
 from scheduler.daemon.observe.health import ENDPOINTS, Health
 from scheduler.daemon.observe.redact import redacted
 from scheduler.daemon.observe.subject import Observed
 from scheduler.engine.record_format import VERSION, DecisionList
+from scheduler.engine.records import KEPT
+from scheduler.objects.pod import Pod
 
 log = structlog.get_logger()
 
 LOOP_SECONDS = 8.0
 """How long to wait for the daemon's loop: a little less than Prometheus waits for us."""
 MAX_PROFILE_SECONDS = 300
-MAX_DECISIONS = 1000
 
 _Result = TypeVar("_Result")
 Handler = Callable[[web.BaseRequest], Awaitable[web.Response]]
@@ -44,8 +46,8 @@ def _json(value: object, code: int = 200) -> web.Response:
     return web.Response(body=msgspec.json.encode(value, enc_hook=str), status=code, content_type="application/json")
 
 
-def _exposition(text: bytes) -> web.Response:
-    return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+def _exposition(families: Iterable[Metric]) -> web.Response:
+    return web.Response(body=as_text(families), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
 
 def _download(profile: bytes) -> web.Response:
@@ -76,6 +78,7 @@ class Routes:
         self.plain |= {("GET", f"/{endpoint}"): self._summary for endpoint in ENDPOINTS}
         self.secure: Table = self.plain | {
             ("GET", "/metrics/slis"): self._slis,
+            ("GET", "/metrics/resources"): self._resources,
             ("GET", "/configz"): self._configz,
             ("GET", "/debug/cache"): self._cache,
             ("GET", "/debug/decisions"): self._decisions,
@@ -114,11 +117,21 @@ class Routes:
         return web.Response(text=problem or "ok", status=500 if problem else 200)
 
     async def _metrics(self, _request: web.BaseRequest) -> web.Response:
-        render = await self._between_cycles(self._collector.snapshot)
-        return _exposition(render())
+        return _exposition(await self._between_cycles(self._collector.collect))
+
+    async def _resources(self, _request: web.BaseRequest) -> web.Response:
+        engine = self._daemon.engine
+
+        def pods() -> list[Pod]:
+            # An assumed Pod is in both, and has no node until it is bound.
+            return list((engine.cluster.pods | {uid: each.pod for uid, each in engine.queue.entries.items()}).values())
+
+        # In a large cluster this takes seconds, during which probes must still be answered.
+        found = await self._between_cycles(pods)
+        return await asyncio.to_thread(lambda: _exposition([metrics.pod_requests(found)]))
 
     async def _slis(self, _request: web.BaseRequest) -> web.Response:
-        return _exposition(metrics.health_as_text(self._health))
+        return _exposition([metrics.health_checks(self._health)])
 
     async def _configz(self, _request: web.BaseRequest) -> web.Response:
         return _json({"componentconfig": redacted(await self._between_cycles(self._daemon.configuration))})
@@ -130,10 +143,11 @@ class Routes:
         query = request.query
         if unknown := query.keys() - {"namespace", "name", "uid", "limit"}:
             raise Refused(400, f"unknown parameter {min(unknown)!r}; there are namespace, name, uid and limit")
-        limit = _number(query.get("limit", "100"), "limit", 1, MAX_DECISIONS)
-        records = await self._between_cycles(lambda: list(self._daemon.engine.records))
-        items = recent(records, query.get("namespace"), query.get("name"), query.get("uid"), limit)
-        return _json(DecisionList(VERSION, items))
+        limit = _number(query.get("limit", "100"), "limit", 1, KEPT)
+        records = await self._between_cycles(lambda: list(reversed(self._daemon.engine.records.recent)))
+        for field in query.keys() - {"limit"}:
+            records = [record for record in records if getattr(record, field) == query[field]]
+        return _json(DecisionList(VERSION, records[:limit]))
 
     async def _verbosity(self, request: web.BaseRequest) -> web.Response:
         level = _number((await request.read()).decode(errors="replace"), "the body", 0, 100)

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from scheduler.engine.engine import Engine
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +44,7 @@ class Observed(Protocol):
     """Everything here is called on the daemon's own loop, between cycles, except `connect`."""
 
     @property
-    def engine(self) -> Any: ...
+    def engine(self) -> Engine: ...
 
     @property
     def profiling(self) -> bool:
