@@ -88,6 +88,10 @@ class Engine:
         self.queue.wake_parked(self.queue.parking.rejected_by(plugin), "ForceActivate")
         self.on_wake()
 
+    def note(self, pod: Pod, reason: str, message: str) -> None:
+        self.outbox.append(Note(pod, reason, message, "Normal"))
+        self.on_wake()
+
     def saw(self, kind: Kind[Any], raw: bytes) -> None:
         obj = kind.decode(raw)
         if obj.metadata.uid in self.cluster.store(kind).by_uid:
@@ -103,6 +107,7 @@ class Engine:
             return False
         pod, profile = entry.pod, entry.profile
         if pod.terminating:
+            profile.end_attempt(pod.uid)
             self.outbox.append(Note(pod, "FailedScheduling", f"skip schedule deleting pod: {pod.key}"))
             return True
         started, state = perf_counter(), CycleState(entry.answers)
@@ -133,6 +138,7 @@ class Engine:
     def _draft(self, entry: Entry, decision: Decision | None, started: float) -> DecisionRecord:
         seconds = perf_counter() - started
         entry.attempts += 1
+        entry.profile.end_attempt(entry.pod.uid)
         self.stats.algorithm_seconds[()].observe(seconds)
         return draft(entry, decision, seconds)
 

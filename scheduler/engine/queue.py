@@ -215,6 +215,8 @@ class Queue:
     def _move(self, entry: Entry, place: Place) -> None:
         if entry.parked_as is not None:
             self.parking.remove(entry)
+        if place is not Place.ASIDE and place is not Place.ACTIVE:
+            entry.profile.end_attempt(entry.pod.uid)
         self._sizes[entry.place] -= 1
         self._sizes[place] += 1
         entry.place, entry.ticket = place, next(self._tickets)

@@ -31,6 +31,9 @@ class Extender(Protocol):
 
     def preempt(self, state: CycleState, pod: Pod, candidates: list[Candidate]) -> list[Candidate]: ...
 
+    def end_attempt(self, uid: str) -> None:
+        """No more questions will come about this Pod for now. It may be called for a Pod that had none."""
+
     def binds(self, pod: Pod) -> bool: ...
 
     async def bind(self, pod: Pod, node_name: str) -> Status | None: ...
@@ -110,6 +113,10 @@ class Profile:
         self.pre_flight = {h.name: h for h in hooks("PreBindPreFlight", "pre_bind_pre_flight", Point.PRE_BIND)}
         self.bind = hooks("Bind", "bind", Point.BIND)
         self.post_bind = hooks("PostBind", "post_bind", Point.POST_BIND)
+
+    def end_attempt(self, uid: str) -> None:
+        for extender in self.extenders:
+            extender.end_attempt(uid)
 
     def timed(self, point: str, started: float, code: Code = Code.SUCCESS) -> float:
         """Note how long an extension point took. Returns the time, at which the next one starts."""

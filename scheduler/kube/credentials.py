@@ -88,7 +88,7 @@ class Credentials:
         if self._identity is not None and pems == self._pems:
             tls = self._identity.tls
         else:
-            tls = _tls_context(authority, secrets.certificate, verify=not cluster.insecure_skip_tls_verify)
+            tls = tls_context(authority, secrets.certificate, verify=not cluster.insecure_skip_tls_verify)
         identity = Identity(_headers(user, secrets.token), tls)
         self._pems, self._due = pems, self._clock() + max(secrets.good_for, _RETRY_SECONDS)
         return identity
@@ -189,7 +189,7 @@ def _headers(user: User, token: str) -> bytes:
     return "".join(f"{name}: {value}\r\n" for name, value in headers if value).encode()
 
 
-def _tls_context(authority: bytes, certificate: bytes, *, verify: bool) -> ssl.SSLContext:
+def tls_context(authority: bytes, certificate: bytes, *, verify: bool) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as in Go, an intermediate may be the trusted one
     try:

@@ -95,7 +95,9 @@ class Pool:
             ) from error
         except (OSError, HTTPException, UnicodeError) as error:
             through = f" through the proxy {self._proxy.hostname}" if self._proxy else ""
-            raise Unreachable(f"cannot reach the API server at {self.server}{through}: {_cause(error)}") from error
+            raise Unreachable(
+                f"cannot reach the API server at {self.server}{through}: {failure_cause(error)}"
+            ) from error
         return connection
 
     def _tunnel(self, proxy: SplitResult, patience: float) -> socket.socket:
@@ -110,7 +112,7 @@ class Pool:
         return connected
 
 
-def _cause(error: Exception) -> str:
+def failure_cause(error: Exception) -> str:
     if isinstance(error, TimeoutError):
         return "the connection timed out"
     if isinstance(error, socket.gaierror):
