@@ -15,6 +15,8 @@ class Store(Generic[T]):
         self.by_uid: dict[str, T] = {}
         self.version = 0
         """Rises with every change, for memos to compare."""
+        self.served = True
+        """False while the API server is known to lack this kind."""
         self._listeners: list[Callable[[T | None, T | None], None]] = []
 
     def get(self, key: str) -> T | None:

@@ -47,7 +47,8 @@ class PluginApi:
 
     async def request(self, method: str, path: str, body: Any = None, content_type: str = JSON) -> bytes:
         try:
-            return await self._client.request(method, path, body, content_type)
+            async with self._turns:  # so that what PreBind writes holds deciding back as Bindings do
+                return await self._client.request(method, path, body, content_type)
         except KubeError as error:
             raise _failure(error) from error
 

@@ -58,7 +58,7 @@ class Daemon:
             rng=self._rng,
             timing=timing or WatchTiming(),
         )
-        self._mirror.on_current = self._cycles.wake
+        self._mirror.on_current = self._caught_up
         self._elector = self._make_elector(config.leader_election)
         self._rights = WriteRights(config)
         self._stopping = asyncio.Event()
@@ -77,6 +77,11 @@ class Daemon:
             election.retry_period,
         )
         return Elector(self._lease_client, lease, complaints=self._complaints, rng=self._rng)
+
+    def _caught_up(self) -> None:
+        for informer in self._mirror.informers:
+            self.engine.set_served(informer.kind, informer.served)
+        self._cycles.wake()
 
     def stop(self) -> None:
         self._stopping.set()

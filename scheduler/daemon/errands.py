@@ -88,7 +88,7 @@ class Errands:
                 case Report():
                     self._report(work)
                 case Note():
-                    self._warn(work.pod, work.reason, work.message)
+                    self._warn(work.pod, work.reason, work.message, work.type)
                 case Evict():
                     self._running += 1
                     start(self._preempt(work), name="preemption")
@@ -157,8 +157,8 @@ class Errands:
             status.Report(pod.scheduler_name, reference(pod), work.reason, work.message, work.nominated_node, seen)
         )
 
-    def _warn(self, pod: Pod, reason: str, message: str) -> None:
-        self.events.write_or_fold(Notice(pod.scheduler_name, reference(pod), "Warning", reason, "Scheduling", message))
+    def _warn(self, pod: Pod, reason: str, message: str, sort: str = "Warning") -> None:
+        self.events.write_or_fold(Notice(pod.scheduler_name, reference(pod), sort, reason, "Scheduling", message))
 
     async def _preempt(self, work: Evict) -> None:
         failure = None

@@ -219,6 +219,11 @@ class Engine:
 
     # The driver's answers
 
+    def set_served(self, kind: Kind[Any], served: bool) -> None:
+        if (store := self.cluster.stores.get(kind)) is not None and store.served != served:
+            store.served = served
+            self.queue.wake_parked(list(self.queue.parking.entries()), "ForceActivate")
+
     def bound(self, work: Bind) -> None:
         """The Pod stays assumed until the watch shows it."""
         entry = work.entry

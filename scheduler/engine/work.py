@@ -39,11 +39,12 @@ class Report:
 
 @dataclass(slots=True)
 class Note:
-    """Write a Warning Event about a Pod, and nothing else."""
+    """Write an Event about a Pod, and nothing else."""
 
     pod: Pod
     reason: str
     message: str
+    type: str = "Warning"
 
 
 @dataclass(slots=True)

@@ -56,6 +56,9 @@ class Host(Protocol):
     def wake(self, plugin: str) -> None:
         """Retry the Pods that `plugin` rejected."""
 
+    def note(self, pod: Pod, reason: str, message: str) -> None:
+        """Write a Normal Event about the Pod."""
+
     def saw(self, kind: Kind[Any], raw: bytes) -> None:
         """Take in the answer to a write ahead of the watch, if the object is still there."""
 
