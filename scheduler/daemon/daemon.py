@@ -48,10 +48,9 @@ class Daemon:
         self.engine = Engine(config, settings.registry, settings.gates, longest_parked=settings.longest_parked)
         self.profiling = config.enable_profiling
         self._cycles = Cycles(self.engine)
-        # Watches have connections of their own, and no share in the rate limit that Bindings could use up.
-        self._watch_client, self._lease_client = client.apart(), client.apart()
+        self._lease_client = client.apart()
         self._mirror = Mirror(
-            self._watch_client,
+            client.unlimited(),  # on the same connections, so that a silent watch gets them all replaced
             self.engine.kinds,
             self._cycles,
             complaints=self._complaints,
@@ -89,7 +88,7 @@ class Daemon:
     async def run(self) -> None:
         """Returns after `stop`. Raises a group with LeaseLost or ObserveError."""
         log.info("starting", profiles=",".join(self.engine.profiles), server=self._client.server)
-        async with self._watch_client, self._lease_client, _services() as observing:
+        async with self._lease_client, _services() as observing:
             observing.create_task(serve(self._settings.observe, self), name="observe")
             async with _services() as tasks:
                 errands = Errands(
@@ -103,7 +102,7 @@ class Daemon:
                 )
                 tasks.create_task(self._mirror.run(), name="informers")
                 tasks.create_task(self._cycles.run(errands, self._may_decide), name="cycles")
-                tasks.create_task(self._rights.follow(self._client), name="rights")
+                tasks.create_task(self._rights.follow(self._client.unlimited()), name="rights")
                 tasks.create_task(self._do_chores(errands), name="chores")
                 office = tasks.create_task(self._hold_office(), name="office")
                 await self._stopping.wait()

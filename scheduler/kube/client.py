@@ -104,6 +104,12 @@ class Client:
         fenced._may_write = may_write
         return fenced
 
+    def unlimited(self) -> Self:
+        """A client on the same connections that takes no share in the rate limit."""
+        unlimited = copy.copy(self)
+        unlimited.limit = None
+        return unlimited
+
     def apart(self) -> Client:
         """A client with connections of its own and no rate limit, which no other traffic can hold up."""
         client = Client(self.credentials)
