@@ -17,6 +17,8 @@ from scheduler.rules.devices.errors import ClaimError, Refused
 
 STEP_BUDGET = 300_000
 """How often the search on one node may consider a device."""
+STEPS_PER_SECOND = 1_000_000
+"""A round figure, by which a `filterTimeout` becomes a smaller budget."""
 TIMED_OUT = "timed out trying to allocate devices"
 
 

@@ -44,7 +44,7 @@ class Fit(NamedTuple):
 
 
 def name_claims(text: str, claims: Sequence[ResourceClaim]) -> str:
-    """Pods with like claims share what is worked out for them, so texts hold a claim's position in place of its name."""
+    """Pods with like claims share what is worked out for them, so texts hold a claim's position, not its name."""
     return re.sub(r"^claim #(\d+)", lambda match: f"claim {claims[int(match[1])].key}", text)
 
 
@@ -188,7 +188,9 @@ class Wants:
         room = self.room(item) if shares else None
         if not holders and item.draws:
             left = self._inventory.pools[item.id[:2]].counters
-            return Offer(offer.uses, offer.values, room, tuple((key, drawn, left[key]) for key, drawn in item.draws))
+            # Without the name of their pool, so that like devices of different nodes make equal offers.
+            counters = tuple((key[1:], drawn, left[key]) for key, drawn in item.draws)
+            return Offer(offer.uses, offer.values, room, counters)
         in_use = bool(holders) and not (shares and all(result.share_id for _, result in holders or ()))
         uses = list(offer.uses)
         for index, (option, use) in enumerate(zip(self.demand.options, offer.uses, strict=True)):
