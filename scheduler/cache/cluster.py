@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Hashable, Iterator
+from collections import deque
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -52,6 +53,9 @@ class Cluster:
         """Pods that this scheduler has set out to evict, which the watch may not show as terminating yet."""
         self.nominated: dict[str, Pod] = {}
         """Pending Pods by UID, each with the node on which it holds room as its `node_name`."""
+        self._nominated_to: dict[str, dict[str, Pod]] = {}
+        self.evictions: deque[tuple[float, Pod]] = deque(maxlen=1024)
+        """The latest Pods to be doomed, and when."""
         self.lowest_priority: Ints = np.zeros(0, dtype=np.int64)
         self.resources = Resources()
         self.queries = Queries(self.pods, self.row_of)
@@ -84,6 +88,15 @@ class Cluster:
         node = self.nodes[row]
         assert node is not None, "only rows with a node are filtered or scored"
         return node
+
+    def nominated_to(self, node_name: str) -> Collection[Pod]:
+        nominees = self._nominated_to.get(node_name)
+        return nominees.values() if nominees else ()
+
+    def holding_room_on(self, row: int, pod: Pod) -> list[Pod]:
+        """The Pods on a node, and those nominated to it that `pod` must leave room for."""
+        nominees = self.nominated_to(self.names[row])
+        return [*self.pods_on[row].values(), *(p for p in nominees if p.priority >= pod.priority and p.uid != pod.uid)]
 
     def label(self, key: str) -> CodeColumn[str]:
         return self.code_columns.get(key) or self.code_column(key, lambda node: node.labels.get(key))
@@ -263,15 +276,19 @@ class Cluster:
     def nominate(self, pod: Pod, node_name: str) -> Pod | None:
         """Returns the nomination that this replaces."""
         old = self.unnominate(pod.uid)
-        self.nominated[pod.uid] = pod.on(node_name)
+        self.nominated[pod.uid] = self._nominated_to.setdefault(node_name, {})[pod.uid] = pod.on(node_name)
         if self._undo is not None:
             self._undo.append(lambda: self.unnominate(pod.uid))
         return old
 
     def unnominate(self, uid: str) -> Pod | None:
         old = self.nominated.pop(uid, None)
-        if old is not None and self._undo is not None:
-            self._undo.append(lambda: self.nominate(old, old.node_name))
+        if old is not None:
+            del self._nominated_to[old.node_name][uid]
+            if not self._nominated_to[old.node_name]:
+                del self._nominated_to[old.node_name]
+            if self._undo is not None:
+                self._undo.append(lambda: self.nominate(old, old.node_name))
         return old
 
     @property

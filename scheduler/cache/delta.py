@@ -41,6 +41,9 @@ class Delta:
         np.add.at(totals, self.rows, values * self.signs)
         return totals
 
+    def added(self) -> list[Pod]:
+        return [self.pods[i] for i in np.flatnonzero(self.signs > 0).tolist()]
+
     def on(self, row: int) -> list[tuple[Pod, int]]:
         """The Pods that are added to or removed from one row, with their signs."""
         changed = np.flatnonzero((self.rows == row) & (self.signs != 0)).tolist()

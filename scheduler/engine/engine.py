@@ -70,7 +70,7 @@ class Engine:
             for spec in config.profiles
         }
         backoff = config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds
-        self.queue = Queue(self.profiles.values(), self.stats, clock, backoff, longest_parked)
+        self.queue = Queue(self.cluster, self.profiles.values(), self.stats, clock, backoff, longest_parked)
         self.kinds: list[Kind[Any]] = list(dict.fromkeys([POD, NODE, *self.cluster.stores, *self.queue.parking.kinds]))
         """What the driver must list and watch."""
         self.nominations = Nominations(self.cluster, self.queue)
@@ -169,7 +169,7 @@ class Engine:
         if not unseen:
             entry.last_change_seen = self.queue.parking.changes
         self._conclude(entry, record, started, "unschedulable", decision.message)
-        self.queue.park(entry, decision.rejecting_plugins, self.nominations.of(pod.uid), cheap=not entry.answers)
+        self.queue.park(entry, decision.rejecting_plugins, pod.uid in self.cluster.nominated, cheap=not entry.answers)
 
     def _awaits_word_of_its_victims(self, pod: Pod) -> bool:
         """Such a retry has only outrun the watch, and is not worth a write."""
@@ -185,7 +185,9 @@ class Engine:
             self.queue.wake(other, "NominationCleared")
         victims = []
         for victim in plan.victims:
-            self.cluster.doomed.add(victim.uid)
+            if victim.uid not in self.cluster.doomed:
+                self.cluster.doomed.add(victim.uid)
+                self.cluster.evictions.append((self.clock(), victim))
             # A Pod that waits at Permit has not started, so it need only give its room back.
             if (waiting := self.waiting.get(victim.uid)) is not None and waiting.waits:
                 waiting.reject("DefaultPreemption", "preempted")

@@ -48,16 +48,12 @@ class Nominations:
         if old is not None and not old.counts_like(pod.on(node_name)):
             self.freed(old)
 
-    def drop(self, uid: str) -> None:
-        if (old := self._cluster.unnominate(uid)) is not None:
-            self.freed(old)
-
     def freed(self, held: Pod) -> None:
         self._queue.changed(POD, Action.DELETE, held, None, "NominationCleared")
 
     def outranked_by(self, pod: Pod, node_name: str) -> list[Entry]:
         return [
             self._queue.entries[other.uid]
-            for other in self._cluster.nominated.values()
-            if other.node_name == node_name and other.priority < pod.priority
+            for other in self._cluster.nominated_to(node_name)
+            if other.priority < pod.priority
         ]

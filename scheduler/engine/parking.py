@@ -27,10 +27,14 @@ _ACTIONS = (Action.ADD, Action.UPDATE, Action.DELETE)
 
 @dataclass(slots=True, eq=False)
 class Group:
-    pod: Pod
     plugins: frozenset[str]
     rejecters: list[_Rejecter]
     entries: dict[Entry, None] = field(default_factory=dict)
+
+    @property
+    def pod(self) -> Pod:
+        """Any one, to stand for all."""
+        return next(reversed(self.entries)).pod
 
 
 class Parking:
@@ -56,11 +60,11 @@ class Parking:
     def kinds(self) -> list[Kind[Any]]:
         return list(dict.fromkeys(kind for kind, _ in self._hints))
 
-    def add(self, entry: Entry, plugins: frozenset[str], nominated_node: str) -> None:
-        key = entry.parked_as = entry.pod.shape(), plugins, nominated_node and entry.pod.uid
+    def add(self, entry: Entry, plugins: frozenset[str], nominated: bool) -> None:
+        key = entry.parked_as = entry.pod.shape(), plugins, nominated
         group = self.groups.get(key)
         if group is None:
-            group = self.groups[key] = Group(entry.pod, plugins, _rejecters(entry, plugins))
+            group = self.groups[key] = Group(plugins, _rejecters(entry, plugins))
             for rejecter in group.rejecters:
                 self._by_rejecter.setdefault(rejecter, {})[group] = None
         group.entries[entry] = None

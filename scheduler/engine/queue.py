@@ -8,6 +8,7 @@ from itertools import count
 from time import perf_counter
 from typing import Any
 
+from scheduler.cache.cluster import Cluster
 from scheduler.engine.entry import Entry, Place
 from scheduler.engine.heap import EntryHeap
 from scheduler.engine.parking import Parking
@@ -18,6 +19,7 @@ from scheduler.framework.status import Code, PluginError
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODE
 from scheduler.objects.pod import Pod
+from scheduler.objects.pod_schema import POD
 
 _QUEUES = (Place.ACTIVE, Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED)
 _FLUSHES_PER_LIMIT = 10
@@ -26,6 +28,7 @@ _FLUSHES_PER_LIMIT = 10
 class Queue:
     def __init__(
         self,
+        cluster: Cluster,
         profiles: Iterable[Profile],
         stats: Stats,
         clock: Callable[[], float],
@@ -34,6 +37,7 @@ class Queue:
     ) -> None:
         """`backoff` is the first and the longest. `longest_parked` is a safety net against a wrong hint."""
         self._stats, self._clock, self._backoff, self._longest_parked = stats, clock, backoff, longest_parked
+        self._cluster = cluster
         self.entries: dict[str, Entry] = {}
         """By UID."""
         self.parking = Parking(profiles, stats)
@@ -111,7 +115,7 @@ class Queue:
         """Its attempt goes on, so it keeps its turn."""
         self._line_up(entry, Place.ACTIVE)
 
-    def park(self, entry: Entry, plugins: frozenset[str], nominated_node: str = "", cheap: bool = True) -> None:
+    def park(self, entry: Entry, plugins: frozenset[str], nominated: bool = False, cheap: bool = True) -> None:
         """After a rejection by `plugins`. `cheap` is whether the attempt was a decision and nothing more."""
         entry.rejections += 1
         entry.errors = 0
@@ -120,7 +124,7 @@ class Queue:
             self._admit(entry, "ScheduleAttemptFailure")
         else:
             self._move(entry, Place.UNSCHEDULABLE)
-            self.parking.add(entry, plugins, nominated_node)
+            self.parking.add(entry, plugins, nominated)
             self._stats.queue_incoming["unschedulable", "ScheduleAttemptFailure"] += 1
 
     def retry(self, entry: Entry) -> None:
@@ -148,7 +152,19 @@ class Queue:
         helped = self.parking.helped_by(kind, action, old, new, event)
         if kind is NODE and action is Action.ADD:
             helped += [entry for entry in self.parking.entries() if entry.place is Place.UNSCHEDULABLE]
+        elif self._cluster.nominated and old is not None:
+            helped += self._nominees_affected(kind, old, new)
         self.wake_parked(helped, event)
+
+    def _nominees_affected(self, kind: Kind[Any], old: Any, new: Any) -> list[Entry]:
+        """A hint cannot tell one nominee of a shape from another, so each is woken by its own node's changes."""
+        if kind is NODE:
+            node_name = old.name
+        elif kind is POD and (new is None or new.terminating == old.terminating):
+            node_name = old.node_name
+        else:
+            return []
+        return [self.entries[nominee.uid] for nominee in self._cluster.nominated_to(node_name)]
 
     def wake_parked(self, entries: Iterable[Entry], event: str) -> None:
         for entry in entries:
@@ -178,7 +194,7 @@ class Queue:
         was = entry.place
         if gate := self._gate(entry):
             self._move(entry, Place.GATED)
-            self.parking.add(entry, frozenset([gate]), "")
+            self.parking.add(entry, frozenset([gate]), False)
         else:
             if was is Place.GATED and not entry.attempts:  # Time spent gated is not the scheduler's.
                 entry.first_queued = self._clock()

@@ -1,0 +1,27 @@
+"""A Pod that names its node fits no other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from scheduler.cache.arrays import Rows
+from scheduler.cache.delta import Delta
+from scheduler.framework.plugin import Hint, Plugin
+from scheduler.framework.state import CycleState
+from scheduler.framework.status import Rejections, Status
+from scheduler.objects.pod import Pod
+
+_ANOTHER_NODE = Status.unresolvable("node(s) didn't match the requested node name")
+
+
+class NodeName(Plugin):
+    def hints(self) -> Iterable[Hint]:
+        return ()
+
+    def filter(self, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None) -> Rejections | None:
+        if not pod.node_name:
+            return None
+        return Rejections.where(rows.numbers != self.cluster.row_of.get(pod.node_name, -1), _ANOTHER_NODE)
+
+    def describe(self, state: CycleState, pod: Pod, row: int, reason: str) -> str:
+        return f"spec.nodeName is {pod.node_name}"

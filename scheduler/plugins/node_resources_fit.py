@@ -1,0 +1,131 @@
+"""A node must have room for a Pod's requests, and scores by how full it would be."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from scheduler.cache.arrays import Ints, Mask, Rows
+from scheduler.cache.delta import Delta
+from scheduler.cache.resources import LIMIT
+from scheduler.framework.context import Context
+from scheduler.framework.plugin import Action, Hint, Plugin
+from scheduler.framework.spec import Point
+from scheduler.framework.state import CycleState
+from scheduler.framework.status import Code, Rejections, Status
+from scheduler.objects.node import NODE, Node
+from scheduler.objects.pod import Pod
+from scheduler.objects.pod_schema import POD
+from scheduler.objects.quantity import format_amount
+from scheduler.objects.requests import is_extended
+from scheduler.rules.args import NodeResourcesFitArgs
+from scheduler.rules.resource_scores import ResourceScorer
+
+_PODS = "pods"
+_TOO_MANY_PODS = "Too many pods"
+_INSUFFICIENT = "Insufficient "
+_MOST_REASONS = 60
+"""One bit of a code each. Any more share the last one's."""
+
+
+class _Shortages(dict[int, Status]):
+    """Bit 0 of a code says that the node is too small even when empty, and bit i that it lacks resource i - 1."""
+
+    def __init__(self, resources: list[str]) -> None:
+        self._resources = resources
+
+    def __missing__(self, code: int) -> Status:
+        lacking = [name for i, name in enumerate(self._resources, 1) if code >> i & 1]
+        reasons = tuple(_TOO_MANY_PODS if name == _PODS else _INSUFFICIENT + name for name in lacking)
+        return Status(Code.UNRESOLVABLE if code & 1 else Code.UNSCHEDULABLE, reasons)
+
+
+def _taken_by(pod: Pod, resource: str) -> int:
+    return 1 if resource == _PODS else pod.demand.requests.get(resource, 0)
+
+
+class NodeResourcesFit(Plugin):
+    Args = NodeResourcesFitArgs
+    points = frozenset({Point.PRE_FILTER, Point.PRE_SCORE})
+
+    def __init__(self, args: NodeResourcesFitArgs, context: Context) -> None:
+        super().__init__(args, context)
+        self._ignored, self._ignored_groups = set(args.ignored_resources), set(args.ignored_resource_groups)
+        self._scorer = ResourceScorer(args.scoring_strategy)
+
+    def _needs(self, pod: Pod) -> list[tuple[str, int]]:
+        needs = [(_PODS, 1), *pod.demand.requests.items()]
+        if self._ignored or self._ignored_groups:
+            return [(name, amount) for name, amount in needs if not self._ignores(name)]
+        return needs
+
+    def _ignores(self, name: str) -> bool:
+        return is_extended(name) and (name in self._ignored or name.partition("/")[0] in self._ignored_groups)
+
+    def hints(self) -> Iterable[Hint]:
+        return Hint(POD, Action.UPDATE | Action.DELETE, self._pod_made_room), Hint(NODE, Action.UPDATE, self._node_grew)
+
+    def _pod_made_room(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
+        return (new is None or new.demand != old.demand) and self._may_get_room(pod, old.node_name)
+
+    def _node_grew(self, pod: Pod, old: Node, new: Node) -> bool:
+        return old.allocatable != new.allocatable and self._may_get_room(pod, new.name)
+
+    def _may_get_room(self, pod: Pod, node_name: str) -> bool:
+        """Now, or by evicting Pods. A Pod with a nomination evicts no more, and is woken by its own node's changes."""
+        cluster = self.cluster
+        if cluster.node(node_name) is None:
+            return False
+        row = cluster.row_of[node_name]
+        held = [other for other in cluster.nominated_to(node_name) if other.priority >= pod.priority]
+        may_evict = cluster.lowest_priority.item(row) < pod.priority and pod.uid not in cluster.nominated
+        for name, amount in self._needs(pod):
+            room = cluster.resources.allocatable[row].get(name, 0) if may_evict else cluster.resources.free(row, name)
+            if amount > room - sum(_taken_by(other, name) for other in held):
+                return False
+        return True
+
+    def filter(self, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None) -> Rejections | None:
+        lacking: list[str] = []
+        codes: Ints | None = None
+        for name, amount in self._needs(pod):
+            short = self._short_of(name, amount, rows, delta)
+            if not np.count_nonzero(short):
+                continue
+            if len(lacking) < _MOST_REASONS:
+                lacking.append(name)
+            bits = short * (1 << len(lacking))
+            if name != _PODS:
+                bits |= short & (self.cluster.resources[name].allocatable[rows.index] < min(amount, LIMIT + 1))
+            codes = bits if codes is None else codes | bits
+        return None if codes is None else Rejections(codes, _Shortages(lacking))
+
+    def _short_of(self, name: str, amount: int, rows: Rows, delta: Delta | None) -> Mask:
+        resources = self.cluster.resources
+        free = resources[name].free[rows.index]
+        if delta is not None:
+            free = free - delta.total((_taken_by, name), lambda pod: min(_taken_by(pod, name), LIMIT + 1))[rows.index]
+        short: Mask = free < min(amount, LIMIT + 1)
+        for row in resources.clamped:
+            position = int(np.searchsorted(rows.numbers, row))
+            if position < len(rows) and rows.numbers[position] == row:
+                change = sum(sign * _taken_by(other, name) for other, sign in delta.on(row)) if delta else 0
+                short[position] = amount > resources.free(row, name) - change
+        return short
+
+    def describe(self, state: CycleState, pod: Pod, row: int, reason: str) -> str:
+        name = _PODS if reason == _TOO_MANY_PODS else reason.removeprefix(_INSUFFICIENT)
+        resources = self.cluster.resources
+        offered, free = resources.allocatable[row].get(name, 0), resources.free(row, name)
+        rivals = self.cluster.holding_room_on(row, pod)
+        held = sum(_taken_by(other, name) for other in rivals if other.uid in self.cluster.nominated)
+        if name == _PODS:
+            text = f"the node runs {offered - free} Pods of at most {offered}"
+        else:
+            wanted, left, whole = (format_amount(name, each) for each in (_taken_by(pod, name), max(free, 0), offered))
+            text = f"needs {wanted} {name}; " + (f"{left} of {whole} is free" if offered else "the node has none")
+        return text + (f", and {format_amount(name, held)} is held for nominated Pods" if held else "")
+
+    def score(self, state: CycleState, pod: Pod, rows: Rows) -> Ints | int:
+        return self._scorer.score(self.cluster.resources, pod, rows)
