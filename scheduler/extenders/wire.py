@@ -50,11 +50,8 @@ class _Object:
 
 
 def _pod(pod: Pod) -> dict[str, Any]:
-    """As kube-scheduler's cache has it: without its kind and its managed fields."""
+    """As kube-scheduler's cache has it: without its kind."""
     document: dict[str, Any] = msgspec.json.decode(pod.raw, type=dict[str, Raw])
-    metadata = msgspec.json.decode(document["metadata"], type=dict[str, Raw])
-    metadata.pop("managedFields", None)
-    document["metadata"] = metadata
     if pod.node_name:  # The JSON of an assumed Pod has none.
         document["spec"] = msgspec.json.decode(document["spec"], type=dict[str, Raw]) | {"nodeName": pod.node_name}
     return {key: value for key, value in document.items() if key not in ("apiVersion", "kind")}

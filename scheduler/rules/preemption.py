@@ -14,7 +14,7 @@ from scheduler.framework.filtering import delta_of, rivals, run_filters_around_r
 from scheduler.framework.plugin import Plan
 from scheduler.framework.profile import Profile
 from scheduler.framework.state import CycleState
-from scheduler.framework.status import Status
+from scheduler.framework.status import PluginError, Status
 from scheduler.framework.victims import Candidate
 from scheduler.objects.pod import Pod
 from scheduler.rules.args import DefaultPreemptionArgs
@@ -61,9 +61,14 @@ class Search:
             return Plan(Status.unschedulable(f"preemption: not eligible due to {excuse}."))
         self.reasons[NOT_HELPFUL] = diagnosis.nodes - len(resolvable)
         candidates = self.candidates(resolvable)
-        for extender in self.profile.extenders:
-            if candidates and not (candidates := extender.preempt(self.state, self.pod, candidates)):
-                self.reasons[NOT_HELPFUL] = diagnosis.nodes - self.reasons.total() - self.obstacles.reasons().total()
+        for extender in self.profile.extenders if candidates else ():
+            refusal = "no candidate node for preemption"
+            try:
+                candidates = extender.preempt(self.state, self.pod, candidates)
+            except PluginError as error:
+                candidates, refusal = [], str(error)
+            if not candidates:
+                return Plan(Status.unschedulable(f"preemption: {refusal}"), blockers=frozenset([extender.name]))
         if candidates:
             best = least_harmful(candidates)
             return Plan(Status(), nominate=self.profile.cluster.names[best.row], victims=best.victims)
