@@ -30,7 +30,7 @@ class SelectsBySelector(Object):
 
 class _BudgetStatus(Struct):
     disruptions_allowed: int = 0
-    disrupted_pods: dict[str, str | None] = {}
+    disrupted_pods: dict[str, str | None] = msgspec.field(default_factory=dict)
 
 
 class DisruptionBudget(SelectsBySelector):

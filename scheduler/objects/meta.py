@@ -12,6 +12,10 @@ class Struct(msgspec.Struct, rename="camel", gc=False, kw_only=True, omit_defaul
     """Part of a Kubernetes object. Unlisted fields are skipped, and nothing changes it once it is decoded."""
 
 
+class Frozen(msgspec.Struct, rename="camel", gc=False, kw_only=True, omit_defaults=True, frozen=True):
+    """A Struct that can be a key."""
+
+
 class OwnerReference(Struct):
     api_version: str = ""
     kind: str = ""

@@ -24,7 +24,7 @@ class _Spec(Struct):
 
 
 class _Status(Struct):
-    allocatable: dict[str, Quantity] = {}
+    allocatable: dict[str, Quantity] = msgspec.field(default_factory=dict)
     images: tuple[_Image, ...] = ()
 
 

@@ -52,7 +52,7 @@ def _of_one_container(requests: tuple[tuple[str, Quantity], ...]) -> Demand:
 def _of_any_pod(spec: PodSpec, status: PodStatus) -> Demand:
     pod_level = {
         name: value
-        for name, value in _in_nanos(spec.resources and spec.resources.requests).items()
+        for name, value in _in_nanos(spec.resources.requests if spec.resources else None).items()
         if name in _ASSUMED or name.startswith("hugepages-")
     }
     running = [_current(container, status.container_statuses, status) for container in spec.containers]
@@ -81,7 +81,7 @@ def _of_any_pod(spec: PodSpec, status: PodStatus) -> Demand:
 
 def _current(container: Container, statuses: tuple[ContainerStatus, ...], status: PodStatus) -> _Nanos:
     """During a resize a container holds the larger of what it has and what it wants."""
-    wanted = _in_nanos(container.resources and container.resources.requests)
+    wanted = _in_nanos(container.resources.requests if container.resources else None)
     for each in statuses:
         if each.name == container.name and each.resources is not None:
             held = _larger(_in_nanos(each.resources.requests), _in_nanos(each.allocated_resources))

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from scheduler.objects.meta import Struct
+from scheduler.objects.meta import Frozen, Struct
 
 _INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
 
@@ -17,7 +17,7 @@ def as_integer(text: str) -> int | None:
     return int(text) if _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
 
 
-class Expression(Struct, frozen=True):
+class Expression(Frozen, frozen=True):
     key: str = ""
     operator: str = ""
     values: tuple[str, ...] = ()
@@ -103,7 +103,7 @@ def selector_of(spelt: LabelSelector | None) -> Selector:
     return Selector.of(spelt.match_labels or {}) & Selector(frozenset(spelt.match_expressions or ()))
 
 
-class NodeSelectorTerm(Struct, frozen=True):
+class NodeSelectorTerm(Frozen, frozen=True):
     match_expressions: tuple[Expression, ...] = ()
     match_fields: tuple[Expression, ...] = ()
 
@@ -127,7 +127,7 @@ class NodeSelectorTerm(Struct, frozen=True):
         return ",".join(map(str, (*self.match_expressions, *self.match_fields))) or "an empty term"
 
 
-class NodeSelector(Struct, frozen=True, cache_hash=True):
+class NodeSelector(Frozen, frozen=True, cache_hash=True):
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
 
     def matches(self, name: str, labels: Mapping[str, str]) -> bool:
@@ -137,12 +137,12 @@ class NodeSelector(Struct, frozen=True, cache_hash=True):
         return " or ".join(map(str, self.node_selector_terms)) or "no node"
 
 
-class PreferredTerm(Struct, frozen=True, cache_hash=True):
+class PreferredTerm(Frozen, frozen=True, cache_hash=True):
     weight: int = 0
     preference: NodeSelectorTerm = NodeSelectorTerm()
 
 
-class NodeAffinity(Struct, frozen=True, cache_hash=True):
+class NodeAffinity(Frozen, frozen=True, cache_hash=True):
     required: NodeSelector | None = msgspec.field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
     preferred: tuple[PreferredTerm, ...] = msgspec.field(
         default=(), name="preferredDuringSchedulingIgnoredDuringExecution"

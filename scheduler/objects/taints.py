@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from scheduler.objects.meta import Struct
+from scheduler.objects.meta import Frozen
 from scheduler.objects.selectors import as_integer
 
 OPERATORS = ("", "Equal", "Exists", "Gt", "Lt")
 
 
-class Taint(Struct, frozen=True):
+class Taint(Frozen, frozen=True):
     key: str = ""
     value: str = ""
     effect: str = ""
@@ -19,7 +19,7 @@ class Taint(Struct, frozen=True):
         return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
 
 
-class Toleration(Struct, frozen=True, cache_hash=True):
+class Toleration(Frozen, frozen=True, cache_hash=True):
     key: str = ""
     operator: str = ""
     value: str = ""

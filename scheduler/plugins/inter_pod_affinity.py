@@ -112,7 +112,8 @@ class InterPodAffinity(Plugin):
             for term in other.constraints.anti_affinity:
                 by_key.setdefault(term.topology_key, [])
         for key, each in by_key.items():
-            yield self._around(key, each, delta and delta.total((self, key), partial(self._repels, pod, key)))
+            change = None if delta is None else delta.total((self, key), partial(self._repels, pod, key))
+            yield self._around(key, each, change)
 
     def _repels(self, pod: Pod, key: str, other: Pod) -> int:
         terms = other.constraints.anti_affinity
@@ -138,7 +139,7 @@ class InterPodAffinity(Plugin):
     def _describe_conflict(self, term: Term, counts: Counts, row: int, own: bool) -> str:
         column = topology_of(self.cluster, term.topology_key).column
         code = column.codes[row]
-        crowded = np.flatnonzero((column.codes == code) & (counts.column(self.cluster.size) > 0)) if code else []
+        crowded = np.flatnonzero((column.codes == code) & (code != 0) & (counts.column(self.cluster.size) > 0))
         names = sorted(
             other.key
             for there in crowded[:_MOST_NAMED]

@@ -56,4 +56,5 @@ def _deviation(fractions: Floats, offered: Mask) -> Floats:
     mean = (fractions * offered).sum(axis=0) / divisor
     of_many = np.sqrt((np.square(fractions - mean) * offered).sum(axis=0) / divisor)
     of_two = (np.where(offered, fractions, 0).max(axis=0) - np.where(offered, fractions, 1).min(axis=0)) / 2
-    return np.where(counts == 2, of_two, of_many)
+    deviation: Floats = np.where(counts == 2, of_two, of_many)
+    return deviation

@@ -14,12 +14,14 @@ from scheduler.framework.plugin import Action, Hint, Plugin
 from scheduler.framework.spec import Point
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Code, Rejections, Status
+from scheduler.objects.devices import DEVICE_CLASSES
 from scheduler.objects.node import NODE, Node
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 from scheduler.objects.quantity import format_amount
 from scheduler.objects.requests import is_extended
 from scheduler.rules.args import NodeResourcesFitArgs
+from scheduler.rules.devices.extended import advertised, served_resources
 from scheduler.rules.resource_scores import ResourceScorer
 
 _PODS = "pods"
@@ -64,7 +66,14 @@ class NodeResourcesFit(Plugin):
         return is_extended(name) and (name in self._ignored or name.partition("/")[0] in self._ignored_groups)
 
     def hints(self) -> Iterable[Hint]:
-        return Hint(POD, Action.UPDATE | Action.DELETE, self._pod_made_room), Hint(NODE, Action.UPDATE, self._node_grew)
+        yield Hint(POD, Action.UPDATE | Action.DELETE, self._pod_made_room)
+        yield Hint(NODE, Action.UPDATE, self._node_grew)
+        if self.context.gates["DRAExtendedResource"]:
+            yield Hint(DEVICE_CLASSES, test=lambda pod, *_: any(map(self._left_to_devices, pod.requests)))
+
+    def _left_to_devices(self, name: str) -> bool:
+        """On the nodes that do not advertise it."""
+        return "/" in name and name in served_resources(self.context)
 
     def _pod_made_room(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
         return (new is None or new.demand != old.demand) and self._may_get_room(pod, old.node_name)
@@ -81,6 +90,8 @@ class NodeResourcesFit(Plugin):
         held = [other for other in cluster.nominated_to(node_name) if other.priority >= pod.priority]
         may_evict = cluster.lowest_priority.item(row) < pod.priority and pod.uid not in cluster.nominated
         for name, amount in self._needs(pod):
+            if name not in cluster.resources.allocatable[row] and self._left_to_devices(name):
+                continue
             room = cluster.resources.allocatable[row].get(name, 0) if may_evict else cluster.resources.free(row, name)
             if amount > room - sum(_taken_by(other, name) for other in held):
                 return False
@@ -91,6 +102,8 @@ class NodeResourcesFit(Plugin):
         codes: Ints | None = None
         for name, amount in self._needs(pod):
             short = self._short_of(name, amount, rows, delta)
+            if self._left_to_devices(name):
+                short &= advertised(self.cluster, name)[rows.index]
             if not np.count_nonzero(short):
                 continue
             if len(lacking) < _MOST_REASONS:

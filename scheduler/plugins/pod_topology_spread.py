@@ -172,8 +172,8 @@ class PodTopologySpread(Plugin):
 def _skewed(tally: _Tally, rows: Rows, delta: Delta | None) -> Mask:
     codes = tally.topology.column.codes[rows.index]
     if delta is None:
-        return (tally.by_domain > tally.fewest + tally.allowed)[codes]
-    own = tally.by_domain[codes] + (delta.total(tally.query, tally.query.matches) * tally.eligible)[rows.index]
+        return np.greater(tally.by_domain, tally.fewest + tally.allowed).take(codes)
+    own: Ints = tally.by_domain[codes] + (delta.total(tally.query, tally.query.matches) * tally.eligible)[rows.index]
     if len(tally.domains) < tally.spread.min_domains:
         return own > tally.allowed
     # Each row changes only its own domain, so the fewest is then either that or the fewest among the others.
