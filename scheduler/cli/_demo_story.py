@@ -1,0 +1,99 @@
+"""What the demo shows. A chapter is a function in CHAPTERS; what it needs before Berth starts goes in `scenery`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from scheduler.cli._demo_stage import Stage
+from scheduler.sandbox import KUBERNETES_VERSION, Obj
+from scheduler.sandbox.builders import node, pod
+
+ZONE = "topology.kubernetes.io/zone"
+HOST = "kubernetes.io/hostname"
+GPU = "nvidia.com/gpu"
+
+CONFIG: Obj = {"profiles": [{"schedulerName": "berth"}]}
+
+_SHOWN_METRICS = (
+    "scheduler_schedule_attempts_total{",
+    'scheduler_pending_pods{queue="unschedulable"}',
+    "scheduler_scheduling_algorithm_duration_seconds_count",
+    "scheduler_scheduling_algorithm_duration_seconds_sum",
+)
+
+
+def scenery() -> list[Obj]:
+    return [
+        node("a-1", labels={ZONE: "a"}),
+        node("a-2", labels={ZONE: "a"}),
+        node("b-1", {"cpu": "8"}, {ZONE: "b", "disk": "ssd"}),
+        node("gpu-1", {"cpu": "16", GPU: "2"}, {ZONE: "b"}, taints=[{"key": "gpu", "effect": "NoSchedule"}]),
+    ]
+
+
+def _trainer(name: str) -> Obj:
+    return pod(name, {"cpu": "4", GPU: "2"}, tolerations=[{"key": "gpu", "operator": "Exists"}])
+
+
+def the_cluster(stage: Stage) -> None:
+    def row(live: Obj) -> list[str]:
+        labels, room = live["metadata"]["labels"], live["status"]["allocatable"]
+        notes = [f"{key}={value}" for key, value in labels.items() if key not in (ZONE, HOST)]
+        notes += [f"taint {taint['key']}:{taint['effect']}" for taint in live["spec"].get("taints", [])]
+        return [live["metadata"]["name"], labels.get(ZONE, ""), room["cpu"], room.get(GPU, "0"), ", ".join(notes)]
+
+    stage.heading(f"A real Kubernetes {KUBERNETES_VERSION} API server, with `berth run` as its scheduler")
+    stage.table(["NODE", "ZONE", "CPU", "GPU", ""], map(row, stage.api.items("/api/v1/nodes")))
+
+
+def where_pods_go(stage: Stage) -> None:
+    web = {"app": "web"}
+    spread = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
+    spread_web = [spread | {"labelSelector": {"matchLabels": web}}]
+    beside_db = [{"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": "db"}}}]
+    affinity = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": beside_db}}
+    wishes = [
+        (pod("db", {"cpu": "2"}, {"app": "db"}, nodeSelector={"disk": "ssd"}), "2 CPUs, on a node with disk=ssd"),
+        (pod("cache", {"cpu": "1"}, affinity=affinity), "1 CPU, on the same node as db"),
+        *(
+            (pod(f"web-{i}", {"cpu": "1"}, web, topologySpreadConstraints=spread_web), "1 CPU, spread over zones")
+            for i in range(1, 5)
+        ),
+        (_trainer("train-1"), "2 GPUs, and tolerates the taint"),
+    ]
+    for wisher, _ in wishes:
+        stage.api.create(wisher)
+    rows = [(wisher["metadata"]["name"], wish, stage.node_of(wisher)) for wisher, wish in wishes]
+    stage.heading("Where each Pod went")
+    stage.table(["POD", "ASKS FOR", "NODE"], rows)
+
+
+def why_one_is_pending(stage: Stage) -> None:
+    report = stage.api.create(pod("report", {"cpu": "6"}, nodeSelector={"disk": "ssd"}))
+    stage.heading("Why a Pod is Pending: report asks for 6 CPUs, on a node with disk=ssd")
+    stage.say(f"  {stage.why_pending(report)}")
+
+
+def room_comes_free(stage: Stage) -> None:
+    second = stage.api.create(_trainer("train-2"))
+    stage.heading("A waiting Pod is placed as soon as there is room")
+    stage.why_pending(second)
+    stage.say("  train-2 is Pending, because train-1 has both GPUs.")
+    stage.api.patch(_trainer("train-1"), {"status": {"phase": "Succeeded"}}, "status")
+    stage.say(f"  train-1 finishes, and train-2 goes to {stage.node_of(second)}.")
+
+
+def some_metrics(stage: Stage) -> None:
+    stage.heading("A few lines of /metrics, under kube-scheduler's names")
+    for line in stage.metrics():
+        if line.startswith(_SHOWN_METRICS):
+            stage.say(f"  {line}")
+
+
+CHAPTERS: list[Callable[[Stage], None]] = [
+    the_cluster,
+    where_pods_go,
+    why_one_is_pending,
+    room_comes_free,
+    some_metrics,
+]
