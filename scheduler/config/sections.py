@@ -77,7 +77,7 @@ def leader_election(
 
 
 def client_connection(section: schema.ClientConnectionSection, findings: Findings) -> ClientConnection:
-    if section.burst and not section.qps:
+    if section.burst not in (0, ClientConnection().burst) and not section.qps:
         findings.warn(("clientConnection", "burst"), "has no effect without qps: by default there is no limit")
     return ClientConnection(
         kubeconfig=Path(section.kubeconfig) if section.kubeconfig else None,
