@@ -1,5 +1,7 @@
 # Needs only python3 (3.11 or later) and make. The rest goes into .venv and the user's cache on first use.
 PYTHON ?= python3
+# Each worker of the tests has a control plane of its own.
+WORKERS ?= 2
 BIN := .venv/bin
 VENV := .venv/.installed
 
@@ -18,7 +20,7 @@ $(VENV): pyproject.toml
 
 test: $(VENV) ## Run all tests, against a real API server and browser (ARGS go to pytest)
 	$(BIN)/python -m tests.browser
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile $(ARGS)
 
 lint: $(VENV) ## Check style, types and the layers of imports
 	$(BIN)/ruff check .

@@ -29,6 +29,7 @@ _PACKAGES = {
     "promtool": "prometheus",
     "go": "go-nocgo",
     "actionlint": "actionlint",
+    "git": "git",
 }
 
 
