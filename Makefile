@@ -16,6 +16,8 @@ $(VENV): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Berth needs Python 3.11 or later: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@# pip compiles a wheel's modules but not a checkout's, and Python may be told not to.
+	@$(BIN)/python -m compileall -q scheduler
 	@touch $@
 
 test: $(VENV) ## Run all tests, against a real API server and browser (ARGS go to pytest)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import sys
 from dataclasses import replace
 from importlib import import_module
@@ -55,6 +56,7 @@ def command(configuration: ConfigOptions, observe: ObserveOptions, **flags: Any)
     The flags are kube-scheduler's, and a flag wins over the configuration file.
     """
     gc.disable()  # imports and the first LIST make no garbage to speak of; the daemon turns it on again
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start one for each of the host's cores, in vain
     _import_structlog_alone()
     from scheduler.daemon import logs
 
