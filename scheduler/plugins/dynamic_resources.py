@@ -33,13 +33,13 @@ from scheduler.rules.devices import readiness
 from scheduler.rules.devices.allocator import STEP_BUDGET, STEPS_PER_SECOND, TIMED_OUT
 from scheduler.rules.devices.book import Book, Booking, bookings_of, claim_name, extended_owner
 from scheduler.rules.devices.errors import Blocked, ClaimError
-from scheduler.rules.devices.extended import Need, by_what_they_lack, claim_for, needs_of
-from scheduler.rules.devices.nodes import selected_by
+from scheduler.rules.devices.extended import Need, advertised, by_what_they_lack, claim_for, needs_of
 from scheduler.rules.devices.results import allocations
 from scheduler.rules.devices.shortage import shortage
 from scheduler.rules.devices.survey import CANNOT_ALLOCATE, UNKNOWN, Survey, Surveys
 from scheduler.rules.devices.wants import name_claims
 from scheduler.rules.devices.writer import Writer
+from scheduler.rules.node_masks import matching
 
 IN_USE = "resourceclaim in use"
 NOT_AVAILABLE = "resourceclaim not available on the node"
@@ -135,9 +135,7 @@ class DynamicResources(Plugin):
         return found
 
     def _lacking(self, attempt: _Attempt, row: int) -> frozenset[str]:
-        return frozenset(
-            need.resource for need in attempt.needs if not self.cluster.resources[need.resource].offered[row]
-        )
+        return frozenset(need.resource for need in attempt.needs if not advertised(self.cluster, need.resource)[row])
 
     def filter(self, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None) -> Rejections | None:
         """`delta` changes nothing: a nominated Pod has no devices yet, and a victim's are its claim's, not its own."""
@@ -167,7 +165,7 @@ class DynamicResources(Plugin):
             return np.ones(len(rows), dtype=np.bool_)
         if (selector := booking.allocation.node_selector) is None:
             return np.zeros(len(rows), dtype=np.bool_)
-        selected: Mask = selected_by(self.cluster, selector)[rows.index]
+        selected: Mask = matching(self.cluster, selector)[rows.index]
         return ~selected
 
     def _failure(self, claim: ResourceClaim) -> str:

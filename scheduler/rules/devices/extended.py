@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.cache.arrays import Rows
+from scheduler.cache.arrays import Mask, Rows
 from scheduler.cache.cluster import Cluster
 from scheduler.framework.context import Context
 from scheduler.framework.spec import Point
@@ -42,12 +42,19 @@ class Need(NamedTuple):
 
 
 def served_resources(context: Context) -> Mapping[str, str]:
-    """The resources that NodeResourcesFit leaves to DynamicResources on a node that has none, each with its class."""
+    """The resources that are left to DynamicResources where they are not advertised, with their classes."""
     if context.gates["DRAExtendedResource"] and PLUGIN in context.profile.spec.plugins.get(Point.FILTER, ()):
         book = context.cluster.ledgers[PLUGIN][0]
         assert isinstance(book, Book)
         return book.inventory.served
     return {}
+
+
+def advertised(cluster: Cluster, resource: str) -> Mask:
+    """The nodes on which a device plugin answers for it, even if it offers none."""
+    return cluster.memo(
+        (advertised, resource), lambda: np.array([resource in each for each in cluster.resources.allocatable])
+    )
 
 
 def needs_of(pod: Pod) -> Iterator[Need]:
@@ -62,7 +69,7 @@ def needs_of(pod: Pod) -> Iterator[Need]:
 def by_what_they_lack(cluster: Cluster, rows: Rows, resources: list[str]) -> Iterator[tuple[frozenset[str], Rows]]:
     parts = [(frozenset[str](), rows)]
     for resource in resources:
-        offered, split = cluster.resources[resource].offered, []
+        offered, split = advertised(cluster, resource), []
         for lacking, part in parts:
             has = offered[part.index]
             split += [(lacking, part.where(has)), (lacking | {resource}, part.where(np.logical_not(has)))]

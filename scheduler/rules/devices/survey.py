@@ -18,8 +18,8 @@ from scheduler.objects.devices import ResourceClaim
 from scheduler.rules.devices.allocator import TIMED_OUT, Offer, Solution, allocate
 from scheduler.rules.devices.errors import ClaimError, OutOfTime, Refused
 from scheduler.rules.devices.inventory import Inventory, Item, Shelf
-from scheduler.rules.devices.nodes import selected_by
 from scheduler.rules.devices.wants import Fit, Wants
+from scheduler.rules.node_masks import matching
 
 CANNOT_ALLOCATE = "cannot allocate all claims"
 POOL_INCOMPLETE = "a request for all devices waits for a resource pool that is being updated"
@@ -257,7 +257,7 @@ def _in_pool(offer: Offer, pool: int) -> Offer:
 
 def _reach(inventory: Inventory, cluster: Cluster) -> Reach:
     shelves = sorted(inventory.shared, key=_rank)
-    masks = {shelf.selector: selected_by(cluster, shelf.selector) for shelf in shelves if shelf.selector is not None}
+    masks = {shelf.selector: matching(cluster, shelf.selector) for shelf in shelves if shelf.selector is not None}
     group_of, examples = np.zeros(cluster.size, dtype=np.int64), [0]
     if masks:
         signatures = np.packbits(np.stack(list(masks.values()), axis=1), axis=1)

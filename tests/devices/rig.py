@@ -1,0 +1,145 @@
+"""The real engine against objects in memory, where a test decides when each write lands and when it is seen."""
+
+import asyncio
+import copy
+import itertools
+from collections import deque
+from random import Random
+
+import msgspec
+
+from scheduler.config.load import resolve_config
+from scheduler.engine.engine import Engine
+from scheduler.engine.work import Bind, Evict, Note, Report
+from scheduler.framework.context import ApiFailure
+from scheduler.framework.gates import Gates
+from scheduler.plugins.registry import builtin_plugins
+from tests.harness import _merged
+
+ALL_GATES = (
+    "DRAExtendedResource=true,DRADeviceTaints=true,DRAPartitionableDevices=true,DRAConsumableCapacity=true,"
+    "DRADeviceBindingConditions=true"
+)
+
+
+class Rig:
+    def __init__(self, *objects, gates="", **profile):
+        self.objects, self.writes, self.now, self.tick = {}, [], 0.0, 0.0
+        self.before_write = lambda method, path, body: None
+        self.lagging = False
+        self._gates, self._profile = Gates.parse(gates), {"schedulerName": "berth", **profile}
+        self._versions = itertools.count(1)
+        self.restart()
+        self.put(*objects)
+
+    def restart(self):
+        config = resolve_config({"profiles": [self._profile]}, builtin_plugins(), self._gates)
+        self.engine = Engine(config, builtin_plugins(), self._gates, api=self, clock=self._clock, random=Random(0))
+        self.messages, self.notes, self.binds, self._unseen = {}, [], [], deque()
+        self._unseen += [(obj, False) for obj in self.objects.values()]
+        self.catch_up()
+
+    def _clock(self):
+        self.now += self.tick
+        return self.now
+
+    # The objects
+
+    def put(self, *objects):
+        for obj in copy.deepcopy(objects):
+            version = str(next(self._versions))
+            obj["metadata"] = {"uid": f"uid-{version}", **obj["metadata"], "resourceVersion": version}
+            self.objects[obj["kind"], obj["metadata"]["name"]] = obj
+            self._show(obj, gone=False)
+
+    def patch(self, kind, name, patch):
+        self.put(_merged(self.objects[kind, name], patch))
+
+    def delete(self, kind, name):
+        self._show(self.objects.pop((kind, name)), gone=True)
+
+    def _show(self, obj, gone):
+        self._unseen.append((obj, gone))
+        if not self.lagging:
+            self.catch_up()
+
+    def catch_up(self):
+        while self._unseen:
+            obj, gone = self._unseen.popleft()
+            kind = next(k for k in self.engine.kinds if (k.kind, k.api_version) == (obj["kind"], obj["apiVersion"]))
+            if gone:
+                self.engine.delete(kind, obj["metadata"]["uid"])
+            else:
+                raw = msgspec.json.encode(obj)
+                self.engine.apply(kind, kind.decode(raw), raw)
+
+    def claim(self, name):
+        return self.objects["ResourceClaim", name]
+
+    def all(self, kind):
+        return [obj for (each, _), obj in self.objects.items() if each == kind]
+
+    def outcome(self, name):
+        """The Pod's node, or else its message."""
+        return self.objects["Pod", name]["spec"].get("nodeName") or self.messages.get(name)
+
+    # As the API server
+
+    async def request(self, method, path, body=None, content_type=""):
+        self.before_write(method, path, body)
+        return self.serve(method, path, body)
+
+    def serve(self, method, path, body):
+        self.writes.append((method, path.partition("/default/")[2]))
+        plural, _, rest = path.partition("/default/")[2].partition("/")
+        key = {"pods": "Pod", "resourceclaims": "ResourceClaim"}[plural], rest.removesuffix("/status")
+        body = msgspec.json.decode(msgspec.json.encode(body))
+        if method == "POST":
+            key = key[0], body["metadata"]["name"]
+            self.put(body)
+        if key not in self.objects:
+            raise ApiFailure(404, "not found")
+        if method == "DELETE":
+            self.delete(*key)
+            return b"{}"
+        if method == "PATCH":
+            if any(self.objects[key]["metadata"][k] != v for k, v in body["metadata"].items() if k != "finalizers"):
+                raise ApiFailure(409, "the object has been modified")
+            self.patch(*key, body)
+        return msgspec.json.encode(self.objects[key])
+
+    async def bind(self, pod, node_name):
+        self.before_write("POST", "binding", None)
+        self.patch("Pod", pod.name, {"spec": {"nodeName": node_name}})
+
+    # As the daemon
+
+    def decide(self):
+        """Gives every Pod that is ready an attempt. Those that get a node stay assumed, in `binds`."""
+        while self.engine.step() or self.engine.outbox:
+            while self.engine.outbox:
+                match work := self.engine.outbox.popleft():
+                    case Bind():
+                        self.binds.append(work)
+                    case Report() if work.message:
+                        self.messages[work.pod.name] = work.message
+                    case Note():
+                        self.notes.append(work.reason)
+                    case Evict():
+                        asyncio.run(work.write())
+                        self.engine.evicted(work)
+
+    async def finish(self, work):
+        if (failure := await work.binding.prepare() or await work.binding.bind()) is None:
+            self.engine.bound(work)
+        else:
+            self.engine.failed(work, failure)
+
+    def run(self, *objects, after=0):
+        """Adds the objects, lets time pass, and schedules until nothing is left to do."""
+        self.put(*objects)
+        self.now += after
+        while self.decide() or self.binds:
+            asyncio.run(self.finish(self.binds.pop(0)))
+        self.engine.validate()
+        return self
