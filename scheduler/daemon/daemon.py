@@ -24,6 +24,7 @@ from scheduler.daemon.observe import DaemonStatus, Reviewer, serve
 from scheduler.daemon.rights import WriteRights
 from scheduler.daemon.settings import Settings
 from scheduler.engine.engine import Engine
+from scheduler.extenders.attach import attach_extenders
 from scheduler.kube.client import Client
 from scheduler.kube.complaints import Complaints
 from scheduler.kube.credentials import Credentials
@@ -46,6 +47,7 @@ class Daemon:
         if config.client_connection.qps:
             client.limit = RateLimit(config.client_connection.qps, config.client_connection.burst)
         self.engine = Engine(config, settings.registry, settings.gates, longest_parked=settings.longest_parked)
+        self._extenders = attach_extenders(config, self.engine, self._may_write)
         self.profiling = config.enable_profiling
         self._cycles = Cycles(self.engine)
         self._lease_client = client.apart()
@@ -88,7 +90,7 @@ class Daemon:
     async def run(self) -> None:
         """Returns after `stop`. Raises a group with LeaseLost or ObserveError."""
         log.info("starting", profiles=",".join(self.engine.profiles), server=self._client.server)
-        async with self._lease_client, _services() as observing:
+        async with self._lease_client, self._extenders, _services() as observing:
             observing.create_task(serve(self._settings.observe, self), name="observe")
             async with _services() as tasks:
                 errands = Errands(

@@ -12,6 +12,7 @@ from scheduler.daemon.daemon import Daemon
 from scheduler.daemon.logs import log
 from scheduler.daemon.observe import ObserveError
 from scheduler.daemon.settings import Settings
+from scheduler.extenders.errors import ExtenderError
 from scheduler.kube.client import Client
 from scheduler.kube.errors import KubeError
 from scheduler.kube.lease import LeaseLost
@@ -29,7 +30,7 @@ def run(settings: Settings) -> int:
     try:
         uvloop.run(_serve(settings))
         code = 0
-    except* (KubeError, LeaseLost, ObserveError) as failures:
+    except* (ExtenderError, KubeError, LeaseLost, ObserveError) as failures:
         log.error(str(_first(failures)))
     except* Exception:
         log.exception("stopped by an internal error")
