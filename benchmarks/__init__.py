@@ -1,0 +1,1 @@
+"""One module for each benchmark, run as `python -m benchmarks.NAME`."""
