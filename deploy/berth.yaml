@@ -68,7 +68,18 @@ data:
       resourceName: berth
       resourceNamespace: berth-system
     profiles:
-    - schedulerName: berth
+    - plugins:
+        multiPoint:
+          enabled:
+          - name: Coscheduling
+          - name: CapacityScheduling
+        postFilter:
+          disabled:
+          - name: DefaultPreemption
+        queueSort:
+          disabled:
+          - name: PrioritySort
+      schedulerName: berth
 # This line keeps the final newline of the last file above.
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -132,6 +143,20 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/binding, resourceclaims/status]
     verbs: [patch, update]
+  # CapacityScheduling.
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [elasticquotas]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [elasticquotas/status]
+    verbs: [patch]
+  # Coscheduling.
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups/status]
+    verbs: [patch]
   # Checking who calls the secure port.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
@@ -248,7 +273,7 @@ spec:
         app.kubernetes.io/name: berth
         app.kubernetes.io/version: 0.1.0
       annotations:
-        checksum/config: "ae3a8343df910a1fd50870a2eb9f4604b0079743dad37728c062db9a1f8cde93"
+        checksum/config: "52101e6687567b56b98f20b04a752ff344616316e68dd0e3f5f9e60c558b05d8"
     spec:
       serviceAccountName: berth
       priorityClassName: "berth"

@@ -7,11 +7,11 @@ nodePool: {}
 # Fields of a KubeSchedulerConfiguration. A profile with no schedulerName gets the one above.
 config: {}
 
-# Add these plugins, and the rights that they need, to every profile.
+# Add these plugins, and the rights that they need, to every profile. `helm install --skip-crds` leaves out their CRDs.
 coscheduling:
-  enabled: false
+  enabled: true
 capacityScheduling:
-  enabled: false
+  enabled: true
 
 # Your own plugins. They run with the scheduler's rights. Enable them by name in config.profiles.
 plugins:

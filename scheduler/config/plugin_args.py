@@ -76,4 +76,4 @@ def _follow_gates(args: Args, values: dict[str, Any], keys: Keys, catalog: Catal
     if isinstance(args, DynamicResourcesArgs) and not catalog.gates["DRASchedulerFilterTimeout"]:
         if "filterTimeout" in values:
             findings.error((*keys, "filterTimeout"), "needs --feature-gates=DRASchedulerFilterTimeout=true")
-        args.filter_timeout = "0s"
+        args.filter_timeout = None

@@ -14,6 +14,7 @@ from scheduler.config.traps import warn_of_traps
 from scheduler.config.yaml_text import Keys
 from scheduler.framework.spec import Point, ProfileSpec
 from scheduler.rules.args import NodeResourcesFitArgs
+from scheduler.rules.names import qualified_name_problem
 
 MAX_PROFILES = 100
 
@@ -37,6 +38,9 @@ def resolve_profiles(
             findings.error((*keys, "schedulerName"), "is required, unless a lone profile leaves it out")
         elif any(other.name == name for other in specs):
             findings.error((*keys, "schedulerName"), f"an earlier profile is named {quote(name)} too")
+        elif qualified_name_problem(name):
+            text = "the API server will refuse this profile's Events; use at most 63 letters, digits, '-', '_' or '.'"
+            findings.warn((*keys, "schedulerName"), text)
         spec, spelt_out = _resolve(name or "", profile, file, keys, catalog, findings)
         if specs:
             _require_one_queue(written[0], specs[0], profile, spec, keys, findings)

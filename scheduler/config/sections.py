@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -43,7 +44,8 @@ def _duration(text: str, keys: Keys, findings: Findings) -> float:
 def _lease_named_after(profile: str) -> str:
     if subdomain_problem(profile) is None:
         return profile
-    return re.sub(r"[^a-z0-9]+", "-", profile.lower())[:253].strip("-") or DEFAULT_PROFILE
+    plain = unicodedata.normalize("NFKD", profile).encode("ascii", "ignore").decode()
+    return re.sub(r"[^a-z0-9]+", "-", plain.lower())[:253].strip("-") or DEFAULT_PROFILE
 
 
 def leader_election(

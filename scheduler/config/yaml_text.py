@@ -221,6 +221,10 @@ class _Builder:
             return YamlError("a tab indents this line; YAML takes only spaces", number)
         if error.context == "while scanning an alias":
             return YamlError("a * must be in quotes, as '*'", number)
+        if line.startswith("```"):
+            return YamlError("this is a Markdown code fence; remove it and the closing one", number)
+        if line.lstrip().startswith("//"):
+            return YamlError("a comment starts with # in YAML, and JSON has none", number)
         if "{{" in line:
             return YamlError("this looks like a template; render it first", number)
         start = error.context_mark.line + 1 if error.context_mark else number

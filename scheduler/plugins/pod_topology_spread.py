@@ -172,7 +172,8 @@ class PodTopologySpread(Plugin):
 def _skewed(tally: _Tally, rows: Rows, delta: Delta | None) -> Mask:
     codes = tally.topology.column.codes[rows.index]
     if delta is None:
-        return np.greater(tally.by_domain, tally.fewest + tally.allowed).take(codes)
+        full: Mask = tally.by_domain > tally.fewest + tally.allowed
+        return full[codes]
     own: Ints = tally.by_domain[codes] + (delta.total(tally.query, tally.query.matches) * tally.eligible)[rows.index]
     if len(tally.domains) < tally.spread.min_domains:
         return own > tally.allowed

@@ -259,12 +259,13 @@ class VolumeBindingArgs(Args, kw_only=True):
 
 
 class DynamicResourcesArgs(Args, kw_only=True):
-    filter_timeout: str = "10s"
+    filter_timeout: str | None = "10s"
+    """None while its feature gate is off."""
 
     @property
     def filter_timeout_seconds(self) -> float:
         """0 means no limit."""
-        return parse_duration(self.filter_timeout)
+        return 0 if self.filter_timeout is None else parse_duration(self.filter_timeout)
 
     def problems(self) -> Problems:
         try:

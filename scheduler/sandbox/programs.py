@@ -30,6 +30,7 @@ _PACKAGES = {
     "go": "go-nocgo",
     "actionlint": "actionlint",
     "git": "git",
+    "curl": "curl",
 }
 
 

@@ -1,0 +1,81 @@
+"""The real helm and kubectl, and the files that they install."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from scheduler.plugins.registry import builtin_plugins
+from scheduler.sandbox import KUBERNETES_VERSION, program
+
+ROOT = Path(__file__).parents[2]
+CHART = ROOT / "charts/berth"
+NAMESPACE = "berth-system"
+
+
+def run(*argv, env=None, **options):
+    """Its output. It must succeed."""
+    done = attempt(*argv, env=env, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def attempt(*argv, env=None, **options):
+    environment = {**os.environ, **(env or {})}
+    return subprocess.run([str(each) for each in argv], env=environment, capture_output=True, text=True, **options)
+
+
+def template(values, release="berth"):
+    """The finished `helm template`, which may have failed."""
+    argv = ["template", release, CHART, f"--namespace={NAMESPACE}", f"--kube-version={KUBERNETES_VERSION}"]
+    return attempt(program("helm"), *argv, "--values=-", input=yaml.safe_dump(values), env={"KUBECONFIG": os.devnull})
+
+
+def rendered(release="berth", **values):
+    """The chart's objects by kind and name."""
+    done = template(values, release)
+    assert done.returncode == 0, done.stderr
+    return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(done.stdout) if each}
+
+
+def granted(rules):
+    """As a set of (verb, group, resource)."""
+    return {
+        (verb, group, resource)
+        for rule in rules
+        for verb in rule["verbs"]
+        for group in rule.get("apiGroups", [""])
+        for resource in rule.get("resources") or rule["nonResourceURLs"]
+    }
+
+
+def runnable(config_text):
+    """The configuration, less the batch plugins if this build lacks them."""
+    config = yaml.safe_load(config_text)
+    if {"Coscheduling", "CapacityScheduling"} <= builtin_plugins().keys():
+        return config_text
+    for plugins in (profile.get("plugins", {}) for profile in config["profiles"]):
+        enabled = plugins.get("multiPoint", {}).get("enabled", [])
+        enabled[:] = [each for each in enabled if each["name"] not in ("Coscheduling", "CapacityScheduling")]
+        plugins.pop("queueSort", None)
+        plugins.pop("postFilter", None)
+    return yaml.safe_dump(config)
+
+
+class Admin:
+    """helm and kubectl, pointed at one control plane and kept out of the user's home."""
+
+    def __init__(self, plane):
+        self.env = {"KUBECONFIG": str(plane.kubeconfig()), "HOME": str(plane.dir)}
+
+    def kubectl(self, *argv):
+        return run(program("kubectl"), *argv, env=self.env, cwd=ROOT)
+
+    def helm(self, *argv, **options):
+        return run(program("helm"), *argv, f"--namespace={NAMESPACE}", env=self.env, **options)
+
+    def install(self, release="berth", *flags, **values):
+        """Installs or upgrades, in a namespace that enforces `restricted`. Returns the notes."""
+        self.kubectl("apply", "-f", "deploy/namespace.yaml")
+        return self.helm("upgrade", "--install", release, CHART, "--values=-", *flags, input=yaml.safe_dump(values))

@@ -1,0 +1,118 @@
+"""What the chart renders, with no cluster."""
+
+import sys
+
+import pytest
+import yaml
+
+from scheduler.sandbox import program
+from tests.install.support import CHART, ROOT, granted, rendered, run, runnable, template
+
+BATCH = {"Coscheduling": "podgroups", "CapacityScheduling": "elasticquotas"}
+NO_BATCH = {"coscheduling": {"enabled": False}, "capacityScheduling": {"enabled": False}}
+
+
+def config_of(chart):
+    return yaml.safe_load(chart["ConfigMap", "berth"]["data"]["config.yaml"])
+
+
+def rights_of(chart):
+    return granted(chart["ClusterRole", "berth"]["rules"])
+
+
+def enabling(plugin):
+    return {"profiles": [{"plugins": {"multiPoint": {"enabled": [{"name": plugin}]}}}]}
+
+
+def test_helm_finds_no_fault():
+    assert "0 chart(s) failed" in run(program("helm"), "lint", "--strict", CHART)
+
+
+def test_the_generated_files_have_not_drifted():
+    assert run(sys.executable, ROOT / "scripts/render_deploy.py", "--check") == ""
+
+
+def test_the_chart_has_the_version_of_the_package():
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert run(sys.executable, "-m", "scheduler", "--version").split()[-1] == chart["appVersion"]
+
+
+def test_the_configuration_draws_no_warning(tmp_path):
+    chart = rendered(nodePool={"pool": "a"}, config={"profiles": [{}, {"schedulerName": "second"}]})
+    (tmp_path / "config.yaml").write_text(runnable(chart["ConfigMap", "berth"]["data"]["config.yaml"]))
+    checked = run(
+        "sh", "-c", '"$@" 2>&1', "-", sys.executable, "-m", "scheduler", "config", "check", *tmp_path.iterdir()
+    )
+    assert "second" in checked
+    assert "warning" not in checked
+
+
+def test_no_role_has_a_wildcard_or_reads_secrets():
+    chart = rendered(featureGates={"DRAExtendedResource": True, "DRADeviceTaints": True}, config=enabling("LoadAware"))
+    rights = granted(rule for (kind, _), role in chart.items() if kind.endswith("Role") for rule in role["rules"])
+    assert ("create", "", "pods/binding") in rights
+    assert [right for right in rights if "*" in "".join(right) or right[2] in ("secrets", "configmaps")] == []
+    assert {verb for verb, _, resource in rights if resource in ("pods", "nodes")} == {"get", "list", "watch", "delete"}
+    bound = {each["roleRef"]["name"] for (kind, _), each in chart.items() if kind.endswith("Binding")}
+    assert bound == {name for kind, name in chart if kind.endswith("Role")}
+
+
+@pytest.mark.parametrize(("values", "plugins"), [({}, set(BATCH)), (NO_BATCH, set())])
+def test_the_batch_plugins_and_their_rights_come_and_go_together(values, plugins):
+    chart = rendered(**values)
+    (profile,) = config_of(chart)["profiles"]
+    assert {each["name"] for each in profile.get("plugins", {}).get("multiPoint", {}).get("enabled", [])} == plugins
+    watched = {name for verb, group, name in rights_of(chart) if (verb, group) == ("watch", "scheduling.x-k8s.io")}
+    assert watched == {BATCH[plugin] for plugin in plugins}
+
+
+def test_only_load_aware_may_read_measured_use():
+    added = rights_of(rendered(config=enabling("LoadAware"))) - rights_of(rendered())
+    assert added == {("list", "metrics.k8s.io", "nodes")}
+
+
+def test_pods_are_replaced_when_what_they_read_changes():
+    def checksum(**values):
+        return rendered(**values)["Deployment", "berth"]["spec"]["template"]["metadata"]["annotations"][
+            "checksum/config"
+        ]
+
+    changes = [{}, {"config": {"percentageOfNodesToScore": 50}}, *({"plugins": {"files": {"a": x}}} for x in "12")]
+    assert len({checksum(**values) for values in changes}) == len(changes)
+    assert checksum(replicas=3) == checksum()
+
+
+@pytest.mark.parametrize("source", ["a = '{{ .Values }}'\n", "  x: y\r\n\t# é\n\n\n", "no newline", "---\n"])
+def test_a_plugin_arrives_byte_for_byte(source):
+    assert rendered(plugins={"files": {"rule": source}})["ConfigMap", "berth"]["data"]["rule.py"] == source
+
+
+@pytest.mark.parametrize(
+    ("name", "lease"), [("gpu", ("berth-system", "gpu")), ("default-scheduler", ("kube-system", "kube-scheduler"))]
+)
+def test_the_role_is_for_the_lease_of_the_configuration(name, lease):
+    chart = rendered(schedulerName=name)
+    election, role = config_of(chart)["leaderElection"], chart["Role", "berth-lease"]
+    assert (election["resourceNamespace"], election["resourceName"]) == lease
+    assert (
+        role["metadata"]["namespace"],
+        *(n for rule in role["rules"] for n in rule.get("resourceNames", [])),
+    ) == lease
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"replicaCount": 3}, "replicaCount"),
+        ({"schedulerName": "My Scheduler"}, "schedulerName"),
+        ({"metricsPort": 10259}, "metricsPort"),
+        ({"plugins": {"files": {"../rule": ""}}}, "../rule"),
+        ({"config": {"leaderElection": {"leaderElect": False}}}, "leaderElect cannot be false"),
+        ({"config": {"profiles": [{}, {}]}}, "two profiles named berth"),
+        ({"nodePool": {"a": "b"}, "config": {"profiles": [{"pluginConfig": [{"name": "NodeAffinity"}]}]}}, "nodePool"),
+    ],
+)
+def test_bad_values_are_refused_by_name(values, cause):
+    done = template(values)
+    assert done.returncode != 0
+    assert cause in done.stderr
