@@ -73,7 +73,7 @@ SWITCH: dict[str, Any] = {"type": click.BOOL, "is_flag": False, "flag_value": Tr
 """For an option that is written `--name` or `--name=false`."""
 
 
-class Duration(click.ParamType):
+class Duration(click.ParamType):  # type: ignore[type-arg, unused-ignore]
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:

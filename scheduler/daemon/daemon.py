@@ -174,7 +174,7 @@ class Daemon:
                 *(elector.missing_rights if elector else ()),
             ],
             stopping=self._stopping.is_set(),
-            lease=elector and elector.settings.name,
+            lease=None if elector is None else elector.settings.name,
             leading=elector is None or elector.leading(),
             renewal_overdue=self._in_office and not self._may_write(),
             stalled_seconds=self._cycles.stalled_seconds(),

@@ -6,7 +6,7 @@ import asyncio
 import random
 from collections.abc import Callable
 from contextlib import suppress
-from typing import assert_never
+from typing import Literal, assert_never
 
 from scheduler.daemon import logs
 from scheduler.daemon.api import PluginApi, reference
@@ -157,7 +157,7 @@ class Errands:
             status.Report(pod.scheduler_name, reference(pod), work.reason, work.message, work.nominated_node, seen)
         )
 
-    def _warn(self, pod: Pod, reason: str, message: str, sort: str = "Warning") -> None:
+    def _warn(self, pod: Pod, reason: str, message: str, sort: Literal["Normal", "Warning"] = "Warning") -> None:
         self.events.write_or_fold(Notice(pod.scheduler_name, reference(pod), sort, reason, "Scheduling", message))
 
     async def _preempt(self, work: Evict) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from scheduler.engine.entry import Entry
 from scheduler.engine.record_format import DecisionRecord
@@ -44,7 +45,7 @@ class Note:
     pod: Pod
     reason: str
     message: str
-    type: str = "Warning"
+    type: Literal["Normal", "Warning"] = "Warning"
 
 
 @dataclass(slots=True)

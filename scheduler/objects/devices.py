@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from scheduler.objects.meta import Kind, Object, Struct
+from scheduler.objects.meta import Frozen, Kind, Object, Struct
 from scheduler.objects.quantity import Quantity
 from scheduler.objects.selectors import NodeSelector
 
@@ -40,7 +40,7 @@ class DeviceClass(Object):
     spec: DeviceClassSpec = msgspec.field(default_factory=DeviceClassSpec)
 
 
-class Attribute(Struct, frozen=True):
+class Attribute(Frozen, frozen=True):
     """One field is set, or none for a type that is newer than Berth."""
 
     integer: int | None = msgspec.field(default=None, name="int")
@@ -72,12 +72,12 @@ class Counter(Struct):
 
 class CounterSet(Struct):
     name: str = ""
-    counters: dict[str, Counter] = {}
+    counters: dict[str, Counter] = msgspec.field(default_factory=dict)
 
 
 class CounterConsumption(Struct):
     counter_set: str = ""
-    counters: dict[str, Counter] = {}
+    counters: dict[str, Counter] = msgspec.field(default_factory=dict)
 
 
 class DeviceTaint(Struct):
@@ -109,8 +109,8 @@ class Reach(Struct):
 
 class Device(Reach):
     name: str = ""
-    attributes: dict[str, Attribute] = {}
-    capacity: dict[str, Capacity] = {}
+    attributes: dict[str, Attribute] = msgspec.field(default_factory=dict)
+    capacity: dict[str, Capacity] = msgspec.field(default_factory=dict)
     consumes_counters: tuple[CounterConsumption, ...] = ()
     taints: tuple[DeviceTaint, ...] = ()
     binds_to_node: bool = False
@@ -138,7 +138,7 @@ class ResourceSlice(Object):
 
 
 class CapacityRequirements(Struct):
-    requests: dict[str, Quantity] = {}
+    requests: dict[str, Quantity] = msgspec.field(default_factory=dict)
 
 
 class ExactRequest(Struct):
@@ -186,7 +186,7 @@ class DeviceResult(Struct):
     binding_conditions: tuple[str, ...] = ()
     binding_failure_conditions: tuple[str, ...] = ()
     share_id: str = msgspec.field(default="", name="shareID")
-    consumed_capacity: dict[str, Quantity] = {}
+    consumed_capacity: dict[str, Quantity] = msgspec.field(default_factory=dict)
 
 
 class AllocatedDevices(Struct):

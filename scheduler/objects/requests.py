@@ -63,7 +63,7 @@ def _of_any_pod(spec: PodSpec, status: PodStatus) -> Demand:
         for each in spec.init_containers
     ]
 
-    def total(assumed: _Nanos) -> _Nanos:
+    def total(assumed: _Nanos, whole: _Nanos) -> _Nanos:
         sidecars: _Nanos = {}
         peak: _Nanos = {}
         for is_sidecar, requests in starting:
@@ -72,10 +72,12 @@ def _of_any_pod(spec: PodSpec, status: PodStatus) -> Demand:
             if is_sidecar:
                 sidecars = with_sidecars
         steady = _sum(sidecars, *(assumed | requests for requests in running))
-        return _sum(_larger(steady, peak) | pod_level, _in_nanos(spec.overhead))
+        return _sum(_larger(steady, peak) | whole, _in_nanos(spec.overhead))
 
-    plain, padded = total({}), total(_ASSUMED)
-    counted = total({name: value for name, value in _ASSUMED.items() if name not in plain}) if pod_level else padded
+    # kube-scheduler scores the incoming Pod by its containers alone, and only then counts its Pod-level requests.
+    plain, padded = total({}, pod_level), total(_ASSUMED, {})
+    unnamed = {name: value for name, value in _ASSUMED.items() if name not in plain}
+    counted = total(unnamed, pod_level) if pod_level else padded
     return Demand(_amounts(plain), _cpu_and_memory(padded), _cpu_and_memory(counted))
 
 

@@ -173,15 +173,16 @@ def _skewed(tally: _Tally, rows: Rows, delta: Delta | None) -> Mask:
     codes = tally.topology.column.codes[rows.index]
     if delta is None:
         full: Mask = tally.by_domain > tally.fewest + tally.allowed
-        return full[codes]
+        return full.take(codes)
     own: Ints = tally.by_domain[codes] + (delta.total(tally.query, tally.query.matches) * tally.eligible)[rows.index]
     if len(tally.domains) < tally.spread.min_domains:
-        return own > tally.allowed
+        return np.greater(own, tally.allowed)
     # Each row changes only its own domain, so the fewest is then either that or the fewest among the others.
     counts = np.append(tally.by_domain[tally.domains], _NO_DOMAIN)
     emptiest = tally.domains[counts.argmin()]
     among_others = np.where(codes == emptiest, np.partition(counts, 1)[1], tally.fewest)
-    return own - np.minimum(own, among_others) > tally.allowed
+    skew: Ints = own - np.minimum(own, among_others)
+    return np.greater(skew, tally.allowed)
 
 
 def _moves_domain(pod: Pod, old: Node, new: Node | None) -> bool:

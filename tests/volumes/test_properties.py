@@ -58,8 +58,8 @@ class Churn:
                 {},
                 {"selector": {"matchLabels": {"tier": "a"}}},
                 {"selector": term("tier", "a", operator="NotIn")},
+                {"annotations": make.BOUND, "volumeName": self.pick(VOLUMES)},
             ]
-            + [{"annotations": make.BOUND, "volumeName": self.pick(VOLUMES)}]
         )
         return make.claim(name, self.pick(SIZES), self.pick(["local", "local", "lazy"]), **options)
 

@@ -21,7 +21,7 @@ from tests.volumes.builders import (
     user,
     volume,
 )
-from tests.volumes.scenes import chosen, world_of, without
+from tests.volumes.scenes import chosen, without, world_of
 
 EPHEMERAL = {"ephemeral": {"volumeClaimTemplate": {}}}
 FAST = {"matchLabels": {"tier": "fast"}}

@@ -2,7 +2,7 @@ import pytest
 
 from tests.harness import World, node
 from tests.volumes.builders import ZONE, bound, claim, storage_class, user
-from tests.volumes.scenes import world_of, without
+from tests.volumes.scenes import without, world_of
 
 REGION, OLD_ZONE = "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/zone"
 

@@ -145,7 +145,7 @@ class Survey:
         found = np.full(len(pairs), UNKNOWN, dtype=np.int64)
         try:
             for position, pair in enumerate(pairs.tolist()):
-                found[position] = self._verdict(*divmod(pair, width), in_time)
+                found[position] = self._verdict(pair // width, pair % width, in_time)
         finally:
             self._codes[rows] = found[pair_of]
 
