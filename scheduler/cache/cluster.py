@@ -54,6 +54,8 @@ class Cluster:
         self.nominated: dict[str, Pod] = {}
         """Pending Pods by UID, each with the node on which it holds room as its `node_name`."""
         self._nominated_to: dict[str, dict[str, Pod]] = {}
+        self.is_entitled: Callable[[Pod], bool] | None = None
+        """Whether a quota guarantees a nominated Pod its room against other namespaces, whatever their priority."""
         self.evictions: deque[tuple[float, Pod]] = deque(maxlen=1024)
         """The latest Pods to be doomed, and when."""
         self.lowest_priority: Ints = np.zeros(0, dtype=np.int64)
@@ -93,10 +95,21 @@ class Cluster:
         nominees = self._nominated_to.get(node_name)
         return nominees.values() if nominees else ()
 
+    def goes_before(self, nominee: Pod, pod: Pod) -> bool:
+        """Whether `pod` must leave alone the room that `nominee` holds."""
+        if nominee.priority >= pod.priority:
+            return nominee.uid != pod.uid
+        return self.is_entitled is not None and nominee.namespace != pod.namespace and self.is_entitled(nominee)
+
+    def rivals_of(self, pod: Pod) -> list[Pod]:
+        """The nominated Pods that go before `pod`."""
+        row_of = self.row_of
+        return [p for p in self.nominated.values() if p.node_name in row_of and self.goes_before(p, pod)]
+
     def holding_room_on(self, row: int, pod: Pod) -> list[Pod]:
         """The Pods on a node, and those nominated to it that `pod` must leave room for."""
         nominees = self.nominated_to(self.names[row])
-        return [*self.pods_on[row].values(), *(p for p in nominees if p.priority >= pod.priority and p.uid != pod.uid)]
+        return [*self.pods_on[row].values(), *(p for p in nominees if self.goes_before(p, pod))]
 
     def label(self, key: str) -> CodeColumn[str]:
         return self.code_columns.get(key) or self.code_column(key, lambda node: node.labels.get(key))

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from scheduler.framework.gates import GateError, Gates
+from scheduler.plugins.loading import LoadError, Registry
 
 if TYPE_CHECKING:
     from scheduler.config.load import Config
-    from scheduler.framework.plugin import Plugin
 
 Command = Callable[..., Any]
 
@@ -23,19 +23,21 @@ Command = Callable[..., Any]
 class ConfigOptions:
     path: Path | None
     gates: Gates
+    plugins: tuple[str, ...] = ()
 
     @functools.cached_property
-    def registry(self) -> Mapping[str, type[Plugin]]:
-        from scheduler.plugins.registry import builtin_plugins
-
-        return builtin_plugins()
+    def registry(self) -> Registry:
+        return Registry(self.plugins)
 
     def load(self, path: Path | None = None) -> Config:
         """That file, or else that of --config. A bad one is reported and exits with 1; warnings are the caller's."""
         from scheduler.config.load import ConfigError, load_config
 
         try:
-            return load_config(path or self.path, self.registry, self.gates)
+            config = load_config(path or self.path, self.registry, self.gates)
+            return replace(config, warnings=(*self.registry.replaced, *config.warnings))
+        except LoadError as error:
+            raise click.ClickException(str(error)) from None
         except ConfigError as error:
             echo_warnings(error.warnings)
             for problem in error.problems:
@@ -57,13 +59,16 @@ def plugin_options(command: Command) -> Command:
         metavar="NAME=BOOL,...",
         help="Turn features on or off, by kube-scheduler's names.",
     )
+    @click.option("--plugin", multiple=True, metavar="FILE|MODULE", help="Load plugins from there. May be repeated.")
     @functools.wraps(command)
-    def with_options(*args: Any, feature_gates: tuple[str, ...], config: Path | None = None, **kwargs: Any) -> Any:
+    def with_options(
+        *args: Any, feature_gates: tuple[str, ...], plugin: tuple[str, ...], config: Path | None = None, **kwargs: Any
+    ) -> Any:
         try:
             gates = Gates.parse(",".join(feature_gates))
         except GateError as error:
             raise click.ClickException(f"--feature-gates: {error}") from None
-        return command(*args, configuration=ConfigOptions(config, gates), **kwargs)
+        return command(*args, configuration=ConfigOptions(config, gates, plugin), **kwargs)
 
     return with_options
 

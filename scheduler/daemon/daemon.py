@@ -17,12 +17,14 @@ import msgspec
 
 from scheduler.config.model import LeaderElection
 from scheduler.daemon import logs
+from scheduler.daemon.background import keep_running
 from scheduler.daemon.cycles import Cycles
 from scheduler.daemon.errands import Errands
 from scheduler.daemon.logs import log
 from scheduler.daemon.observe import DaemonStatus, Reviewer, serve
 from scheduler.daemon.rights import WriteRights
 from scheduler.daemon.settings import Settings
+from scheduler.daemon.watchdog import Watchdog
 from scheduler.engine.engine import Engine
 from scheduler.extenders.attach import attach_extenders
 from scheduler.kube.client import Client
@@ -48,6 +50,7 @@ class Daemon:
             client.limit = RateLimit(config.client_connection.qps, config.client_connection.burst)
         self.engine = Engine(config, settings.registry, settings.gates, longest_parked=settings.longest_parked)
         self._extenders = attach_extenders(config, self.engine, self._may_write)
+        self._plugins = [each for profile in self.engine.profiles.values() for each in profile.plugins.values()]
         self.profiling = config.enable_profiling
         self._cycles = Cycles(self.engine)
         self._lease_client = client.apart()
@@ -106,6 +109,8 @@ class Daemon:
                 tasks.create_task(self._cycles.run(errands, self._may_decide), name="cycles")
                 tasks.create_task(self._rights.follow(self._client.unlimited()), name="rights")
                 tasks.create_task(self._do_chores(errands), name="chores")
+                if any(plugin.guarded for plugin in self._plugins):
+                    tasks.create_task(Watchdog().run(), name="watchdog")
                 office = tasks.create_task(self._hold_office(), name="office")
                 await self._stopping.wait()
                 log.info("stopping")
@@ -130,6 +135,9 @@ class Daemon:
 
     def _start_leader_services(self, tasks: asyncio.TaskGroup) -> None:
         """What only the leader runs beside scheduling. `tasks` is cancelled before the Lease is given up."""
+        for plugin in self._plugins:
+            if plugin.overrides("background"):
+                tasks.create_task(keep_running(plugin), name=f"plugin {plugin.name}")
 
     async def _hand_over(self, errands: Errands, office: asyncio.Task[None]) -> None:
         errands.wind_down()

@@ -13,9 +13,11 @@ from scheduler.daemon.logs import log
 from scheduler.daemon.observe import ObserveError
 from scheduler.daemon.settings import Settings
 from scheduler.extenders.errors import ExtenderError
+from scheduler.framework.profile import SetupError
 from scheduler.kube.client import Client
 from scheduler.kube.errors import KubeError
 from scheduler.kube.lease import LeaseLost
+from scheduler.plugins.loading import setup_failure
 
 # Pods and Nodes are not tracked and little else forms a cycle, so collections find next to nothing.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
@@ -32,6 +34,8 @@ def run(settings: Settings) -> int:
         code = 0
     except* (ExtenderError, KubeError, LeaseLost, ObserveError) as failures:
         log.error(str(_first(failures)))
+    except* SetupError as failures:
+        log.error(setup_failure(_first(failures)))
     except* Exception:
         log.exception("stopped by an internal error")
     return code

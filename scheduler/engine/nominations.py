@@ -55,5 +55,5 @@ class Nominations:
         return [
             self._queue.entries[other.uid]
             for other in self._cluster.nominated_to(node_name)
-            if other.priority < pod.priority
+            if other.uid != pod.uid and not self._cluster.goes_before(other, pod)
         ]

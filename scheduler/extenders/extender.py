@@ -159,6 +159,9 @@ class HttpExtender:
 
     # Asking
 
+    def step_aside(self, uid: str) -> None:
+        self._turns.free_lanes(uid)
+
     def end_attempt(self, uid: str) -> None:
         self._turns.end(uid)
 

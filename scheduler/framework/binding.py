@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 from dataclasses import dataclass
 from time import perf_counter
 
 import structlog
 
-from scheduler.framework.profile import Hook, Profile
+from scheduler.framework.hook import Hook
+from scheduler.framework.profile import Profile
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Code, PluginError, Status
 from scheduler.framework.waiting import WaitingPod
@@ -52,6 +54,9 @@ class Binding:
         for point, hooks in (("Reserve", self.profile.reserve), ("Permit", self.profile.permit)):
             started = perf_counter()
             for hook in hooks:
+                if hook.is_async:
+                    waits[hook.name] = Status.wait(_LONGEST_WAIT)
+                    continue
                 try:
                     status: Status | None = hook(self.state, self.pod, self.pod.node_name)
                 except PluginError as error:
@@ -93,14 +98,32 @@ class Binding:
     async def _wait(self, waiting: WaitingPod) -> Failure | None:
         started = perf_counter()
         self.waits_for = f"Permit, for {', '.join(_named(*each) for each in waiting.waits.items())}"
+        asked = [asyncio.create_task(self._ask(hook, waiting)) for hook in self.profile.permit if hook.is_async]
         try:
             rejection = await waiting.outcome()
         finally:
+            for task in asked:
+                task.cancel()
             self.waits_for = ""
             self._stop_waiting()
         result = Code.SUCCESS if rejection is None else Code.UNSCHEDULABLE
         self.profile.stats.permit_wait_seconds[(result.value,)].observe(perf_counter() - started)
+        if rejection is not None and rejection[1].code is Code.ERROR:
+            return Failure(rejection[1].message, rejection[0])
         return None if rejection is None else Failure.rejection(*rejection)
+
+    async def _ask(self, hook: Hook, waiting: WaitingPod) -> None:
+        """An async Permit is a wait that its own answer ends."""
+        try:
+            status: Status | None = await hook.awaited(self.state, self.pod, self.pod.node_name)
+        except PluginError as error:
+            status = Status.error(str(error))
+        if status is None or status.code in (Code.SUCCESS, Code.SKIP):
+            waiting.allow(hook.name)
+        elif status.code is Code.WAIT:
+            waiting.prolong(hook.name, Status.wait(min(status.timeout, _LONGEST_WAIT), status.message))
+        elif hook.name in waiting.waits:
+            waiting.end(hook.name, status)
 
     def _stop_waiting(self) -> None:
         waiting = self.profile.context.waiting

@@ -10,7 +10,8 @@ import numpy as np
 
 from scheduler.cache.arrays import Ints, Rows
 from scheduler.framework.diagnosis import Diagnosis, Rejected
-from scheduler.framework.filtering import delta_of, rivals, run_filters_around_rivals, run_pre_filters
+from scheduler.framework.filtering import delta_of, run_filters_around_rivals, run_pre_filters, take_fetched
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Plan
 from scheduler.framework.profile import Profile
 from scheduler.framework.state import CycleState
@@ -63,6 +64,8 @@ def decide(
     if not len(rows):
         return Decision(diagnosis, rows, message=NO_NODES, plan=Plan(Status.unresolvable(), nominate=""))
 
+    if profile.fetch:
+        take_fetched(profile, state, pod)
     started = perf_counter()
     rows = run_pre_filters(profile, state, pod, rows, diagnosis)
     started = profile.timed("PreFilter", started, Code.UNRESOLVABLE if diagnosis.pre_filter_message else Code.SUCCESS)
@@ -79,7 +82,7 @@ def decide(
         return decision
 
     if len(rows) > 1 or always_score:
-        totals = decision.totals = _score(profile, state, pod, rows, decision.scores)
+        totals = decision.totals = _score(profile, state, pod, Nodes(rows, cluster, pod), decision.scores)
         (best,) = (totals == totals.max()).nonzero()
         decision.ties = len(best)
         decision.position = best.item(int(profile.context.random.random() * len(best)))
@@ -94,7 +97,7 @@ def decide(
 
 def _find_feasible(profile: Profile, state: CycleState, pod: Pod, rows: Rows, diagnosis: Diagnosis) -> Rows:
     cluster = profile.cluster
-    held = rivals(cluster, pod) if cluster.nominated else []
+    held = cluster.rivals_of(pod) if cluster.nominated else []
     if (own := cluster.nominated.get(pod.uid)) is not None:
         # The node that it preempted for wins over any better one, since victims have paid for it.
         first = rows.where(rows.numbers == cluster.row_of.get(own.node_name, -1))
@@ -131,7 +134,7 @@ def _consult_extenders(profile: Profile, state: CycleState, pod: Pod, rows: Rows
     return rows
 
 
-def _score(profile: Profile, state: CycleState, pod: Pod, rows: Rows, by_plugin: dict[str, Ints | int]) -> Ints:
+def _score(profile: Profile, state: CycleState, pod: Pod, rows: Nodes, by_plugin: dict[str, Ints | int]) -> Ints:
     started, count = perf_counter(), len(rows)
     skipped = []
     for hook in profile.pre_score:

@@ -3,17 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from scheduler.cache.arrays import Rows
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.delta import Delta
+from scheduler.framework.answers import LEFT_OUT
 from scheduler.framework.diagnosis import Diagnosis, Rejected
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.profile import Profile
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Code, Rejections, Status
 from scheduler.objects.pod import Pod
+
+
+def take_fetched(profile: Profile, state: CycleState, pod: Pod) -> None:
+    """Raises a Question for the first fetch that has not been made yet."""
+    for hook in profile.fetch:
+        fetched = LEFT_OUT if state.answers is None else state.ask(hook, partial(hook.awaited, pod))
+        if fetched is LEFT_OUT:
+            state.left_out |= {hook.name}
+            state.skipped_filters.add(hook.name)
+        else:
+            state[hook.plugin] = fetched
 
 
 def run_pre_filters(profile: Profile, state: CycleState, pod: Pod, rows: Rows, diagnosis: Diagnosis) -> Rows:
@@ -67,20 +81,11 @@ def run_filters(
         if not (count := len(rows.numbers)):
             break
         hook.evaluations += count
-        answer: Rejections | None = hook(state, pod, rows, delta)
+        answer: Rejections | None = hook(state, pod, Nodes(rows, profile.cluster, pod, delta))
         if answer is not None and np.count_nonzero(answer.codes):
             rejected.append(Rejected(hook.name, rows, answer))
             rows = rows.where(np.logical_not(answer.codes))
     return rows
-
-
-def rivals(cluster: Cluster, pod: Pod) -> list[Pod]:
-    """The nominated Pods whose room `pod` must leave alone."""
-    return [
-        other
-        for other in cluster.nominated.values()
-        if other.priority >= pod.priority and other.uid != pod.uid and other.node_name in cluster.row_of
-    ]
 
 
 def delta_of(cluster: Cluster, added: Sequence[Pod], removed: Sequence[Pod] = ()) -> Delta:

@@ -1,4 +1,4 @@
-"""The extension points. A plugin overrides those that it extends; only PreBind, Bind and PostBind may await."""
+"""The extension points. A plugin overrides those that it extends; those from Permit on may await, and fetch."""
 
 from __future__ import annotations
 
@@ -14,13 +14,15 @@ from scheduler.objects.node import NODE
 from scheduler.objects.pod_schema import POD
 
 if TYPE_CHECKING:
-    from scheduler.cache.arrays import Ints, Rows
-    from scheduler.cache.delta import Delta
+    from scheduler.cache.arrays import Ints
     from scheduler.framework.context import Context
     from scheduler.framework.diagnosis import Diagnosis
+    from scheduler.framework.nodes import Nodes
     from scheduler.framework.state import CycleState
     from scheduler.framework.status import Rejections, Status
     from scheduler.objects.pod import Pod
+
+    Answer = Status | Awaitable[Status | None] | None
 
 METHODS = {
     Point.PRE_ENQUEUE: "pre_enqueue",
@@ -84,12 +86,16 @@ class Plugin:
     Args: ClassVar[type[spec.Args] | None] = None
     points: ClassVar[frozenset[Point]] = frozenset()
     """Those whose methods it overrides, and any that the class lists because upstream's configs name it there."""
+    guarded: ClassVar[bool] = False
+    """Its calls go through `GuardedHook`, which kube-scheduler's own plugins are spared for speed."""
 
     def __init_subclass__(cls) -> None:
         cls.name = cls.__dict__.get("name", cls.__name__)
         cls.points = cls.points | {point for point, method in METHODS.items() if cls.overrides(method)}
         if cls.overrides("unreserve") or cls.overrides("choose"):
             cls.points |= {Point.RESERVE}
+        if cls.overrides("fetch"):
+            cls.points |= {Point.PRE_FILTER}
 
     @classmethod
     def overrides(cls, method: str) -> bool:
@@ -102,20 +108,28 @@ class Plugin:
     def hints(self) -> Iterable[Hint]:
         return DEFAULT_HINTS
 
+    async def background(self) -> None:
+        """Runs for as long as this process leads, and is started again if it raises."""
+        raise NotImplementedError
+
     def pre_enqueue(self, pod: Pod) -> Status | None:
         """A rejection keeps the Pod gated, with no condition or Event, until it changes or a hint wakes it."""
         raise NotImplementedError
 
     def sort_key(self, pod: Pod, queued_at: float) -> tuple[Any, ...]:
-        """The Pod with the smallest key goes first. Read when the Pod is queued."""
+        """The Pod with the smallest tuple of numbers goes first. Read when the Pod is queued."""
+        raise NotImplementedError
+
+    async def fetch(self, pod: Pod) -> Any:
+        """Before each attempt, with the Pod set aside so that others go on. The result is `state[self]`."""
         raise NotImplementedError
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         """Once for a Pod. It may reject it, narrow the nodes with `Status.only`, or skip this plugin's Filter."""
         raise NotImplementedError
 
-    def filter(self, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None) -> Rejections | None:
-        """Answers for each of `rows`, as it would be after `delta`; None if all pass. Called any number of times."""
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
+        """Answers for each of `nodes`; None if all pass. It is called for what-ifs too, so it must change nothing."""
         raise NotImplementedError
 
     def describe(self, state: CycleState, pod: Pod, row: int, reason: str) -> str:
@@ -123,19 +137,19 @@ class Plugin:
         return ""
 
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Plan | None:
-        """Only when no node passed."""
+        """Only when no node passed. It proposes a Plan, and writes nothing."""
         raise NotImplementedError
 
-    def pre_score(self, state: CycleState, pod: Pod, rows: Rows) -> Status | None:
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         """Once, with the nodes that passed, and only if there are several. It may skip this plugin's Score."""
         raise NotImplementedError
 
-    def score(self, state: CycleState, pod: Pod, rows: Rows) -> Ints | int:
-        """For each of `rows`, or one number for all. From 0 to 100, unless `normalize_score` brings it there."""
+    def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
+        """For each of `nodes`, or one number for all. From 0 to 100, unless `normalize_score` brings it there."""
         raise NotImplementedError
 
     def normalize_score(self, state: CycleState, pod: Pod, scores: Ints) -> Ints | int:
-        """Must not write to `scores`."""
+        """Brings the scores of all nodes to between 0 and 100. It must not write to `scores`."""
         return scores
 
     def choose(self, state: CycleState, pod: Pod, row: int) -> Any:
@@ -152,22 +166,22 @@ class Plugin:
     def unreserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
         """After any failure from Reserve on, in reverse order. It may be called without Reserve."""
 
-    def permit(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
-        """Allow, reject, or `Status.wait` until someone allows or rejects the Pod in `context.waiting`."""
+    def permit(self, state: CycleState, pod: Pod, node_name: str) -> Answer:
+        """Allow, reject, or `Status.wait` until someone allows or rejects the WaitingPod. It holds its room."""
         raise NotImplementedError
 
     def pre_bind_pre_flight(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         """Skip if PreBind has nothing to do for this Pod. A reason in a success says what PreBind will wait for."""
         return None
 
-    async def pre_bind(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+    def pre_bind(self, state: CycleState, pod: Pod, node_name: str) -> Answer:
         """Writes what must be in place before the Binding, and waits for it. Cancelled if the Pod is deleted."""
         raise NotImplementedError
 
-    async def bind(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+    def bind(self, state: CycleState, pod: Pod, node_name: str) -> Answer:
         """Skip leaves it to the next plugin. A failure must be definite, since it gives the Pod's room away."""
         raise NotImplementedError
 
-    async def post_bind(self, state: CycleState, pod: Pod, node_name: str) -> None:
+    def post_bind(self, state: CycleState, pod: Pod, node_name: str) -> Awaitable[None] | None:
         """Only after a Binding has succeeded."""
         raise NotImplementedError

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from scheduler.cache.arrays import Ints, Rows
 from scheduler.framework.context import Context
+from scheduler.framework.guard import GuardedHook
+from scheduler.framework.hook import Hook
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.spec import Point, ProfileSpec
 from scheduler.framework.state import CycleState
 from scheduler.framework.stats import Stats
-from scheduler.framework.status import Code, PluginError, Rejections, Status
+from scheduler.framework.status import Code, Rejections, Status
 from scheduler.objects.pod import Pod
 
 if TYPE_CHECKING:
@@ -34,49 +36,16 @@ class Extender(Protocol):
     def end_attempt(self, uid: str) -> None:
         """No more questions will come about this Pod for now. It may be called for a Pod that had none."""
 
+    def step_aside(self, uid: str) -> None:
+        """Let other Pods be asked about, but keep the answers about this one."""
+
     def binds(self, pod: Pod) -> bool: ...
 
     async def bind(self, pod: Pod, node_name: str) -> Status | None: ...
 
 
-class Hook:
-    """One method of one plugin. Calling it turns whatever goes wrong into a PluginError that names both."""
-
-    __slots__ = ("_profile", "evaluations", "method", "name", "plugin", "point")
-
-    def __init__(self, profile: Profile, plugin: Plugin, point: str, method: str) -> None:
-        self._profile, self.plugin, self.name, self.point = profile, plugin, plugin.name, point
-        self.method: Callable[..., Any] = getattr(plugin, method)
-        self.evaluations = 0
-        """Calls, or nodes for Filter and Score."""
-
-    def __call__(self, *args: Any) -> Any:
-        started = perf_counter() if self._profile.timing_plugins else 0.0
-        try:
-            answer = self.method(*args)
-        except Exception as error:
-            raise self.failure(error) from error
-        return self.checked(answer, started) if started or type(answer) is Status else answer
-
-    async def awaited(self, *args: Any) -> Any:
-        started = perf_counter()
-        try:
-            answer = await self.method(*args)
-        except Exception as error:
-            raise self.failure(error) from error
-        return self.checked(answer, started)
-
-    def checked(self, answer: Any, started: float) -> Any:
-        code = answer.code if type(answer) is Status else Code.SUCCESS
-        if started:
-            self._profile.stats.plugin_seconds[self.name, self.point, code.value].observe(perf_counter() - started)
-        if code is Code.ERROR:
-            raise self.failure(answer.message)
-        return answer
-
-    def failure(self, cause: str | Exception) -> PluginError:
-        self._profile.stats.plugin_errors[self._profile.name, self.name, self.point] += 1
-        return cause if isinstance(cause, PluginError) else PluginError(self.point, self.name, cause)
+class SetupError(Exception):
+    """The plugin of this name could not be made. The cause says why."""
 
 
 class Profile:
@@ -90,14 +59,22 @@ class Profile:
         for name in dict.fromkeys(name for names in spec.plugins.values() for name in names):
             plugin = registry[name]
             args = spec.args.get(name)
-            self.plugins[name] = plugin(plugin.Args() if args is None and plugin.Args else args, context)
+            try:
+                self.plugins[name] = plugin(plugin.Args() if args is None and plugin.Args else args, context)
+            except Exception as error:
+                raise SetupError(name) from error
+        self.hooks: list[Hook] = []
 
         def hooks(label: str, method: str, *points: Point) -> list[Hook]:
             names = dict.fromkeys(name for point in points for name in spec.plugins.get(point, ()))
-            return [Hook(self, self.plugins[n], label, method) for n in names if self.plugins[n].overrides(method)]
+            plugins = [self.plugins[name] for name in names if self.plugins[name].overrides(method)]
+            made = [(GuardedHook if each.guarded else Hook)(self, each, label, method) for each in plugins]
+            self.hooks += made
+            return made
 
         self.pre_enqueue = hooks("PreEnqueue", "pre_enqueue", Point.PRE_ENQUEUE)
         self.queue_sort = hooks("QueueSort", "sort_key", Point.QUEUE_SORT)[0]
+        self.fetch = hooks("Fetch", "fetch", *Point)
         # A Filter or Score cannot work without its own first step, so that runs even where a config disables it.
         self.pre_filter = hooks("PreFilter", "pre_filter", Point.PRE_FILTER, Point.FILTER)
         self.filter = hooks("Filter", "filter", Point.FILTER)

@@ -26,11 +26,13 @@ class CycleState(dict[Hashable, Any]):
     Pods waiting to be bound do not each hold columns of the cluster.
     """
 
-    __slots__ = ("answers", "scratch", "skipped_filters")
+    __slots__ = ("answers", "left_out", "scratch", "skipped_filters")
 
     def __init__(self, answers: dict[Hashable, Any] | None = None) -> None:
         self.answers = answers
         """What has been fetched for this attempt. None where nothing outside may be asked, as in `explain`."""
+        self.left_out: frozenset[str] = frozenset()
+        """Plugins that have no say about this Pod, for want of what they fetch."""
         self.scratch: dict[Hashable, Any] = {}
         self.skipped_filters: set[str] = set()
 

@@ -17,13 +17,22 @@ class WaitingPod:
         self._changed = asyncio.Event()
 
     def allow(self, plugin: str) -> None:
+        """The Pod goes on once every plugin that made it wait has allowed it."""
         self.waits.pop(plugin, None)
         self._changed.set()
 
     def reject(self, plugin: str, message: str) -> None:
         """Has no effect once every plugin has allowed the Pod."""
+        self.end(plugin, Status.unschedulable(message))
+
+    def end(self, plugin: str, status: Status) -> None:
         if self.waits and self.rejection is None:
-            self.rejection = plugin, Status.unschedulable(message)
+            self.rejection = plugin, status
+            self._changed.set()
+
+    def prolong(self, plugin: str, wait: Status) -> None:
+        if plugin in self.waits:
+            self.waits[plugin] = wait
             self._changed.set()
 
     async def outcome(self) -> tuple[str, Status] | None:

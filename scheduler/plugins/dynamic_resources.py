@@ -11,9 +11,9 @@ from functools import partial
 import numpy as np
 
 from scheduler.cache.arrays import Ints, Mask, Rows
-from scheduler.cache.delta import Delta
 from scheduler.framework.context import Context
 from scheduler.framework.diagnosis import Diagnosis
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Action, Hint, Plan, Plugin
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import SKIP, Code, PluginError, Rejections, Status
@@ -137,25 +137,25 @@ class DynamicResources(Plugin):
     def _lacking(self, attempt: _Attempt, row: int) -> frozenset[str]:
         return frozenset(need.resource for need in attempt.needs if not advertised(self.cluster, need.resource)[row])
 
-    def filter(self, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None) -> Rejections | None:
-        """`delta` changes nothing: a nominated Pod has no devices yet, and a victim's are its claim's, not its own."""
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
+        """A what-if changes nothing: a nominated Pod has no devices yet, and a victim's belong to its claim."""
         attempt: _Attempt = state.scratch[self]
         if attempt.needs and pod.uid in self._book.extended:
-            return Rejections.where(np.ones(len(rows), dtype=np.bool_), Status.unresolvable(LEFT_BEHIND))
+            return Rejections.where(np.ones(len(nodes), dtype=np.bool_), Status.unresolvable(LEFT_BEHIND))
         codes, table = np.zeros(self.cluster.size, dtype=np.int64), [Status(), Status.unresolvable(NOT_AVAILABLE)]
         for booking in attempt.allocated:
-            if (barred := self._barred(booking, rows)).any():
+            if (barred := self._barred(booking, nodes)).any():
                 attempt.unavailable[booking.claim.key] = booking.claim
-                codes[rows.numbers[barred]] = 1
+                codes[nodes.numbers[barred]] = 1
         if attempt.unallocated or attempt.needs:
             resources = sorted({need.resource for need in attempt.needs})
-            for lacking, part in by_what_they_lack(self.cluster, rows, resources):
+            for lacking, part in by_what_they_lack(self.cluster, nodes, resources):
                 if attempt.unallocated or lacking:
                     found, statuses = self._allocatable(attempt, pod, lacking, part)
                     # Having too few devices is what upstream reports first.
                     codes[part.index] = np.where(found, found + len(table), codes[part.index])
                     table += statuses
-        codes = codes[rows.index]
+        codes = codes[nodes.index]
         if _UNSEARCHED in table and codes.all():
             raise PluginError("Filter", self.name, f"{TIMED_OUT}; the search goes on at the next attempt")
         return Rejections(codes, table)

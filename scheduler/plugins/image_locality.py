@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from scheduler.cache.arrays import Ints, Rows
+from scheduler.cache.arrays import Ints
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.state import CycleState
 from scheduler.objects.pod import Pod
@@ -15,11 +16,11 @@ _FULL_MARKS_PER_CONTAINER = 1000 * 2**20
 
 
 class ImageLocality(Plugin):
-    def score(self, state: CycleState, pod: Pod, rows: Rows) -> Ints | int:
+    def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         if not self.cluster.images:
             return 0
         scores = self.cluster.memo((ImageLocality, pod.images), lambda: self._scores(pod.images))
-        return 0 if scores is None else scores[rows.index]
+        return 0 if scores is None else scores[nodes.index]
 
     def _scores(self, images: tuple[str, ...]) -> Ints | None:
         held = [sizes for image in images if (sizes := self.cluster.images.get(_with_tag(image)))]

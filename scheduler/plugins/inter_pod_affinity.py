@@ -7,10 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from scheduler.cache.arrays import Ints, Mask, Rows
+from scheduler.cache.arrays import Ints, Mask
 from scheduler.cache.counts import Counts
 from scheduler.cache.delta import Delta
 from scheduler.framework.context import Context
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Action, Hint, Plugin
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import SKIP, Rejections, Status
@@ -69,14 +70,14 @@ class InterPodAffinity(Plugin):
             return None
         return None if selecting and any(force is Required.ANTI_AFFINITY for _, force, _ in selecting) else SKIP
 
-    def filter(self, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None) -> Rejections | None:
-        at = rows.index
-        checks = [(self._lacks_peers(pod, delta)[at], _NO_PEER)] if pod.constraints.affinity else []
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
+        at = nodes.index
+        checks = [(self._lacks_peers(pod, nodes.delta)[at], _NO_PEER)] if pod.constraints.affinity else []
         for term in pod.constraints.anti_affinity:
             query = self._namespaces.query(term)
-            change = None if delta is None else delta.total(query, query.matches)
+            change = None if nodes.delta is None else nodes.delta.total(query, query.matches)
             checks.append((self._around(term.topology_key, [self.cluster.queries[query]], change)[at] > 0, _AVOIDS))
-        checks += [(repelling[at] > 0, _REPELLED) for repelling in self._repelling(state, pod, delta)]
+        checks += [(repelling[at] > 0, _REPELLED) for repelling in self._repelling(state, pod, nodes.delta)]
         return Rejections.first_of(checks)
 
     def _around(self, key: str, counts: list[Counts], change: Ints | None) -> Ints:
@@ -150,7 +151,7 @@ class InterPodAffinity(Plugin):
         who = f"{', '.join(names[:_MOST_NAMED])}{more} in {term.topology_key}={column.values[code]}"
         return "" if not names else f"avoids {term.selector}: {who}" if own else f"{who} avoids {term.selector}"
 
-    def pre_score(self, state: CycleState, pod: Pod, rows: Rows) -> Status | None:
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         preferences = pod.constraints.preferences
         if self.args.ignore_preferred_terms_of_existing_pods and not preferences:
             return SKIP
@@ -162,12 +163,12 @@ class InterPodAffinity(Plugin):
         total = None
         for term, weight, counts in pulls:
             if weight and counts and (around := self._around(term.topology_key, [counts], None)).any():
-                pull = around[rows.index] * weight
+                pull = around[nodes.index] * weight
                 total = pull if total is None else total + pull
         state.scratch[self, "pull"] = total
         return SKIP if total is None else None
 
-    def score(self, state: CycleState, pod: Pod, rows: Rows) -> Ints | int:
+    def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         pull: Ints = state.scratch[self, "pull"]
         lowest, highest = int(pull.min()), int(pull.max())
         return 0 if lowest == highest else (MAX_SCORE * ((pull - lowest) / (highest - lowest))).astype(np.int64)

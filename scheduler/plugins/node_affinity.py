@@ -7,9 +7,9 @@ from collections.abc import Iterable
 import msgspec
 import numpy as np
 
-from scheduler.cache.arrays import Ints, Rows
-from scheduler.cache.delta import Delta
+from scheduler.cache.arrays import Ints
 from scheduler.framework.context import Context
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Action, Hint, Plugin
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import SKIP, Rejections, Status
@@ -50,11 +50,11 @@ class NodeAffinity(Plugin):
             return None
         return Status.only(names) if names else _CONFLICT
 
-    def filter(self, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None) -> Rejections | None:
-        unwanted = ~matching_pod(self.cluster, pod.constraints)[rows.index]
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
+        unwanted = ~matching_pod(self.cluster, pod.constraints)[nodes.index]
         if self._added.required is None:
             return Rejections.where(unwanted, _NOT_THE_PODS)
-        outside = ~matching(self.cluster, self._added.required)[rows.index]
+        outside = ~matching(self.cluster, self._added.required)[nodes.index]
         return Rejections.first_of([(outside, _NOT_THE_PROFILES), (unwanted, _NOT_THE_PODS)])
 
     def describe(self, state: CycleState, pod: Pod, row: int, reason: str) -> str:
@@ -66,14 +66,14 @@ class NodeAffinity(Plugin):
             return f"nodeSelector needs {','.join(sorted(map(str, unmet)))}; {_has(node, {e.key for e in unmet})}"
         return f"node affinity needs {required}; {_has(node, _keys(required))}"
 
-    def pre_score(self, state: CycleState, pod: Pod, rows: Rows) -> Status | None:
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         preferred = pod.constraints.node_affinity.preferred
         for term in preferred:
             if term.weight and (problem := term.preference.problem()):
                 return Status.error(problem)
         return None if preferred or self._added.preferred else SKIP
 
-    def score(self, state: CycleState, pod: Pod, rows: Rows) -> Ints | int:
+    def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         preferred = self._added.preferred + pod.constraints.node_affinity.preferred
 
         def weights() -> Ints:
@@ -82,7 +82,7 @@ class NodeAffinity(Plugin):
                 total += term.weight * matching_term(self.cluster, term.preference)
             return total
 
-        return normalized(self.cluster.memo(preferred, weights)[rows.index])
+        return normalized(self.cluster.memo(preferred, weights)[nodes.index])
 
 
 def _named_nodes(required: NodeSelector) -> set[str] | None:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from scheduler.cache.arrays import Rows
-from scheduler.cache.delta import Delta
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Hint, Plugin
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Rejections, Status
@@ -18,10 +17,10 @@ class NodeName(Plugin):
     def hints(self) -> Iterable[Hint]:
         return ()
 
-    def filter(self, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None) -> Rejections | None:
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         if not pod.node_name:
             return None
-        return Rejections.where(rows.numbers != self.cluster.row_of.get(pod.node_name, -1), _ANOTHER_NODE)
+        return Rejections.where(nodes.numbers != self.cluster.row_of.get(pod.node_name, -1), _ANOTHER_NODE)
 
     def describe(self, state: CycleState, pod: Pod, row: int, reason: str) -> str:
         return f"spec.nodeName is {pod.node_name}"

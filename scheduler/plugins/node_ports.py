@@ -6,11 +6,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from scheduler.cache.arrays import Rows
 from scheduler.cache.counts import Counts
-from scheduler.cache.delta import Delta
 from scheduler.cache.ledger import Ledger
 from scheduler.framework.context import Context
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Action, Hint, Plugin
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import SKIP, Rejections, Status
@@ -56,14 +55,18 @@ class NodePorts(Plugin):
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         return None if pod.ports else SKIP
 
-    def filter(self, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None) -> Rejections | None:
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         size = self.cluster.size
-        clashes = np.zeros(size, dtype=np.int64) if delta is None else delta.total(self, lambda p: _clashes(pod, p))
+        clashes = (
+            np.zeros(size, dtype=np.int64)
+            if nodes.delta is None
+            else nodes.delta.total(self, lambda p: _clashes(pod, p))
+        )
         for wanted in pod.ports:
             for taken, counts in self._in_use.by_number.get(wanted.port, {}).items():
                 if wanted.clashes_with(taken):
                     clashes += counts.column(size)
-        return Rejections.where(clashes[rows.index] > 0, _TAKEN)
+        return Rejections.where(clashes[nodes.index] > 0, _TAKEN)
 
     def describe(self, state: CycleState, pod: Pod, row: int, reason: str) -> str:
         return ", ".join(

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from scheduler.cache.arrays import Ints, Mask, Rows
+from scheduler.cache.arrays import Ints, Mask
 from scheduler.cache.resources import LIMIT
 from scheduler.framework.context import Context
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import SKIP, Status
@@ -23,12 +24,12 @@ class NodeResourcesBalancedAllocation(Plugin):
         super().__init__(args, context)
         self._resources = [resource.name for resource in args.resources]
 
-    def pre_score(self, state: CycleState, pod: Pod, rows: Rows) -> Status | None:
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         """Pods that request nothing would all go to the one best balanced node."""
         return SKIP if pod.demand.requests.keys().isdisjoint(self._resources) else None
 
-    def score(self, state: CycleState, pod: Pod, rows: Rows) -> Ints | int:
-        at = rows.index
+    def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
+        at = nodes.index
         fractions: list[Floats] = []
         offered: list[Mask] = []
         for name in self._resources:

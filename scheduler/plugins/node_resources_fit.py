@@ -10,6 +10,7 @@ from scheduler.cache.arrays import Ints, Mask, Rows
 from scheduler.cache.delta import Delta
 from scheduler.cache.resources import LIMIT
 from scheduler.framework.context import Context
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Action, Hint, Plugin
 from scheduler.framework.spec import Point
 from scheduler.framework.state import CycleState
@@ -97,20 +98,20 @@ class NodeResourcesFit(Plugin):
                 return False
         return True
 
-    def filter(self, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None) -> Rejections | None:
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         lacking: list[str] = []
         codes: Ints | None = None
         for name, amount in self._needs(pod):
-            short = self._short_of(name, amount, rows, delta)
+            short = self._short_of(name, amount, nodes, nodes.delta)
             if self._left_to_devices(name):
-                short &= advertised(self.cluster, name)[rows.index]
+                short &= advertised(self.cluster, name)[nodes.index]
             if not np.count_nonzero(short):
                 continue
             if len(lacking) < _MOST_REASONS:
                 lacking.append(name)
             bits = short * (1 << len(lacking))
             if name != _PODS:
-                bits |= short & (self.cluster.resources[name].allocatable[rows.index] < min(amount, LIMIT + 1))
+                bits |= short & (self.cluster.resources[name].allocatable[nodes.index] < min(amount, LIMIT + 1))
             codes = bits if codes is None else codes | bits
         return None if codes is None else Rejections(codes, _Shortages(lacking))
 
@@ -140,5 +141,5 @@ class NodeResourcesFit(Plugin):
             text = f"needs {wanted} {name}; " + (f"{left} of {whole} is free" if offered else "the node has none")
         return text + (f", and {format_amount(name, held)} is held for nominated Pods" if held else "")
 
-    def score(self, state: CycleState, pod: Pod, rows: Rows) -> Ints | int:
-        return self._scorer.score(self.cluster.resources, pod, rows)
+    def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
+        return self._scorer.score(self.cluster.resources, pod, nodes)

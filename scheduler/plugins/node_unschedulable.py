@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from scheduler.cache.arrays import Mask, Rows
-from scheduler.cache.delta import Delta
+from scheduler.cache.arrays import Mask
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Action, Hint, Plugin
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Rejections, Status
@@ -23,11 +23,11 @@ class NodeUnschedulable(Plugin):
     def hints(self) -> Iterable[Hint]:
         return [Hint(NODE, Action.UPDATE, lambda pod, old, new: old.unschedulable and not new.unschedulable)]
 
-    def filter(self, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None) -> Rejections | None:
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         cordoned = self.cluster.memo(NodeUnschedulable, self._cordoned)
         if cordoned is None or any(toleration.tolerates(_TAINT) for toleration in pod.constraints.tolerations):
             return None
-        return Rejections.where(cordoned[rows.index], _CORDONED)
+        return Rejections.where(cordoned[nodes.index], _CORDONED)
 
     def _cordoned(self) -> Mask | None:
         cordoned = np.not_equal(self.cluster.code_column(NodeUnschedulable, lambda n: n.unschedulable or None).codes, 0)

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from scheduler.cache.arrays import Ints, Rows
+from scheduler.cache.arrays import Ints
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.delta import Delta
 from scheduler.framework.context import Context
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Action, Hint, Plugin
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import SKIP, Rejections, Status
@@ -79,16 +80,16 @@ class NodeVolumeLimits(Plugin):
     def _missing_claim(self, pod: Pod) -> str | None:
         return next((key for key in claims_of(pod) if key not in self._attachments.claims.by_key), None)
 
-    def filter(self, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None) -> Rejections | None:
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         if key := self._missing_claim(pod):
             missing = Status.unresolvable(f"looking up PVC {key}: {not_found(key)}")
-            return Rejections.where(np.ones(len(rows), dtype=np.bool_), missing)
+            return Rejections.where(np.ones(len(nodes), dtype=np.bool_), missing)
         over = np.zeros(self.cluster.size, dtype=np.bool_)
         for driver in state.scratch[self]:
-            attached, more = self._counts(state, driver, delta)
+            attached, more = self._counts(state, driver, nodes.delta)
             # A node that is over its limit still takes a Pod that needs nothing new.
             over |= (attached + more > self._attachments.limits[driver].column()) & (more > 0)
-        return Rejections.where(over[rows.index], _TOO_MANY)
+        return Rejections.where(over[nodes.index], _TOO_MANY)
 
     def _counts(self, state: CycleState, driver: str, delta: Delta | None) -> tuple[Ints, Ints]:
         """By row, how many of the driver's disks are attached, and how many more the Pod needs."""

@@ -13,6 +13,7 @@ from scheduler.cache.arrays import Ints, Mask, Rows
 from scheduler.cache.delta import Delta
 from scheduler.cache.queries import PodQuery
 from scheduler.framework.context import Context
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Action, Hint, Plugin
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import SKIP, Rejections, Status
@@ -109,12 +110,12 @@ class PodTopologySpread(Plugin):
             tallies.append(_Tally(spread, query, topology, eligible, by_domain, domains, fewest, allowed))
         return None
 
-    def filter(self, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None) -> Rejections | None:
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         checks = []
         for tally in state.scratch[self]:
             if not tally.topology.everywhere:
-                checks.append((~tally.topology.labelled[rows.index], _UNLABELLED))
-            checks.append((_skewed(tally, rows, delta), _SKEWED))
+                checks.append((~tally.topology.labelled[nodes.index], _UNLABELLED))
+            checks.append((_skewed(tally, nodes, nodes.delta), _SKEWED))
         return Rejections.first_of(checks)
 
     def describe(self, state: CycleState, pod: Pod, row: int, reason: str) -> str:
@@ -132,11 +133,11 @@ class PodTopologySpread(Plugin):
                 )
         return "; ".join(found) or "the Pods nominated to this node would exceed maxSkew"
 
-    def pre_score(self, state: CycleState, pod: Pod, rows: Rows) -> Status | None:
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         constraints = state.scratch[self, "soft"] = self._constraints(pod, required=False)
         return None if constraints else SKIP
 
-    def score(self, state: CycleState, pod: Pod, rows: Rows) -> Ints | int:
+    def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         constraints: list[Spread] = state.scratch[self, "soft"]
         # The system's defaults must also spread over nodes that have no zone.
         lenient = not pod.constraints.spread and self._defaults.is_system
@@ -144,12 +145,12 @@ class PodTopologySpread(Plugin):
         scored = None
         for key in keys:
             if not (topology := topology_of(self.cluster, key)).everywhere:
-                scored = topology.labelled[rows.index] & (True if scored is None else scored)
+                scored = topology.labelled[nodes.index] & (True if scored is None else scored)
         if scored is None:
-            return self._score_labelled(pod, constraints, keys, rows)
-        scores = np.zeros(len(rows), dtype=np.int64)
+            return self._score_labelled(pod, constraints, keys, nodes)
+        scores = np.zeros(len(nodes), dtype=np.int64)
         if scored.any():
-            scores[scored] = self._score_labelled(pod, constraints, keys, rows.where(scored))
+            scores[scored] = self._score_labelled(pod, constraints, keys, nodes.where(scored))
         return scores
 
     def _score_labelled(self, pod: Pod, constraints: list[Spread], keys: tuple[str, ...], rows: Rows) -> Ints | int:
@@ -173,7 +174,8 @@ def _skewed(tally: _Tally, rows: Rows, delta: Delta | None) -> Mask:
     codes = tally.topology.column.codes[rows.index]
     if delta is None:
         full: Mask = tally.by_domain > tally.fewest + tally.allowed
-        return full.take(codes)
+        skewed: Mask = full[codes]
+        return skewed
     own: Ints = tally.by_domain[codes] + (delta.total(tally.query, tally.query.matches) * tally.eligible)[rows.index]
     if len(tally.domains) < tally.spread.min_domains:
         return np.greater(own, tally.allowed)

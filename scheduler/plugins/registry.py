@@ -16,6 +16,8 @@ _NAMES = (
     "DynamicResources",
     "ImageLocality",
     "InterPodAffinity",
+    "LicenseSeats",
+    "LoadAware",
     "NodeAffinity",
     "NodeName",
     "NodePorts",

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from scheduler.cache.arrays import Ints, Rows
-from scheduler.cache.delta import Delta
+from scheduler.cache.arrays import Ints
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Action, Hint, Plugin
 from scheduler.framework.spec import Point
 from scheduler.framework.state import CycleState
@@ -38,13 +38,13 @@ class TaintToleration(Plugin):
     def _in_way(self, pod: Pod, node: Node) -> list[Taint]:
         return untolerated(node.taints, self._tolerations(pod), HARD_EFFECTS)
 
-    def filter(self, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None) -> Rejections | None:
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         counts = taint_counts(self.cluster, self._tolerations(pod), HARD_EFFECTS)
-        return None if counts is None else Rejections.where(counts[rows.index] > 0, _TAINTED)
+        return None if counts is None else Rejections.where(counts[nodes.index] > 0, _TAINTED)
 
     def describe(self, state: CycleState, pod: Pod, row: int, reason: str) -> str:
         return "no toleration for " + ", ".join(map(str, self._in_way(pod, self.cluster.node_at(row))))
 
-    def score(self, state: CycleState, pod: Pod, rows: Rows) -> Ints | int:
+    def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         counts = taint_counts(self.cluster, self._tolerations(pod), _SOFT_EFFECTS)
-        return MAX_SCORE if counts is None else normalized(counts[rows.index], reverse=True)
+        return MAX_SCORE if counts is None else normalized(counts[nodes.index], reverse=True)

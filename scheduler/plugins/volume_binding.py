@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from scheduler.cache.arrays import Ints, Mask, Rows
-from scheduler.cache.delta import Delta
+from scheduler.cache.arrays import Ints, Mask
 from scheduler.framework.context import ApiFailure, Context
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Action, Hint, Plugin
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import SKIP, Rejections, Status
@@ -92,14 +92,14 @@ class VolumeBinding(Plugin):
         storage_class = self._stock.classes.get(claim.class_name)
         return storage_class is not None and storage_class.waits_for_consumer
 
-    def filter(self, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None) -> Rejections | None:
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         claims: _Claims = state.scratch[self]
         if claims.codes is None:
             claims.codes = self._check_bound(claims.bound)
             if claims.delayed:
                 claims.matching = Matching(self._stock, claims.delayed)
                 claims.codes = claims.codes | claims.matching.refusals()
-        return Rejections(claims.codes[rows.index], _STATUSES)
+        return Rejections(claims.codes[nodes.index], _STATUSES)
 
     def _check_bound(self, claims: list[Claim]) -> Ints | Mask:
         out_of_reach = np.zeros(self.cluster.size, dtype=np.bool_)
@@ -129,12 +129,12 @@ class VolumeBinding(Plugin):
         claims: _Claims | None = state.scratch.get(self)
         return claims.matching if claims else None
 
-    def pre_score(self, state: CycleState, pod: Pod, rows: Rows) -> Status | None:
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         return None if self._scores and self._matching(state) else SKIP
 
-    def score(self, state: CycleState, pod: Pod, rows: Rows) -> Ints | int:
+    def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         matching = self._matching(state)
-        return matching.scores(rows, self._shape) if matching else 0
+        return matching.scores(nodes, self._shape) if matching else 0
 
     def choose(self, state: CycleState, pod: Pod, row: int) -> tuple[Choice, ...] | None:
         matching = self._matching(state)

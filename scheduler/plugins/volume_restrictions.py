@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scheduler.cache.arrays import Ints, Rows
-from scheduler.cache.delta import Delta
+from scheduler.cache.arrays import Ints
 from scheduler.cache.ledger import Ledger
 from scheduler.framework.context import Context
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Action, Hint, Plugin
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import SKIP, Rejections, Status
@@ -110,16 +110,16 @@ class VolumeRestrictions(Plugin):
         state.scratch[self] = _Taboo(disks, frozenset(exclusive))
         return None
 
-    def filter(self, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None) -> Rejections | None:
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         taboo: _Taboo = state.scratch[self]
         disks = self._counts(taboo.on_the_node)
         # A Pod whose node is gone holds its claim no longer.
         claims = np.full_like(disks, self._counts(taboo.anywhere)[self.cluster.all_rows.index].sum())
-        if delta is not None:
+        if nodes.delta is not None:
             for counts, mounts in zip((disks, claims), taboo, strict=True):
                 if mounts:
-                    counts += delta.total((_Mounts, mounts), partial(_count_of, mounts))
-        return Rejections.first_of([(disks[rows.index] > 0, _DISK_IN_USE), (claims[rows.index] > 0, _CLAIM_IN_USE)])
+                    counts += nodes.delta.total((_Mounts, mounts), partial(_count_of, mounts))
+        return Rejections.first_of([(disks[nodes.index] > 0, _DISK_IN_USE), (claims[nodes.index] > 0, _CLAIM_IN_USE)])
 
     def _counts(self, mounts: Iterable[_Use | str]) -> Ints:
         counts = np.zeros(self.cluster.size, dtype=np.int64)

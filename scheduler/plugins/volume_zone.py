@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scheduler.cache.arrays import Mask, Rows
-from scheduler.cache.delta import Delta
+from scheduler.cache.arrays import Mask
 from scheduler.framework.context import Context
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Action, Hint, Plugin
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import SKIP, Rejections, Status
@@ -69,9 +69,9 @@ class VolumeZone(Plugin):
             return f'storageclass.storage.k8s.io "{claim.class_name}" not found'
         return "" if storage_class.waits_for_consumer else "PersistentVolume had no name"
 
-    def filter(self, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None) -> Rejections | None:
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         outside = np.any([self._outside(topology) for topology in state.scratch[self]], axis=0)
-        return Rejections.where(outside[rows.index], _CONFLICT)
+        return Rejections.where(outside[nodes.index], _CONFLICT)
 
     def _outside(self, topology: _Topology) -> Mask:
         label = self.cluster.label

@@ -10,7 +10,7 @@ import numpy as np
 
 from scheduler.cache.arrays import Ints, Rows
 from scheduler.framework.diagnosis import Diagnosis, summary
-from scheduler.framework.filtering import delta_of, rivals, run_filters_around_rivals
+from scheduler.framework.filtering import delta_of, run_filters_around_rivals
 from scheduler.framework.plugin import Plan
 from scheduler.framework.profile import Profile
 from scheduler.framework.state import CycleState
@@ -116,7 +116,7 @@ class Search:
         cluster = self.profile.cluster
         removed = [pod for pods, _ in lined_up.values() for pod in pods]
         turns = np.array([turn for pods, _ in lined_up.values() for turn in range(len(pods))], dtype=np.int64)
-        held = [other for other in rivals(cluster, self.pod) if cluster.row_of[other.node_name] in lined_up]
+        held = [other for other in cluster.rivals_of(self.pod) if cluster.row_of[other.node_name] in lined_up]
         delta = delta_of(cluster, held, removed)
         rows = run_filters_around_rivals(self.profile, self.state, self.pod, rows, delta, self.obstacles.rejected)
 

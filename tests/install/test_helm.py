@@ -17,7 +17,7 @@ def test_a_release_is_installed_upgraded_and_removed(api, admin, kubelet):
     notes = admin.install()
     assert "schedulerName: berth" in notes
     assert {each["spec"]["names"]["kind"] for each in api.items(CRDS)} == {"PodGroup", "ElasticQuota"}
-    with pytest.raises(ApiError, match="violates PodSecurity .*restricted"):
+    with pytest.raises(ApiError, match=r"violates PodSecurity .*restricted"):
         api.create(pod("lax", namespace=NAMESPACE))
     old = kubelet.run_release()
     api.create(pod("first"))

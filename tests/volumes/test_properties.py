@@ -11,6 +11,7 @@ from scheduler.cache.validation import validate
 from scheduler.engine.work import Bind
 from scheduler.framework.binding import Failure
 from scheduler.framework.filtering import delta_of
+from scheduler.framework.nodes import Nodes
 from scheduler.objects.selectors import selector_of
 from scheduler.objects.volumes import CLAIM, CSI_NODE, STORAGE_CAPACITY, VOLUME, VOLUME_ATTACHMENT
 from scheduler.rules.volumes.claims import claims_of
@@ -162,7 +163,7 @@ def check_a_decision(churn):
         with contextlib.suppress(LookupError):
             possible = assignments(cluster, unbound, there)
             fits = bool(possible) and all(volume and reaches(volume, there) for volume in volumes)
-            assert fits != bool(plugins["VolumeBinding"].filter(state, pod, rows, None).codes[0])
+            assert fits != bool(plugins["VolumeBinding"].filter(state, pod, Nodes(rows, world.cluster, pod)).codes[0])
             if fits and unbound:
                 choice = {
                     claim.key: volume and volume.key
@@ -171,7 +172,7 @@ def check_a_decision(churn):
                 assert tuple(choice[claim.key] for claim in unbound) in possible
         for what_if, gone in ((None, []), (delta, removed)):
             others = [other for other in cluster.pods_on[row].values() if other not in gone]
-            over = plugins["NodeVolumeLimits"].filter(state, pod, rows, what_if).codes[0]
+            over = plugins["NodeVolumeLimits"].filter(state, pod, Nodes(rows, world.cluster, pod, what_if)).codes[0]
             assert within_limit(cluster, pod, there, others) != over
     return placed
 

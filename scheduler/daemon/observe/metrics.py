@@ -17,6 +17,7 @@ from scheduler.daemon.observe.exposition import counter, gauge, histogram
 from scheduler.daemon.observe.health import ENDPOINTS, Health
 from scheduler.daemon.observe.subject import DaemonStatus, Observed
 from scheduler.engine.engine import Engine
+from scheduler.framework.guard import GuardedHook
 from scheduler.framework.stats import Labels, Stats
 from scheduler.objects.pod import Pod
 
@@ -107,6 +108,14 @@ def _state(engine: Engine) -> Iterator[Metric]:
             evaluations[profile.name, hook.name, hook.point] += hook.evaluations
     text = "Calls of a plugin, or nodes for Filter and Score."
     yield counter("scheduler_plugin_evaluation", text, +evaluations, "profile", "plugin", "extension_point")
+    circuits: Counter[Labels] = Counter()
+    for profile in engine.profiles.values():
+        for hook in profile.hooks:
+            if isinstance(hook, GuardedHook):
+                circuits[profile.name, hook.name] |= hook.breaker.open
+    yield gauge(
+        "berth_plugin_circuit_open", "1 while a hook of the plugin is not called.", circuits, "profile", "plugin"
+    )
     oldest = engine.oldest_assumed_seconds()
     yield gauge("berth_oldest_assumed_pod_age_seconds", "The longest that a Pod has held room unbound.", oldest)
     yield gauge("berth_overcommitted_nodes", "Nodes whose Pods request more than they have.", _overcommitted(cluster))

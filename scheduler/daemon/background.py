@@ -1,0 +1,23 @@
+"""Keeps a plugin's background task running."""
+
+from __future__ import annotations
+
+import asyncio
+
+from scheduler.daemon.logs import log
+from scheduler.framework.guard import Blocked
+from scheduler.framework.plugin import Plugin
+
+_RESTART_SECONDS = 5.0
+
+
+async def keep_running(plugin: Plugin) -> None:
+    profile = plugin.context.profile
+    while True:
+        try:
+            await plugin.background()
+            return
+        except (Exception, SystemExit, Blocked):
+            profile.stats.plugin_errors[profile.name, plugin.name, "Background"] += 1
+            log.exception("A plugin's background task failed, and will be started again", plugin=plugin.name)
+        await asyncio.sleep(_RESTART_SECONDS)

@@ -1,0 +1,113 @@
+"""What a plugin may answer at each point. The engine relies on these shapes, so a stranger's answer is checked."""
+
+from __future__ import annotations
+
+import math
+import reprlib
+from collections import defaultdict
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from scheduler.framework.hook import Hook
+from scheduler.framework.plugin import Plan
+from scheduler.framework.status import SKIP, Code, Rejections, Status
+
+LEFT_OUT = object()
+"""In place of what a failed fetch would have brought. The plugin then has no say about the Pod."""
+
+IGNORED_AS: defaultdict[str, Callable[[tuple[Any, ...]], Any]] = defaultdict(
+    lambda: lambda args: None,
+    Fetch=lambda args: LEFT_OUT,
+    QueueSort=lambda args: (math.inf, -args[0].priority, args[1]),
+    PreFilter=lambda args: SKIP,
+    PreScore=lambda args: SKIP,
+    Score=lambda args: 0,
+    ScoreExtensionNormalize=lambda args: 0,
+    Bind=lambda args: SKIP,
+)
+"""By point, the answer that stands for a failure under the policy Ignore, from the call's arguments."""
+
+_LARGEST_RAW_SCORE = 2**53
+
+
+def checked_answer(hook: Hook, args: tuple[Any, ...], answer: Any) -> Any:
+    """In the form that the engine takes. Raises TypeError, ValueError or LookupError with the cause."""
+    match hook.point:
+        case "Fetch":
+            return answer
+        case "PostBind" | "Unreserve":
+            return None
+        case "QueueSort":
+            return _sort_key(answer)
+        case "Filter":
+            return None if answer is None else _rejections(answer, len(args[2]))
+        case "PostFilter":
+            return None if answer is None else _plan(hook, answer)
+        case "Score" if hook.plugin.overrides("normalize_score"):
+            return _scores(answer, len(args[2]), -_LARGEST_RAW_SCORE, _LARGEST_RAW_SCORE)
+        case "Score" | "ScoreExtensionNormalize":
+            return _scores(answer, len(args[2]), 0, 100)
+    if answer is not None and type(answer) is not Status:
+        raise _wrong(answer, "a Status or None")
+    if answer is not None and answer.code is Code.WAIT and hook.point != "Permit":
+        raise ValueError("only Permit may make a Pod wait")
+    return answer
+
+
+def _wrong(answer: Any, wanted: str) -> TypeError:
+    return TypeError(f"it returned {reprlib.repr(answer)}, and must return {wanted}")
+
+
+def _sort_key(answer: Any) -> tuple[Any, ...]:
+    """Only numbers, since every key must compare with every other."""
+    key = answer if isinstance(answer, tuple) else (answer,)
+    if not all(isinstance(each, Real) and each == each for each in key):
+        raise _wrong(answer, "a tuple of numbers")
+    return key
+
+
+def _one_each(values: Any, nodes: int) -> None:
+    if values.shape != (nodes,):
+        raise ValueError(f"it returned an array of shape {values.shape} for {nodes} nodes")
+
+
+def _rejections(answer: Any, nodes: int) -> Rejections:
+    if type(answer) is not Rejections:
+        raise _wrong(answer, "Rejections or None")
+    codes: Any = np.asarray(answer.codes)
+    _one_each(codes, nodes)
+    if codes.dtype.kind not in "biu":
+        raise TypeError(f"its mask must be of booleans, not of {codes.dtype}")
+    for code in (1,) if codes.dtype == np.bool_ else np.unique(codes[codes != 0]).tolist():
+        status = answer.table[code]
+        if type(status) is Status and status.code is Code.ERROR:
+            raise ValueError(status.message)
+        if type(status) is not Status or not status.rejects:
+            raise _wrong(status, "Status.unschedulable or Status.unresolvable for a node that it rejects")
+    return Rejections(codes, answer.table)
+
+
+def _plan(hook: Hook, answer: Any) -> Plan:
+    if type(answer) is not Plan or type(answer.status) is not Status:
+        raise _wrong(answer, "a Plan or None")
+    cluster = hook.plugin.cluster
+    if answer.nominate and cluster.node(answer.nominate) is None:
+        raise ValueError(f"it nominated {answer.nominate!r}, which is no node")
+    if not all(getattr(victim, "uid", None) in cluster.pods for victim in answer.victims):
+        raise ValueError("its victims must be Pods that are on nodes")
+    return answer
+
+
+def _scores(answer: Any, nodes: int, lowest: int, highest: int) -> Any:
+    scores = np.asarray(answer)
+    if scores.dtype.kind not in "biuf":
+        raise _wrong(answer, "numbers")
+    if scores.ndim:
+        _one_each(scores, nodes)
+    least, most = scores.min(), scores.max()
+    if not lowest <= least <= most <= highest:
+        raise ValueError(f"it gave the score {most if least >= lowest else least}, outside {lowest} to {highest}")
+    return scores.astype(np.int64) if scores.ndim else int(scores)

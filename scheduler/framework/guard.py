@@ -1,0 +1,170 @@
+"""Calls a plugin that is not Berth's own: within its timeout, behind a circuit breaker, and checking its answer."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Callable, Hashable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import structlog
+
+from scheduler.framework.answers import IGNORED_AS, checked_answer
+from scheduler.framework.hook import Hook
+from scheduler.framework.state import CycleState, Question
+from scheduler.framework.status import Code, PluginError, Status
+from scheduler.objects.pod import Pod
+
+if TYPE_CHECKING:
+    from scheduler.framework.plugin import Plugin
+    from scheduler.framework.profile import Profile
+
+_log = structlog.get_logger()
+FAILURES_TO_OPEN = 5
+OPEN_SECONDS = 10.0
+_FETCHES_AT_ONCE = 64
+
+
+class Blocked(BaseException):
+    """Raised into a plugin's code that has held the event loop past its timeout."""
+
+
+@dataclass
+class Call:
+    binding_sent: bool = False
+    """From then on it is not cancelled, as giving its room away while the Binding may land would overcommit."""
+
+
+current_call: ContextVar[Call] = ContextVar("current_call")
+
+
+class Breaker:
+    """Opens after a run of failures. Then it lets one call through now and then, and closes when one succeeds."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        self._failures: set[Hashable] = set()
+        self._next_try = 0.0
+        self.last_cause = ""
+
+    @property
+    def open(self) -> bool:
+        return len(self._failures) >= FAILURES_TO_OPEN
+
+    def admits(self) -> bool:
+        if not self.open:
+            return True
+        if self._clock() < self._next_try:
+            return False
+        self._next_try = self._clock() + OPEN_SECONDS
+        return True
+
+    def succeeded(self) -> None:
+        self._failures.clear()
+
+    def failed(self, cause: str, alike: Hashable) -> None:
+        """Failures that are `alike` count once, so that one Deployment's odd Pods do not cost the others the rule."""
+        if not self.open:
+            self._failures.add(alike)
+        self._next_try, self.last_cause = self._clock() + OPEN_SECONDS, cause
+
+
+class GuardedHook(Hook):
+    __slots__ = ("_fetches", "_ignore", "_timeout", "breaker")
+
+    def __init__(self, profile: Profile, plugin: Plugin, point: str, method: str) -> None:
+        super().__init__(profile, plugin, point, method)
+        self._timeout: float = plugin.args.timeout_seconds
+        self._ignore = plugin.args.failure_policy == "Ignore"
+        self._fetches = asyncio.Semaphore(_FETCHES_AT_ONCE)
+        self.breaker = Breaker(profile.context.clock)
+
+    def __call__(self, *args: Any) -> Any:
+        if self._left_out(args):
+            return IGNORED_AS[self.point](args)
+        if not self._admitted():
+            return self._refused(args)
+        started = perf_counter()
+        try:
+            answer = self.method(*args)
+        except (KeyboardInterrupt, Question):
+            raise
+        except BaseException as error:
+            answer = error
+        if perf_counter() - started > self._timeout:
+            return self._failed(args, f"it held the event loop for more than {self._timeout:g}s")
+        pod = next(each for each in args if isinstance(each, Pod))
+        return self._judged(args, answer, started if self._profile.timing_plugins else 0.0, pod.shape)
+
+    async def awaited(self, *args: Any) -> Any:
+        if self.point != "Fetch":
+            return await self._awaited(args)
+        async with self._fetches:  # A backlog must not become ten thousand requests at once.
+            return await self._awaited(args)
+
+    async def _awaited(self, args: tuple[Any, ...]) -> Any:
+        if self._left_out(args):
+            return IGNORED_AS[self.point](args)
+        if not self._admitted():
+            return self._refused(args)
+        started, call = perf_counter(), Call()
+        # In a task of its own, so that the Pod moves on even if the plugin swallows its cancellation.
+        task = asyncio.create_task(self._outcome(args, call), name=f"plugin {self.name}")
+        try:
+            await asyncio.wait([task], timeout=self._timeout)
+            if call.binding_sent:
+                await asyncio.wait([task])
+            if not task.done() or task.cancelled():
+                return self._failed(args, f"it gave no answer within {self._timeout:g}s")
+        finally:
+            task.cancel()
+        return self._judged(args, task.result(), started, object)
+
+    async def _outcome(self, args: tuple[Any, ...], call: Call) -> Any:
+        current_call.set(call)
+        try:
+            answer = self.method(*args)
+            return await answer if inspect.isawaitable(answer) else answer
+        except (Exception, SystemExit, Blocked) as error:
+            return error
+
+    def _left_out(self, args: tuple[Any, ...]) -> bool:
+        return type(args[0]) is CycleState and self.name in args[0].left_out
+
+    def _admitted(self) -> bool:
+        return self.point == "Unreserve" or self.breaker.admits()
+
+    def _judged(self, args: tuple[Any, ...], answer: Any, started: float, alike: Callable[[], Hashable]) -> Any:
+        if isinstance(answer, BaseException):
+            return self._failed(args, f"{type(answer).__name__}: {answer}", alike(), answer)
+        if type(answer) is Status and answer.code is Code.ERROR:
+            return self._failed(args, answer.message, alike())
+        try:
+            answer = checked_answer(self, args, answer)
+        except (TypeError, ValueError, LookupError) as error:
+            return self._failed(args, str(error), alike())
+        if self.breaker.open:
+            _log.info("A plugin works again", plugin=self.name, point=self.point)
+        self.breaker.succeeded()
+        return self.checked(answer, started)
+
+    def _failed(
+        self, args: tuple[Any, ...], cause: str, alike: Hashable = None, error: BaseException | None = None
+    ) -> Any:
+        was_open = self.breaker.open
+        self.breaker.failed(cause, object() if alike is None else alike)
+        if self.breaker.open and not was_open:
+            _log.error("A plugin keeps failing, so its circuit is open", plugin=self.name, point=self.point)
+        failure = self.failure(cause)
+        if not self._ignore:
+            raise failure from error
+        _log.warning("A plugin failed and is ignored", plugin=self.name, error=str(failure), exc_info=error)
+        return IGNORED_AS[self.point](args)
+
+    def _refused(self, args: tuple[Any, ...]) -> Any:
+        if self._ignore:
+            return IGNORED_AS[self.point](args)
+        raise PluginError(self.point, self.name, f"its circuit is open after failures: {self.breaker.last_cause}")

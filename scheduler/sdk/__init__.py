@@ -1,0 +1,38 @@
+"""All that a plugin needs. docs/plugins.md is the tutorial, and docs/sdk.md lists what is public of these names."""
+
+from scheduler.cache.tally import Tally as Ledger
+from scheduler.framework.context import ApiFailure
+from scheduler.framework.diagnosis import Diagnosis
+from scheduler.framework.nodes import Nodes
+from scheduler.framework.plugin import Action, Hint, Plan
+from scheduler.framework.state import CycleState
+from scheduler.framework.status import Rejections, Status
+from scheduler.framework.waiting import WaitingPod
+from scheduler.objects.node import NODE
+from scheduler.objects.pod import Pod
+from scheduler.objects.pod_schema import POD
+from scheduler.objects.quantity import amount
+from scheduler.sdk._each_node import Node
+from scheduler.sdk._plugin import Args, Plugin, Resource
+
+__all__ = [
+    "NODE",
+    "POD",
+    "Action",
+    "ApiFailure",
+    "Args",
+    "CycleState",
+    "Diagnosis",
+    "Hint",
+    "Ledger",
+    "Node",
+    "Nodes",
+    "Plan",
+    "Plugin",
+    "Pod",
+    "Rejections",
+    "Resource",
+    "Status",
+    "WaitingPod",
+    "amount",
+]

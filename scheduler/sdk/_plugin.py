@@ -1,0 +1,186 @@
+"""The base of a plugin that is not one of kube-scheduler's own."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from scheduler.cache.arrays import Rows
+from scheduler.cache.store import Store
+from scheduler.cache.tally import AmountsOf, Tally
+from scheduler.framework import plugin, spec
+from scheduler.framework.context import Api, Context
+from scheduler.framework.guard import Call, current_call
+from scheduler.framework.nodes import Nodes
+from scheduler.framework.plugin import Hint
+from scheduler.framework.state import CycleState
+from scheduler.framework.status import Code, Rejections, Status
+from scheduler.framework.waiting import WaitingPod
+from scheduler.objects.meta import Kind, Object
+from scheduler.objects.node import NODE
+from scheduler.objects.pod import Pod
+from scheduler.objects.pod_schema import POD
+from scheduler.rules.durations import parse_duration
+from scheduler.sdk._each_node import Node, for_each
+
+_IN_THE_CYCLE = (
+    *("setup", "hints", "pre_enqueue", "sort_key", "pre_filter", "filter", "filter_node", "post_filter", "pre_score"),
+    *("score", "score_node", "normalize_score", "reserve", "unreserve", "pre_bind_pre_flight", "describe_node"),
+)
+
+
+class Args(spec.Args, kw_only=True):
+    """A plugin's `args`, as typed fields: snake_case here and camelCase in the file. Every plugin has these two."""
+
+    timeout: str = "5s"
+    """For each call of a hook."""
+    failure_policy: Literal["Fail", "Ignore"] = "Fail"
+    """After a failure the Pod stays Pending and is retried, or goes on without this hook."""
+
+    def __post_init__(self) -> None:
+        if self.timeout_seconds <= 0:
+            raise ValueError(f"timeout must be more than 0s, not {self.timeout}")
+
+    @property
+    def timeout_seconds(self) -> float:
+        return parse_duration(self.timeout)
+
+
+class Resource(Object):
+    """A watched object. `metadata` has name, namespace, labels and annotations; the rest is plain JSON or None."""
+
+    spec: Any = None
+    status: Any = None
+    data: Any = None
+
+
+class Plugin(plugin.Plugin):
+    """Override the extension points that you need. There is one instance for each profile that enables it."""
+
+    Args: ClassVar[type[Any]] = Args
+    args: Any
+    pod_annotations: ClassVar[Iterable[str]] = ()
+    """The keys that it reads of `pod.annotations`. Berth keeps no others, which keeps a large cluster small."""
+    pod_fields: ClassVar[Iterable[str]] = ()
+    """The dotted paths that it reads of `pod.fields`, such as `spec.serviceAccountName`."""
+    node_annotations: ClassVar[Iterable[str]] = ()
+    node_fields: ClassVar[Iterable[str]] = ()
+    guarded = True
+
+    def __init_subclass__(cls) -> None:
+        for whole, adapter in (("filter", _filter_each), ("score", _score_each)):
+            if f"{whole}_node" in vars(cls):
+                if whole in vars(cls):
+                    raise TypeError(f"{cls.__name__} has both {whole} and {whole}_node; keep one")
+                setattr(cls, whole, adapter)
+        for method in _IN_THE_CYCLE:
+            if inspect.iscoroutinefunction(vars(cls).get(method)):
+                raise TypeError(f"{cls.__name__}.{method} cannot be async; bring in outside state with `fetch`")
+        if not (isinstance(cls.Args, type) and issubclass(cls.Args, Args)):
+            raise TypeError(f"{cls.__name__}.Args must be a subclass of scheduler.sdk.Args")
+        super().__init_subclass__()
+
+    def __init__(self, args: Any, context: Context) -> None:
+        super().__init__(args, context)
+        pods, nodes = self.cluster.kept, self.cluster.kept_of_nodes
+        for kept, declared in (
+            (pods.annotations, self.pod_annotations),
+            (pods.fields, self.pod_fields),
+            (nodes.annotations, self.node_annotations),
+            (nodes.fields, self.node_fields),
+        ):
+            kept.update([declared] if isinstance(declared, str) else declared)
+        self._watched: list[Kind[Any]] = []
+        self.setup()
+
+    def setup(self) -> None:
+        """Once, before any object is read, and in `explain` too. The place for `ledger` and `watch`, not for I/O."""
+
+    def filter_node(self, state: CycleState, pod: Pod, node: Node) -> Status | None:
+        """Filter for one node: None passes. Nodes that agree in all that it reads of them share one call."""
+        raise NotImplementedError
+
+    def score_node(self, state: CycleState, pod: Pod, node: Node) -> float:
+        """Score for one node, from 0 to 100. Nodes that agree in all that it reads of them share one call."""
+        raise NotImplementedError
+
+    def describe_node(self, state: CycleState, pod: Pod, node: Node) -> str:
+        """The names and amounts behind this plugin's rejection of a node. Only `explain` calls this."""
+        return ""
+
+    def describe(self, state: CycleState, pod: Pod, row: int, reason: str) -> str:
+        return self.describe_node(state, pod, Node(self.cluster, Nodes(Rows.of(row), self.cluster, pod)))
+
+    def hints(self) -> Iterable[Hint]:
+        """The changes after which a Pod that it rejected is retried. By default, any to a node, Pod or watch."""
+        return [Hint(NODE), Hint(POD), *map(Hint, self._watched)]
+
+    def ledger(self, amounts_of: AmountsOf) -> Tally:
+        """Counts what `amounts_of(pod)` gives for every placed Pod, from the moment that it is chosen a node."""
+        return self.cluster.ledger((self, amounts_of), lambda: Tally(self.name, amounts_of))
+
+    def watch(self, api_version: str, plural: str) -> Store[Resource]:
+        """Keeps every object of a further kind. It is empty for as long as the API server lacks the kind."""
+        known = (kind for kind in self.cluster.stores if kind.schema is Resource)
+        kind = next((k for k in known if (k.api_version, k.plural) == (api_version, plural)), None)
+        self._watched.append(kind or Kind(api_version, plural, plural, Resource, optional=True))
+        return self.cluster.store(self._watched[-1])
+
+    def wake(self) -> None:
+        """Retry the Pods that this plugin has rejected, because something has changed that Berth cannot see."""
+        self.context.host.wake(self.name)
+
+    def now(self) -> float:
+        """Monotonic seconds, which a test can move."""
+        return self.context.clock()
+
+    def pods_on(self, node_name: str) -> list[Pod]:
+        """The bound and assumed Pods of a node, as it is."""
+        row = self.cluster.row_of.get(node_name)
+        return [] if row is None else list(self.cluster.pods_on[row].values())
+
+    @property
+    def waiting(self) -> Mapping[str, WaitingPod]:
+        """The Pods that wait at Permit, by UID. It is a copy, so it is safe to await while walking it."""
+        return dict(self.context.waiting)
+
+    @property
+    def api(self) -> Api:
+        """The API server, with the scheduler's rights, for hooks that await."""
+        return _Api(self.context.api)
+
+
+class _Api:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+
+    async def request(self, method: str, path: str, body: Any = None, content_type: str = "application/json") -> bytes:
+        return await self._api.request(method, path, body, content_type)
+
+    async def bind(self, pod: Pod, node_name: str) -> None:
+        current_call.get(Call()).binding_sent = True
+        await self._api.bind(pod, node_name)
+
+
+def _filter_each(self: Plugin, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
+    rule = self.filter_node
+    answers, answer_of = for_each(self.cluster, nodes, lambda node: rule(state, pod, node))
+    numbers: dict[Status, int] = {}
+    codes = []
+    for status in answers:
+        if status is not None and type(status) is not Status:
+            raise TypeError(f"filter_node returned {status!r}, and must return a Status or None")
+        passes = status is None or status.code is Code.SUCCESS
+        codes.append(0 if passes or status is None else numbers.setdefault(status, len(numbers) + 1))
+    if len(numbers) < 2:
+        return Rejections.where(np.array(codes, dtype=np.bool_)[answer_of], *numbers) if numbers else None
+    return Rejections(np.array(codes)[answer_of], {code: status for status, code in numbers.items()})
+
+
+def _score_each(self: Plugin, state: CycleState, pod: Pod, nodes: Nodes) -> Any:
+    rule = self.score_node
+    answers, answer_of = for_each(self.cluster, nodes, lambda node: rule(state, pod, node))
+    return np.array(answers)[answer_of]
