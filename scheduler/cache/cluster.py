@@ -63,6 +63,7 @@ class Cluster:
         self.queries = Queries(self.pods, self.row_of)
         self.stores: dict[Kind[Any], Store[Any]] = {}
         self.ledgers: dict[Hashable, tuple[Ledger, Callable[[], Ledger]]] = {}
+        self.shared: dict[Hashable, Any] = {}
         self.code_columns: dict[Hashable, CodeColumn[Any]] = {}
         self.images: dict[str, dict[int, int]] = {}
         """By image name, its size on each row that has it."""
@@ -147,6 +148,13 @@ class Cluster:
         if key not in self.ledgers:
             self.ledgers[key] = self.filled(make()), make
         return self.ledgers[key][0]  # type: ignore[return-value]
+
+    def share(self, make: Callable[[Cluster], _M]) -> _M:
+        """The one object of this class, for what plugins of all profiles must agree on."""
+        if make not in self.shared:
+            self.shared[make] = make(self)
+        found: _M = self.shared[make]
+        return found
 
     def filled(self, ledger: _L) -> _L:
         for pod in self.pods.values():

@@ -13,8 +13,8 @@ from scheduler.framework.spec import Point
 _MULTI_POINT = "multiPoint"
 # Where configurations written for kubernetes-sigs/scheduler-plugins list its plugins. Berth's need fewer points.
 _POINTS_ELSEWHERE = {
-    "Coscheduling": {Point.PRE_FILTER, Point.POST_FILTER, Point.RESERVE, Point.PERMIT, Point.POST_BIND},
-    "CapacityScheduling": {Point.PRE_FILTER, Point.POST_FILTER, Point.RESERVE},
+    "Coscheduling": {Point.PRE_ENQUEUE, Point.POST_FILTER, Point.RESERVE, Point.PERMIT, Point.POST_BIND},
+    "CapacityScheduling": {Point.RESERVE},
 }
 
 

@@ -53,6 +53,8 @@ class Cycles:
                     pass
                 if (due := engine.next_due()) is not None:
                     pause = min(pause, due - engine.clock())
+            else:
+                engine.catch_up()
             errands.dispatch()
             if pause <= 0:
                 await asyncio.sleep(0)

@@ -18,6 +18,7 @@ import msgspec
 from scheduler.config.model import LeaderElection
 from scheduler.daemon import logs
 from scheduler.daemon.background import keep_running
+from scheduler.daemon.batch_status import BatchStatuses
 from scheduler.daemon.cycles import Cycles
 from scheduler.daemon.errands import Errands
 from scheduler.daemon.logs import log
@@ -34,6 +35,8 @@ from scheduler.kube.informer import WatchTiming
 from scheduler.kube.lease import Elector, LeaseSettings
 from scheduler.kube.mirror import Mirror
 from scheduler.kube.pacing import RateLimit
+from scheduler.rules.gangs import gangs_of
+from scheduler.rules.quotas import quotas_of
 
 _CHORE_SECONDS = 2.0
 # After SIGTERM: for ready Bindings to go, for those that were sent to be answered, and for Events.
@@ -135,6 +138,10 @@ class Daemon:
 
     def _start_leader_services(self, tasks: asyncio.TaskGroup) -> None:
         """What only the leader runs beside scheduling. `tasks` is cancelled before the Lease is given up."""
+        cluster = self.engine.cluster
+        if gangs_of(cluster) or quotas_of(cluster):
+            statuses = BatchStatuses(cluster, self._client, self._may_write, self._complaints)
+            tasks.create_task(statuses.run(), name="batch statuses")
         for plugin in self._plugins:
             if plugin.overrides("background"):
                 tasks.create_task(keep_running(plugin), name=f"plugin {plugin.name}")

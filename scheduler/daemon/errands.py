@@ -15,7 +15,7 @@ from scheduler.daemon.turns import Turns
 from scheduler.engine.engine import Engine
 from scheduler.engine.entry import Place
 from scheduler.engine.work import Bind, Evict, Fetch, Note, Report, Settled
-from scheduler.framework.binding import Failure
+from scheduler.framework.failure import Failure
 from scheduler.kube import status
 from scheduler.kube.client import Client
 from scheduler.kube.complaints import Complaints

@@ -14,15 +14,17 @@ import structlog
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.validation import SelfCheck, validate
 from scheduler.engine.entry import Entry, Place
+from scheduler.engine.gang_cycle import GangCycle
 from scheduler.engine.intake import Intake
 from scheduler.engine.nominations import Nominations
 from scheduler.engine.queue import Queue
 from scheduler.engine.record_format import DecisionRecord
 from scheduler.engine.records import Records, draft
 from scheduler.engine.work import Bind, Evict, Fetch, Note, Report, Settled, Work
-from scheduler.framework.binding import Binding, Failure
+from scheduler.framework.binding import Binding
 from scheduler.framework.context import Api, Context, NoApi
 from scheduler.framework.decide import Decision, decide
+from scheduler.framework.failure import Failure
 from scheduler.framework.gates import Gates
 from scheduler.framework.plugin import Action, Plan, Plugin
 from scheduler.framework.profile import Profile
@@ -34,6 +36,7 @@ from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODE
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
+from scheduler.rules.gangs import gangs_of
 
 if TYPE_CHECKING:
     from scheduler.config.model import Config
@@ -76,7 +79,7 @@ class Engine:
         self.nominations = Nominations(self.cluster, self.queue)
         self.intake = Intake(self.cluster, self.profiles, self.queue, self.nominations, self.stats, self._settle)
         self.apply, self.delete, self.unreadable = self.intake.apply, self.intake.delete, self.intake.unreadable
-        self.next_due = self.queue.next_due
+        self.gangs = None if (gangs := gangs_of(self.cluster)) is None else GangCycle(self, gangs)
         self.assumed_at: dict[str, float] = {}
         """By UID and by the clock, the oldest first."""
         self._self_check = SelfCheck(self.cluster)
@@ -100,8 +103,19 @@ class Engine:
 
     # The cycle
 
+    def next_due(self) -> float | None:
+        """By the clock, when `step` will have something to do even if nothing else happens."""
+        self.catch_up()
+        return self.queue.next_due()
+
+    def catch_up(self) -> None:
+        """A standby calls this in place of `step`."""
+        if self.gangs is not None:
+            self.gangs.catch_up()
+
     def step(self) -> bool:
-        """One attempt at the next Pod. False if none is ready."""
+        """One attempt at the next Pod or gang. False if none is ready."""
+        self.catch_up()
         entry = self.queue.pop()
         if entry is None:
             return False
@@ -109,6 +123,8 @@ class Engine:
         if pod.terminating:
             profile.end_attempt(pod.uid)
             self.outbox.append(Note(pod, "FailedScheduling", f"skip schedule deleting pod: {pod.key}"))
+            return True
+        if self.gangs is not None and self.gangs.attempt(entry):
             return True
         started, state = perf_counter(), CycleState(entry.answers)
         profile.timing_plugins = self._cycles % _TIME_PLUGINS_EVERY == 0
@@ -121,29 +137,33 @@ class Engine:
             self.outbox.append(Fetch(entry, question))
             return True
         except Exception as error:
-            _log.error("A Pod could not be decided", pod=pod.key, error=str(error), exc_info=_cause(error))
-            message = str(error) if isinstance(error, PluginError) else f"{type(error).__name__}: {error}"
-            self._fail(entry, self._draft(entry, None, started), started, Failure(message))
+            self.fail(entry, self.draft(entry, None, started), started, self.failure_of(pod, error))
             return True
         finally:
             profile.timing_plugins = False
-        record = self._draft(entry, decision, started)
+        record = self.draft(entry, decision, started)
         if decision.placed is None:
             self._reject(entry, decision, record, started)
         else:
             state.scratch.clear()
-            self._start_binding(Bind(Binding(profile, state, decision.placed), entry, record, started))
+            self.start_binding(Bind(Binding(profile, state, decision.placed), entry, record, started))
         return True
 
-    def _draft(self, entry: Entry, decision: Decision | None, started: float) -> DecisionRecord:
+    def failure_of(self, pod: Pod, error: Exception) -> Failure:
+        _log.error("A Pod could not be decided", pod=pod.key, error=str(error), exc_info=_cause(error))
+        return Failure(str(error) if isinstance(error, PluginError) else f"{type(error).__name__}: {error}")
+
+    def draft(self, entry: Entry, decision: Decision | None, started: float) -> DecisionRecord:
         seconds = perf_counter() - started
         entry.attempts += 1
         entry.profile.end_attempt(entry.pod.uid)
         self.stats.algorithm_seconds[()].observe(seconds)
         return draft(entry, decision, seconds)
 
-    def _start_binding(self, work: Bind) -> None:
+    def start_binding(self, work: Bind) -> None:
         placed = work.binding.pod
+        if self.gangs is not None:
+            work.binding.barrier = self.gangs.barrier_for(placed)
         held = self.cluster.nominated.get(placed.uid)
         self.cluster.assume(placed)
         self.assumed_at[placed.uid] = self.clock()
@@ -165,10 +185,10 @@ class Engine:
         if nominate is not None or not self._awaits_word_of_its_victims(pod):
             self.outbox.append(Report(pod, "Unschedulable", decision.message, nominated))
         if plan is not None and (plan.victims or plan.write):
-            self._evict(entry, plan)
+            self.evict(entry, plan)
         if not unseen:
             entry.last_change_seen = self.queue.parking.changes
-        self._conclude(entry, record, started, "unschedulable", decision.message)
+        self.conclude(entry, record, started, "unschedulable", decision.message)
         self.queue.park(entry, decision.rejecting_plugins, pod.uid in self.cluster.nominated, cheap=not entry.answers)
 
     def _awaits_word_of_its_victims(self, pod: Pod) -> bool:
@@ -179,7 +199,7 @@ class Engine:
         pods = cluster.pods_on[cluster.row_of[held.node_name]].values()
         return any(other.uid in cluster.doomed and not other.terminating for other in pods)
 
-    def _evict(self, entry: Entry, plan: Plan) -> None:
+    def evict(self, entry: Entry, plan: Plan) -> None:
         for other in self.nominations.outranked_by(entry.pod, plan.nominate or ""):
             self.outbox.append(Report(other.pod, nominated_node=self.nominations.set(other, "")))
             self.queue.wake(other, "NominationCleared")
@@ -199,18 +219,20 @@ class Engine:
             entry.evicting = True
             self.outbox.append(Evict(entry, entry.pod, tuple(victims), plan.write))
 
-    def _fail(self, entry: Entry, record: DecisionRecord, started: float, failure: Failure) -> None:
+    def fail(self, entry: Entry, record: DecisionRecord, started: float, failure: Failure, keep: str = "") -> None:
+        """`keep` is a node on which the Pod is to hold its room until the next try."""
+        entry.told = ""
         reason, outcome = ("SchedulerError", "error") if failure.is_error else ("Unschedulable", "unschedulable")
-        self._conclude(entry, record, started, outcome, failure.message)
+        self.conclude(entry, record, started, outcome, failure.message)
         if entry.place is Place.GONE:
             return
-        self.outbox.append(Report(entry.pod, reason, failure.message, self.nominations.set(entry, "")))
+        self.outbox.append(Report(entry.pod, reason, failure.message, self.nominations.set(entry, keep)))
         if failure.is_error:
             self.queue.retry(entry)
         else:
             self.queue.park(entry, frozenset([failure.plugin]), cheap=False)
 
-    def _conclude(self, entry: Entry, record: DecisionRecord, started: float, outcome: str, message: str = "") -> None:
+    def conclude(self, entry: Entry, record: DecisionRecord, started: float, outcome: str, message: str = "") -> None:
         self.stats.attempt_seconds[entry.profile.name, outcome].observe(perf_counter() - started)
         record.outcome, record.message, record.total_seconds = outcome, message, self.clock() - entry.first_queued
         self.records.add(record)
@@ -229,7 +251,9 @@ class Engine:
     def bound(self, work: Bind) -> None:
         """The Pod stays assumed until the watch shows it."""
         entry = work.entry
-        self._conclude(entry, work.record, work.started, "scheduled")
+        if work.binding.barrier is not None:
+            work.binding.barrier.arrive(entry.pod.uid)
+        self.conclude(entry, work.record, work.started, "scheduled")
         attempts = str(entry.attempts) if entry.attempts < _MOST_ATTEMPTS_LABELLED else f"{_MOST_ATTEMPTS_LABELLED}+"
         self.stats.pod_attempts[()].observe(entry.attempts)
         self.stats.pod_sli_seconds[(attempts,)].observe(work.record.total_seconds)
@@ -247,7 +271,16 @@ class Engine:
             entry.changed |= preempted  # It may well fit elsewhere.
         if not unseen:
             entry.last_change_seen = self.queue.parking.changes
-        self._fail(entry, work.record, work.started, failure)
+        barrier = work.binding.barrier
+        if barrier is None or placed.uid not in barrier.members:
+            self.fail(entry, work.record, work.started, failure)
+            return
+        barrier.fail(placed.name, failure)
+        # Once the others are being bound, nobody else may take the room that the gang lacks.
+        holds = barrier.passed and not entry.pod.terminating and placed.uid not in self.cluster.pods
+        self.fail(entry, work.record, work.started, failure, keep=placed.node_name if holds else "")
+        assert self.gangs is not None
+        self.gangs.backs_off(entry)
 
     def evicted(self, work: Evict, error: Exception | None = None) -> None:
         """With an error, some victims may be left. The preemptor then starts over after a backoff."""

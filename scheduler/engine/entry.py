@@ -52,4 +52,6 @@ class Entry:
     """Raised while it was queued, and reported when it is popped."""
     unechoed_nomination: str | None = None
     """The nominated node that was last sent to the API server, until the watch shows it."""
+    told: str = ""
+    """Of a gang's member: the message that was last written to it."""
     parked_as: Hashable = None

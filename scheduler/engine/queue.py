@@ -40,6 +40,8 @@ class Queue:
         self._cluster = cluster
         self.entries: dict[str, Entry] = {}
         """By UID."""
+        self.on_change: Callable[[Entry], None] = lambda entry: None
+        """Called when a Pod has come, changed or gone."""
         self.parking = Parking(profiles, stats)
         self._active = EntryHeap()
         self._backing_off = EntryHeap()
@@ -68,6 +70,7 @@ class Queue:
         entry = self.entries[pod.uid] = Entry(pod, profile, now, now)
         self._sizes[entry.place] += 1
         self._admit(entry, "UnschedulablePodAdd")
+        self.on_change(entry)
         return entry
 
     def update(self, entry: Entry, pod: Pod) -> None:
@@ -75,12 +78,14 @@ class Queue:
         if not pod.schedules_like(old):
             entry.answers = {}
             self.wake(entry, "UnschedulablePodUpdate")
+            self.on_change(entry)
 
     def remove(self, uid: str) -> Entry | None:
         entry = self.entries.pop(uid, None)
         if entry is not None:
             self._move(entry, Place.GONE)
             self._sizes[Place.GONE] = 0
+            self.on_change(entry)
         return entry
 
     # Attempts
@@ -132,6 +137,10 @@ class Queue:
         entry.errors += 1
         self._start_backoff(entry, entry.errors, may_hurry=False)
         self._admit(entry, "ScheduleAttemptFailure")
+
+    def defer(self, entry: Entry, until: float) -> None:
+        entry.backoff_until, entry.may_hurry, entry.answers = until, False, {}
+        self._line_up(entry, Place.BACKOFF)
 
     def _start_backoff(self, entry: Entry, failures: int, may_hurry: bool) -> None:
         first, longest = self._backoff
@@ -215,12 +224,16 @@ class Queue:
         profile.timed("PreEnqueue", started, Code.ERROR if entry.trouble else Code.SUCCESS)
         return ""
 
-    def _line_up(self, entry: Entry, place: Place) -> None:
-        self._move(entry, place)
+    def sort_key(self, entry: Entry) -> tuple[Any, ...]:
         try:
-            key = entry.profile.queue_sort(entry.pod, entry.queued_at)
+            key: tuple[Any, ...] = entry.profile.queue_sort(entry.pod, entry.queued_at)
         except PluginError as error:
             key, entry.trouble = (), error
+        return key
+
+    def _line_up(self, entry: Entry, place: Place) -> None:
+        self._move(entry, place)
+        key = self.sort_key(entry)
         if place is Place.ACTIVE:
             self._active.push(key, entry)
         else:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-from dataclasses import dataclass
 from time import perf_counter
 
 import structlog
 
+from scheduler.framework.barrier import Barrier
+from scheduler.framework.failure import Failure
 from scheduler.framework.hook import Hook
 from scheduler.framework.profile import Profile
 from scheduler.framework.state import CycleState
@@ -20,31 +21,15 @@ _log = structlog.get_logger()
 _LONGEST_WAIT = 15 * 60
 
 
-@dataclass(frozen=True)
-class Failure:
-    """A rejection waits for the plugin's hints; an error is retried after a backoff."""
-
-    message: str
-    plugin: str = ""
-    is_error: bool = True
-
-    @staticmethod
-    def rejection(plugin: str, status: Status) -> Failure:
-        return Failure(f"0/1 nodes are available: 1 {status.message}.", plugin, is_error=False)
-
-    @staticmethod
-    def of(error: PluginError) -> Failure:
-        return Failure(str(error), error.plugin)
-
-
 class Binding:
     """Each step returns a Failure or None, and none raises. After a Failure the engine calls `unreserve`."""
 
-    __slots__ = ("pod", "profile", "state", "waiting", "waits_for")
+    __slots__ = ("barrier", "pod", "profile", "state", "waiting", "waits_for")
 
     def __init__(self, profile: Profile, state: CycleState, pod: Pod) -> None:
         self.profile, self.state, self.pod = profile, state, pod
         self.waiting: WaitingPod | None = None
+        self.barrier: Barrier | None = None
         self.waits_for = ""
         """While `prepare` runs: at which point, for which plugins, and why."""
 
@@ -74,6 +59,11 @@ class Binding:
 
     async def prepare(self) -> Failure | None:
         """Wait on Permit, then PreBind. It does not suspend if there is nothing to do, and it is safe to cancel."""
+        if self.barrier is None:
+            return await self._permit_and_pre_bind()
+        return await self.barrier.cross(self.pod.uid, self.pod.name, self._permit_and_pre_bind())
+
+    async def _permit_and_pre_bind(self) -> Failure | None:
         if self.waiting is not None and (failure := await self._wait(self.waiting)) is not None:
             return failure
         started, args = perf_counter(), (self.state, self.pod, self.pod.node_name)

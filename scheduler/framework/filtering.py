@@ -36,6 +36,8 @@ def run_pre_filters(profile: Profile, state: CycleState, pod: Pod, rows: Rows, d
     narrowing: list[str] = []
     rejection: tuple[str, Status] | None = None
     for hook in profile.pre_filter:
+        if hook.name in state.left_out:
+            continue
         hook.evaluations += 1
         status: Status | None = hook(state, pod)
         if status is None:

@@ -20,6 +20,9 @@ from scheduler.objects.pod import Pod
 if TYPE_CHECKING:
     from scheduler.framework.victims import Candidate
 
+# Configurations written for kubernetes-sigs/scheduler-plugins do not list these under `filter`.
+_FILTER_WHEREVER_LISTED = {"CapacityScheduling", "Coscheduling"}
+
 
 class Extender(Protocol):
     """A service outside, consulted after the plugins and never in a what-if. It gets its answers by `state.ask`."""
@@ -78,6 +81,10 @@ class Profile:
         # A Filter or Score cannot work without its own first step, so that runs even where a config disables it.
         self.pre_filter = hooks("PreFilter", "pre_filter", Point.PRE_FILTER, Point.FILTER)
         self.filter = hooks("Filter", "filter", Point.FILTER)
+        for name in _FILTER_WHEREVER_LISTED & self.plugins.keys() - set(spec.plugins.get(Point.FILTER, ())):
+            self.pre_filter = [hook for hook in self.pre_filter if hook.name != name]
+            self.pre_filter.append(Hook(self, self.plugins[name], "PreFilter", "pre_filter"))
+            self.filter.append(Hook(self, self.plugins[name], "Filter", "filter"))
         self.post_filter = hooks("PostFilter", "post_filter", Point.POST_FILTER)
         self.pre_score = hooks("PreScore", "pre_score", Point.PRE_SCORE, Point.SCORE)
         self.score = hooks("Score", "score", Point.SCORE)

@@ -4,30 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from scheduler.framework.context import Context
 from scheduler.framework.diagnosis import Diagnosis
-from scheduler.framework.plugin import Action, Hint, Plan, Plugin
+from scheduler.framework.plugin import Action, Hint, Plan
 from scheduler.framework.spec import Point
 from scheduler.framework.state import CycleState
 from scheduler.objects.kinds import DISRUPTION_BUDGET
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 from scheduler.rules.args import DefaultPreemptionArgs
-from scheduler.rules.budgets import Budgets
-from scheduler.rules.preemption import Search
+from scheduler.rules.preemption import Preemptor
 
 
-class DefaultPreemption(Plugin):
+class DefaultPreemption(Preemptor):
     Args = DefaultPreemptionArgs
     points = frozenset({Point.PRE_ENQUEUE})
-
-    def __init__(self, args: DefaultPreemptionArgs, context: Context) -> None:
-        super().__init__(args, context)
-        self.budgets = Budgets(self.cluster, context.clock)
 
     def hints(self) -> Iterable[Hint]:
         """For a Pod that only a budget kept from preempting."""
         return Hint(DISRUPTION_BUDGET), Hint(POD, Action.UPDATE | Action.DELETE)
 
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Plan | None:
-        return Search(self.context.profile, state, pod, self.args, self.budgets).plan(diagnosis)
+        return self.search(state, pod).plan(diagnosis)

@@ -63,6 +63,10 @@ class NodeResourcesFit(Plugin):
             return [(name, amount) for name, amount in needs if not self._ignores(name)]
         return needs
 
+    def checked_needs(self, pod: Pod) -> list[tuple[str, int]]:
+        """What every node must have free for the Pod."""
+        return [(name, amount) for name, amount in self._needs(pod) if not self._left_to_devices(name)]
+
     def _ignores(self, name: str) -> bool:
         return is_extended(name) and (name in self._ignored or name.partition("/")[0] in self._ignored_groups)
 
@@ -88,8 +92,11 @@ class NodeResourcesFit(Plugin):
         if cluster.node(node_name) is None:
             return False
         row = cluster.row_of[node_name]
-        held = [other for other in cluster.nominated_to(node_name) if other.priority >= pod.priority]
-        may_evict = cluster.lowest_priority.item(row) < pod.priority and pod.uid not in cluster.nominated
+        held = [other for other in cluster.nominated_to(node_name) if cluster.goes_before(other, pod)]
+        outranks = cluster.lowest_priority.item(row) < pod.priority or (
+            cluster.is_entitled and cluster.is_entitled(pod)
+        )
+        may_evict = outranks and pod.uid not in cluster.nominated
         for name, amount in self._needs(pod):
             if name not in cluster.resources.allocatable[row] and self._left_to_devices(name):
                 continue

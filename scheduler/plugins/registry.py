@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from scheduler.framework.plugin import Plugin
 
 _NAMES = (
+    "CapacityScheduling",
+    "Coscheduling",
     "DefaultBinder",
     "DefaultPreemption",
     "DynamicResources",

@@ -56,6 +56,9 @@ class Budgets:
                 found.append(pod)
         return found
 
+    def spent_by(self, pods: Iterable[Pod]) -> Counter[str]:
+        return Counter(key for pod in pods for key in self._covering(pod))
+
     def unreported(self) -> Counter[str]:
         """By budget, our own evictions that its status cannot reflect yet."""
         spent: Counter[str] = Counter()

@@ -9,20 +9,26 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from scheduler.cache.arrays import Ints, Rows
+from scheduler.framework.context import Context
+from scheduler.framework.decide import decide
 from scheduler.framework.diagnosis import Diagnosis, summary
 from scheduler.framework.filtering import delta_of, run_filters_around_rivals
-from scheduler.framework.plugin import Plan
+from scheduler.framework.plugin import Plan, Plugin
 from scheduler.framework.profile import Profile
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import PluginError, Status
 from scheduler.framework.victims import Candidate
+from scheduler.objects.batch import group_of
 from scheduler.objects.pod import Pod
 from scheduler.rules.args import DefaultPreemptionArgs
 from scheduler.rules.budgets import Budgets
+from scheduler.rules.gangs import Gangs, gangs_of
+from scheduler.rules.quotas import Claim, quotas_of
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
 PROTECTED = "Preemption would violate a PodDisruptionBudget"
+OUTRANKED = "Preemption would break up a gang with members of no lower priority"
 _NOT_STARTED = "~"
 """Sorts after every time."""
 
@@ -34,7 +40,7 @@ def importance(pod: Pod) -> tuple[int, str]:
 
 @dataclass
 class Search:
-    """One Pod's search. A subclass may have its own idea of who can be evicted."""
+    """One Pod's search. It honours gangs and quotas if any profile has their plugins."""
 
     profile: Profile
     state: CycleState
@@ -45,14 +51,35 @@ class Search:
     """The Filters that still fail with every possible victim gone."""
     reasons: Counter[str] = field(default_factory=Counter)
     """Why other nodes are no candidates."""
+    earlier: Sequence[Pod] = ()
+    """The victims of its gang's other members, whom the budgets have not counted."""
+    enough: int | None = None
+    """Candidates, if fewer than the args ask for will do."""
+
+    def __post_init__(self) -> None:
+        cluster = self.profile.cluster
+        gangs, quotas = gangs_of(cluster), quotas_of(cluster)
+        self._gangs = gangs if gangs is not None and gangs.groups.by_key else None
+        self._claim = Claim(quotas, cluster, self.pod) if quotas is not None and quotas.by_namespace else None
 
     def may_have_victims(self, rows: Rows) -> Rows:
+        if self._claim is not None and self._claim.entitled:
+            return rows
         return rows.where(self.profile.cluster.lowest_priority[rows.index] < self.pod.priority)
 
     def evictable(self, row: int) -> list[Pod]:
         """In the order in which they are to be spared."""
-        priority = self.pod.priority
-        return sorted([p for p in self.profile.cluster.pods_on[row].values() if p.priority < priority], key=importance)
+        priority, there = self.pod.priority, self.profile.cluster.pods_on[row].values()
+        if self._claim is None:
+            pods = sorted([p for p in there if p.priority < priority], key=importance)
+        else:
+            pods = self._claim.evictable(row, sorted(there, key=importance))
+        if (gangs := self._gangs) is None:
+            return pods
+        own = group_of(self.pod)
+        return [p for p in pods if gangs.is_member(p) and group_of(p) != own] + [
+            p for p in pods if not gangs.is_member(p)
+        ]
 
     def plan(self, diagnosis: Diagnosis) -> Plan:
         self.profile.stats.preemption_attempts += 1
@@ -70,11 +97,39 @@ class Search:
             if not candidates:
                 return Plan(Status.unschedulable(f"preemption: {refusal}"), blockers=frozenset([extender.name]))
         if candidates:
-            best = least_harmful(candidates)
+            best = least_harmful(candidates if self._gangs is None else self._sparing_gangs(candidates, self._gangs))
+            best = self._without_needless_victims(best)
             return Plan(Status(), nominate=self.profile.cluster.names[best.row], victims=best.victims)
         message = "preemption: " + summary(diagnosis.nodes, self.reasons + self.obstacles.reasons())
         blockers = self.obstacles.rejecting_plugins() | ({"DefaultPreemption"} if self.reasons[PROTECTED] else set())
+        if self._claim is not None:
+            blockers |= {"CapacityScheduling"}
+        if "DefaultPreemption" not in self.profile.plugins:
+            blockers -= {"DefaultPreemption"}
         return Plan(Status.unschedulable(message), nominate="", blockers=blockers)
+
+    def _sparing_gangs(self, candidates: list[Candidate], gangs: Gangs) -> list[Candidate]:
+        """Of those that violate the fewest budgets, the ones that take the fewest members."""
+        harms = [(each.violations, sum(map(gangs.is_member, each.victims))) for each in candidates]
+        least = min(harms)
+        return [each for each, harm in zip(candidates, harms, strict=True) if harm == least]
+
+    def _without_needless_victims(self, best: Candidate) -> Candidate:
+        """Members that were to be spared may be going with their gang, and leave room that others were to make."""
+        cluster, gangs = self.profile.cluster, self._gangs
+        if gangs is None or not any(map(gangs.is_member, best.victims)):
+            return best
+        victims = [victim for victim in best.victims if gangs.is_member(victim)]
+        plain = [victim for victim in best.victims if not gangs.is_member(victim)]
+        with cluster.trial():
+            for victim in best.victims:
+                cluster.remove_pod(victim.uid)
+            for victim in plain:
+                cluster.set_pod(victim)
+                if decide(self.profile, CycleState(), self.pod, Rows.of(best.row), post_filter=False).placed is None:
+                    victims.append(victim)
+                    cluster.remove_pod(victim.uid)
+        return best._replace(victims=tuple(sorted(victims, key=importance)))
 
     def ineligibility(self, resolvable: Rows) -> str:
         if not self.pod.may_preempt:
@@ -87,7 +142,10 @@ class Search:
         return ""
 
     def is_leaving(self, other: Pod) -> bool:
-        return other.priority < self.pod.priority and (other.preempted or other.uid in self.profile.cluster.doomed)
+        reclaimed = self._claim is not None and other.namespace != self.pod.namespace
+        return (other.priority < self.pod.priority or reclaimed) and (
+            other.preempted or other.uid in self.profile.cluster.doomed
+        )
 
     def candidates(self, resolvable: Rows) -> list[Candidate]:
         """As upstream, it starts at a random node and stops once it has enough, of which one violates no budget."""
@@ -95,6 +153,8 @@ class Search:
         self.reasons[NO_VICTIMS] += len(resolvable) - len(rows)
         share = len(resolvable) * self.args.min_candidate_nodes_percentage // 100
         enough = batch = max(share, self.args.min_candidate_nodes_absolute, 1)
+        if self.enough is not None:
+            enough = batch = min(enough, self.enough)
         if len(rows) > enough:
             # A decision that is made afresh after a question must find the candidates that the question was about.
             start = self.profile.context.random.random()
@@ -147,9 +207,17 @@ class Search:
     def _judge(self, victims: dict[int, list[Pod]], protected: set[str]) -> list[Candidate]:
         strict = self.args.never_violate_disruption_budgets and self.budgets
         spent, doomed, found = self.budgets.unreported() if strict else None, self.profile.cluster.doomed, []
+        if spent is not None:
+            spent += self.budgets.spent_by(self.earlier)
         for row, pods in victims.items():
+            rest = self._gangs.dragged_down_by(pods) if self._gangs is not None else []
+            if rest:
+                pods = sorted(pods + rest, key=importance)
+                protected |= {pod.uid for pod in self.budgets.violating(pods)} if self.budgets else set()
             if not pods:  # Nothing that runs there was in the way.
                 self.reasons[NOT_HELPFUL] += 1
+            elif not all(map(self._may_drag_down, rest)):
+                self.reasons[OUTRANKED] += 1
             elif strict and self.budgets.violating(
                 [p for p in pods if not p.terminating and p.uid not in doomed], spent
             ):
@@ -160,6 +228,23 @@ class Search:
             else:
                 found.append(Candidate(row, tuple(pods), 0))
         return found
+
+    def _may_drag_down(self, member: Pod) -> bool:
+        reclaims = self._claim is not None and self._claim.entitled and member.namespace != self.pod.namespace
+        return reclaims or member.priority < self.pod.priority
+
+
+class Preemptor(Plugin):
+    """The base of the plugins that search for victims."""
+
+    args: DefaultPreemptionArgs
+
+    def __init__(self, args: DefaultPreemptionArgs, context: Context) -> None:
+        super().__init__(args, context)
+        self._budgets = Budgets(self.cluster, context.clock)
+
+    def search(self, state: CycleState, pod: Pod) -> Search:
+        return Search(self.context.profile, state, pod, self.args, self._budgets)
 
 
 _HARMS: tuple[Callable[[Candidate], int], ...] = (

@@ -9,9 +9,9 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from scheduler.framework.binding import Failure
 from scheduler.framework.context import ApiFailure
 from scheduler.framework.decide import decide
+from scheduler.framework.failure import Failure
 from scheduler.framework.state import CycleState
 from scheduler.objects.devices import Allocation
 from scheduler.rules.devices.book import bookings_of

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from scheduler.framework.binding import Failure
 from scheduler.framework.decide import decide
+from scheduler.framework.failure import Failure
 from scheduler.framework.state import CycleState
 from scheduler.objects.devices import RESOURCE_CLAIMS
 from scheduler.sandbox.builders import node, pod

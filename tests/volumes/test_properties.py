@@ -9,7 +9,7 @@ import pytest
 from scheduler.cache.arrays import Rows
 from scheduler.cache.validation import validate
 from scheduler.engine.work import Bind
-from scheduler.framework.binding import Failure
+from scheduler.framework.failure import Failure
 from scheduler.framework.filtering import delta_of
 from scheduler.framework.nodes import Nodes
 from scheduler.objects.selectors import selector_of

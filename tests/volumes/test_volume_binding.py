@@ -1,7 +1,7 @@
 import pytest
 
 from scheduler.engine.work import Bind
-from scheduler.framework.binding import Failure
+from scheduler.framework.failure import Failure
 from tests.harness import configured, node, pod
 from tests.volumes.builders import (
     HOST,

@@ -20,6 +20,7 @@ from scheduler.engine.engine import Engine
 from scheduler.framework.guard import GuardedHook
 from scheduler.framework.stats import Labels, Stats
 from scheduler.objects.pod import Pod
+from scheduler.rules.quotas import quotas_of
 
 if TYPE_CHECKING:
     from scheduler.daemon.observe.audit_log import AuditLog
@@ -63,6 +64,7 @@ class Metrics:
         return [
             *_counted(engine.stats, engine.profiles),
             *_state(engine),
+            *_batch(engine),
             *_standing(self._daemon.status(), next(iter(engine.profiles))),
             counter("berth_audit_records", "Decisions that were due in the audit log.", records, "result"),
             gauge("berth_build_info", "Always 1.", self._build, "version", "python"),
@@ -119,6 +121,20 @@ def _state(engine: Engine) -> Iterator[Metric]:
     oldest = engine.oldest_assumed_seconds()
     yield gauge("berth_oldest_assumed_pod_age_seconds", "The longest that a Pod has held room unbound.", oldest)
     yield gauge("berth_overcommitted_nodes", "Nodes whose Pods request more than they have.", _overcommitted(cluster))
+
+
+def _batch(engine: Engine) -> Iterator[Metric]:
+    if engine.gangs is not None:
+        waiting = Counter(key.partition("/")[0] for key in engine.gangs.waiting())
+        yield gauge("berth_waiting_gangs", "Gangs with pending members, below their minimum.", waiting, "namespace")
+    if (quotas := quotas_of(engine.cluster)) is not None:
+        amounts: dict[Labels, float] = {}
+        for namespace, quota in quotas.by_namespace.items():
+            used = {resource: quotas.used(namespace, resource) for resource in quota.min | quota.max}
+            for figure, by_resource in (("used", used), ("min", quota.min), ("max", quota.max)):
+                for resource, amount in by_resource.items():
+                    amounts[namespace, resource, figure] = amount / 1000 if resource == "cpu" else amount
+        yield gauge("berth_elastic_quota", "A quota's use and bounds.", amounts, "namespace", "resource", "type")
 
 
 def _overcommitted(cluster: Cluster) -> int:
