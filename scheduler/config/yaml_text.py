@@ -89,7 +89,7 @@ def read_file(path: Path, max_bytes: int, *, merge_overrides: bool = True) -> Te
 def read_bytes(data: bytes, *, merge_overrides: bool = True) -> Text:
     """`merge_overrides` lets a key replace one that `<<` brought in, as kubectl does and kube-scheduler does not."""
     warnings: list[tuple[int, str]] = []
-    text = _decode(data, warnings)
+    text = decode_text(data, warnings)
     values = _as_json(text)
     if values is None:
         text = _mend_spaces(text, warnings)
@@ -112,7 +112,7 @@ def read_bytes(data: bytes, *, merge_overrides: bool = True) -> Text:
     return Text([Document(v, partial(lines_of, i)) for i, v in enumerate(values) if v is not None], warnings)
 
 
-def _decode(data: bytes, warnings: list[tuple[int, str]]) -> str:
+def decode_text(data: bytes, warnings: list[tuple[int, str]]) -> str:
     if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         encoding = "utf-32"
     elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

@@ -46,9 +46,10 @@ class PluginApi:
         self._complaints, self._rng, self._landing_seconds = complaints, rng, landing_seconds
 
     async def request(self, method: str, path: str, body: Any = None, content_type: str = JSON) -> bytes:
+        accept = content_type if content_type.endswith(".protobuf") else JSON
         try:
             async with self._turns:  # so that what PreBind writes holds deciding back as Bindings do
-                return await self._client.request(method, path, body, content_type)
+                return await self._client.request(method, path, body, content_type, accept=accept)
         except KubeError as error:
             raise _failure(error) from error
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from scheduler.config.model import Config
+from scheduler.framework.spec import Point
 from scheduler.kube.client import Client
 
 
@@ -22,6 +24,26 @@ class Right(NamedTuple):
         )
 
 
+_ALWAYS = (
+    Right("get", "pods"),
+    Right("patch", "pods", "status"),
+    Right("create", "events", group="events.k8s.io"),
+    Right("patch", "events", group="events.k8s.io"),
+)
+_BY_PLUGIN = {
+    (Point.BIND, "DefaultBinder"): Right("create", "pods", "binding"),
+    (Point.POST_FILTER, "DefaultPreemption"): Right("delete", "pods"),
+    (Point.POST_FILTER, "CapacityScheduling"): Right("delete", "pods"),
+    (Point.QUEUE_SORT, "Coscheduling"): Right("patch", "podgroups", "status", group="scheduling.x-k8s.io"),
+    (Point.PRE_FILTER, "CapacityScheduling"): Right("patch", "elasticquotas", "status", group="scheduling.x-k8s.io"),
+}
+
+
+def rights_to_write(config: Config) -> list[Right]:
+    in_use = {(point, name) for each in config.profiles for point, names in each.plugins.items() for name in names}
+    return list(dict.fromkeys([*_ALWAYS, *(right for key, right in _BY_PLUGIN.items() if key in in_use)]))
+
+
 class _Verdict(msgspec.Struct):
     allowed: bool = False
 
@@ -30,12 +52,16 @@ class _Review(msgspec.Struct):
     status: _Verdict
 
 
-async def missing(client: Client, rights: Iterable[Right]) -> list[Right]:
-    """Those that the client does not have in all namespaces. Every authenticated user may ask."""
+async def missing(client: Client, rights: Iterable[Right], account: str = "") -> list[Right]:
+    """Those that the client, or the ServiceAccount `namespace/name`, does not have in all namespaces."""
+    namespace, _, name = account.partition("/")
+    groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}"]
+    subject = {"user": f"system:serviceaccount:{namespace}:{name}", "groups": groups} if account else {}
+    path = f"/apis/authorization.k8s.io/v1/{'' if account else 'self'}subjectaccessreviews"
     denied = []
     for right in rights:
-        review = {"spec": {"resourceAttributes": right._asdict()}}
-        answer = await client.request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)
+        review = {"spec": {"resourceAttributes": right._asdict(), **subject}}
+        answer = await client.request("POST", path, review)
         if not msgspec.json.decode(answer, type=_Review).status.allowed:
             denied.append(right)
     return denied

@@ -73,6 +73,11 @@ class Kind(Generic[T]):
         decoded: T = self._decoder.decode(raw)
         return decoded
 
+    def names(self, kind: str) -> bool:
+        """Whether an object of this `kind` is one. A plugin's watch knows only the plural, so that is a guess."""
+        stem = kind.lower()
+        return kind == self.kind or self.kind in (f"{stem}s", f"{stem}es", f"{stem[:-1]}ies")
+
     def path(self, namespace: str = "", name: str = "") -> str:
         root = "/apis" if "/" in self.api_version else "/api"
         scope = f"/namespaces/{namespace}" if namespace else ""

@@ -20,9 +20,10 @@ from scheduler.rules.devices import readiness
 from scheduler.rules.devices.book import Book, Booking, Sent, identity
 from scheduler.rules.devices.errors import ClaimError
 from scheduler.rules.devices.extended import needs_of
+from scheduler.rules.devices.protobuf import PROTOBUF, with_finalizer
 
 _MERGE = "application/merge-patch+json"
-_CONFLICT, _NOT_FOUND = 409, 404
+_CONFLICT, _NOT_FOUND, _INVALID = 409, 404, 422
 _TRIES = 8
 _WATCH_PATIENCE = 120
 _LATEST_LANDING = 300
@@ -59,7 +60,10 @@ class Writer:
                     return await self._patch(claim, status={"reservedFor": users})
                 if FINALIZER not in claim.metadata.finalizers:
                     doing = "add finalizer to"
-                    claim = await self._patch(claim, finalizers=(*claim.metadata.finalizers, FINALIZER))
+                    claim = await self._add_finalizer(claim)
+                    _check(claim, booking)
+                    if claim.status.allocation is not None:
+                        continue
                 doing = "add allocation and reservation to"
                 return await self._allocate(claim, booking.allocation, users)
             except ApiFailure as failure:
@@ -68,6 +72,18 @@ class Writer:
                     break
             claim = await self._reload(claim)
         raise ClaimError(problem)
+
+    async def _add_finalizer(self, claim: ResourceClaim) -> ResourceClaim:
+        try:
+            return await self._patch(claim, finalizers=(*claim.metadata.finalizers, FINALIZER))
+        except ApiFailure as failure:
+            if failure.status != _INVALID:
+                raise
+        request = self._context.api.request
+        encoded = await request("GET", _path(claim), None, PROTOBUF)
+        if FINALIZER.encode() not in encoded:
+            await request("PUT", _path(claim), with_finalizer(encoded, FINALIZER), PROTOBUF)
+        return await self._reload(claim)
 
     async def _allocate(self, claim: ResourceClaim, allocation: Allocation, users: Sequence[Consumer]) -> ResourceClaim:
         was_in_doubt = self._book.is_sending(claim.key)

@@ -1,0 +1,132 @@
+"""How many more replicas of a workload fit, without evicting anything."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from scheduler.framework.decide import Decision, decide
+from scheduler.framework.state import CycleState
+from scheduler.framework.status import PluginError
+from scheduler.insight.manifests import InsightError
+from scheduler.insight.scene import Scene
+from scheduler.insight.text import Heading, Line, some_of
+from scheduler.insight.workloads import Workload
+from scheduler.objects.pod import Pod
+from scheduler.objects.quantity import format_amount
+from scheduler.rules.quotas import quotas_of
+
+# With no other Filter at work, no replica bears on another except by the room that it takes.
+_INDEPENDENT = {"NodeUnschedulable", "NodeName", "TaintToleration", "NodeAffinity", "NodeResourcesFit"}
+
+
+class Limit(msgspec.Struct):
+    reason: str
+    nodes: int
+
+
+class Capacity(msgspec.Struct, kw_only=True, rename="camel"):
+    workload: str
+    replicas: int
+    at_least: bool = False
+    """The count was stopped at the most that was asked for."""
+    nodes: dict[str, int] = {}
+    limits: list[Limit] = []
+    stranded: dict[str, str] = {}
+    """Of each resource that ran short, what is left on the nodes that are short of it."""
+    message: str = ""
+
+
+def capacity(scene: Scene, workload: Workload, most: int, progress: Callable[[str], None]) -> Capacity:
+    cluster, placed = scene.cluster, Counter[str]()
+    existing = {pod.key for pod in cluster.pods.values() if pod.namespace == workload.namespace}
+    index = 0
+    with cluster.trial():
+        while True:
+            pod = scene.replica(workload, index)
+            del scene.pending[pod.uid]
+            index += 1
+            if workload.kind == "StatefulSet" and pod.key in existing:
+                continue
+            try:
+                state, decision = scene.asking(pod, partial(_decide, scene, pod))
+            except PluginError as error:
+                raise InsightError(str(error)) from None
+            if decision.placed is None or placed.total() >= most:
+                break
+            if not placed and (slots := _slots(scene, state, pod, decision)) is not None:
+                placed.update(slots)
+                _fill(scene, pod, slots)
+                most = max(most, placed.total() + 1)
+                continue
+            cluster.assume(decision.placed)
+            placed[decision.placed.node_name] += 1
+            if index % 500 == 0:
+                progress(f"{index:,} replicas fit so far")
+        answer = Capacity(workload=f"{workload.namespace}/{workload.name}", replicas=placed.total())
+        answer.nodes, answer.at_least = dict(placed.most_common()), decision.placed is not None
+        if not answer.at_least:
+            answer.message = decision.message
+            answer.limits = [Limit(*each) for each in decision.diagnosis.reasons().most_common()]
+            answer.stranded = _stranded(scene, pod, decision)
+    return answer
+
+
+def _decide(scene: Scene, pod: Pod, state: CycleState) -> tuple[CycleState, Decision]:
+    return state, decide(scene.profile_of(pod), state, pod, post_filter=False)
+
+
+def _slots(scene: Scene, state: CycleState, pod: Pod, decision: Decision) -> dict[str, int] | None:
+    """By division, where that is sure to give what placing them one by one would. A large cluster holds 500,000."""
+    profile, cluster, quotas = scene.profile_of(pod), scene.cluster, quotas_of(scene.cluster)
+    active = {hook.name for hook in profile.filter} - state.skipped_filters
+    if (
+        not {"NodeResourcesFit"} <= active <= _INDEPENDENT
+        or any(plugin.guarded for plugin in profile.plugins.values())
+        or (quotas is not None and pod.namespace in quotas.by_namespace)
+        or profile.extenders
+        or 0 < profile.spec.percentage_of_nodes_to_score < 100
+        or cluster.nominated
+        or cluster.resources.clamped
+    ):
+        return None
+    fit: Any = profile.plugins["NodeResourcesFit"]
+    at = decision.feasible.index
+    slots = np.minimum.reduce([cluster.resources[name].free[at] // amount for name, amount in fit.checked_needs(pod)])
+    return dict(zip((cluster.names[row] for row in decision.feasible.numbers), slots.tolist(), strict=True))
+
+
+def _fill(scene: Scene, pod: Pod, slots: dict[str, int]) -> None:
+    """One Pod for each node stands for all of its replicas, so that the next decision says what has run out."""
+    for name, count in slots.items():
+        requests = {resource: amount * count for resource, amount in pod.requests.items()} | {"pods": count - 1}
+        demand = msgspec.structs.replace(pod.demand, requests={r: a for r, a in requests.items() if a})
+        scene.cluster.assume(msgspec.structs.replace(pod, uid=f"{pod.uid}/{name}", node_name=name, demand=demand))
+
+
+def _stranded(scene: Scene, pod: Pod, decision: Decision) -> dict[str, str]:
+    left: Counter[str] = Counter()
+    for _, status, rows in decision.diagnosis.groups():
+        for resource in pod.requests:
+            if f"Insufficient {resource}" in status.reasons:
+                left[resource] += sum(np.maximum(scene.cluster.resources[resource].free[rows], 0).tolist())
+    return {resource: format_amount(resource, amount) for resource, amount in left.items() if amount}
+
+
+def capacity_lines(answer: Capacity) -> Iterator[Line]:
+    yield Heading(f"{'At least ' * answer.at_least}{answer.replicas} more replica(s) of {answer.workload} fit.")
+    if answer.nodes:
+        yield "Where: " + some_of([f"{count} on {name}" for name, count in answer.nodes.items()], 8)
+    if answer.at_least:
+        yield "The count stopped there; --max raises it."
+    elif answer.limits:
+        yield "What stops the next: " + ", ".join(f"{each.reason} ({each.nodes} nodes)" for each in answer.limits)
+    else:
+        yield f"What stops the next: {answer.message}"
+    for resource, amount in answer.stranded.items():
+        yield f"{amount} {resource} is left over, in pieces too small for a replica."

@@ -1,0 +1,78 @@
+"""An explanation, for a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from scheduler.engine.record_format import DecisionRecord, ScoredNode
+from scheduler.insight.explain import Explanation, NodeVerdict
+from scheduler.insight.text import Heading, Line, some_of, table
+
+_COLUMNS = 4
+_GROUPS = 12
+
+
+def like_nodes(answer: Explanation) -> list[list[NodeVerdict]]:
+    """Those that fail, grouped by the checks that they fail. The nearest to fitting come first."""
+    groups: dict[tuple[tuple[str, str], ...], list[NodeVerdict]] = {}
+    for node in answer.nodes:
+        if not node.fits:
+            groups.setdefault(tuple((each.plugin, each.reason) for each in node.reasons), []).append(node)
+    return list(groups.values())
+
+
+def explanation_lines(answer: Explanation) -> Iterator[Line]:
+    yield Heading(f"{answer.pod} {answer.summary}.")
+    yield f"Stage: {answer.stage}. Profile: {answer.profile}."
+    if answer.message:
+        yield f"Message: {answer.message}"
+    if answer.record is not None:
+        yield from _record(answer.record)
+    yield ""
+    placed = answer.stage in ("bound", "running", "finished")
+    yield Heading("A fresh evaluation, on the cluster as it is now" + (" without this Pod" if placed else "") + ":")
+    scored = [node for node in answer.nodes if node.total is not None]
+    own = [node for node in scored[_COLUMNS:] if node.name == answer.node]
+    if scored:
+        yield from _scores(scored[: _COLUMNS - len(own)] + own)
+        if len(scored) > _COLUMNS:
+            yield f"  {len(scored) - _COLUMNS} more node(s) fit; -o json has them all."
+    if answer.decided_by:
+        yield answer.decided_by
+    groups = like_nodes(answer)
+    for group in groups[:_GROUPS]:
+        first, alike = group[0], all(node.reasons == group[0].reasons for node in group)
+        verb = "fails" if len(group) == 1 else "each fail"
+        example = "" if alike else f", as on {first.name}"
+        yield f"{some_of([n.name for n in group])} {verb} {len(first.reasons)} check(s){example}:"
+        yield from table(([r.plugin, f"{r.reason}: {r.detail}" if r.detail else r.reason] for r in first.reasons), "  ")
+    if len(groups) > _GROUPS:
+        yield f"{sum(map(len, groups[_GROUPS:]))} more node(s) fail in other ways; -o json has them all."
+    if answer.preemption is not None:
+        where = f" for a place on {answer.preemption.node}" if answer.preemption.node else ""
+        yield f"Preemption would help: it would evict {some_of(answer.preemption.victims, 10)}{where}."
+    elif answer.stage == "filtered" and "victims" not in answer.summary:
+        yield "Preemption would not help."
+    if answer.fix:
+        yield Heading(f"{'Smallest fix' if answer.stage == 'filtered' else 'What to do'}: {answer.fix}")
+
+
+def _scores(nodes: Sequence[NodeVerdict | ScoredNode]) -> Iterator[str]:
+    rows = [["", *(node.name for node in nodes)]]
+    rows += [[plugin, *(str(node.scores.get(plugin, 0)) for node in nodes)] for plugin in nodes[0].scores]
+    yield from table([*rows, ["total", *(str(node.total) for node in nodes)]], "  ", numbers_from=1)
+
+
+def _record(record: DecisionRecord) -> Iterator[Line]:
+    yield ""
+    yield Heading(f"The scheduler's record of attempt {record.attempt}, at {record.time:%Y-%m-%d %H:%M:%S} UTC:")
+    passed = f"; {record.feasible_nodes} of {record.nodes} nodes passed" if record.nodes else ""
+    yield f"  {record.outcome}{f' on {record.node}' if record.node else ''}{passed}"
+    if record.rejections:
+        yield "  rejected: " + ", ".join(f"{count} by {plugin}" for plugin, count in record.rejections.items())
+    if record.victims:
+        yield f"  evicted {some_of(record.victims, 10)} on {record.nominated_node}"
+    if record.top_nodes:
+        yield from _scores(record.top_nodes)
+        if record.top_nodes[1:] and record.top_nodes[0].total == record.top_nodes[1].total:
+            yield "  The best nodes tied, and one was drawn at random."

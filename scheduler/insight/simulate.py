@@ -1,0 +1,230 @@
+"""Runs the engine's queue and cycles to the end on a scene, as the daemon would, with every write left out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from scheduler.engine.work import Bind, Evict, Fetch, Report
+from scheduler.framework.nearest import did_you_mean
+from scheduler.insight.manifests import InsightError
+from scheduler.insight.scene import Scene
+from scheduler.insight.stages import Stages
+from scheduler.insight.text import Heading, Line, some_of, table
+from scheduler.insight.workloads import Workload
+from scheduler.objects.devices import RESOURCE_CLAIMS, ResourceClaimStatus
+from scheduler.objects.node import Node
+from scheduler.objects.pod import Pod
+from scheduler.objects.pod_schema import POD
+from scheduler.objects.taints import untolerated
+from scheduler.rules.default_spread import HOSTNAME
+from scheduler.rules.node_masks import HARD_EFFECTS, matching_pod
+
+MOST_PODS = 200_000
+_ROWS_SHOWN = 20
+_LONGER_THAN_ANY_BACKOFF = 61
+
+
+@dataclass(frozen=True)
+class Changes:
+    drain: Sequence[str] = ()
+    add_nodes: int = 0
+    like: str = ""
+    repack: bool = False
+
+
+class Outcome(msgspec.Struct):
+    pod: str
+    node: str | None = None
+    was: str | None = None
+    """Its node before a drain or a repack."""
+    message: str = ""
+
+
+class Difference(msgspec.Struct, rename="camel"):
+    pod: str
+    node: str | None
+    other_node: str | None
+    message: str
+
+
+class Simulation(msgspec.Struct, kw_only=True, rename="camel"):
+    placed: int
+    pending: int
+    evicted: list[str]
+    nodes_in_use_before: int
+    nodes_in_use: int
+    pods: list[Outcome]
+    differences: list[Difference] | None = None
+    """With another configuration: the Pods that it would place elsewhere, strand, or no longer strand."""
+
+
+def simulate(
+    scene: Scene, workloads: Sequence[Workload], changes: Changes, progress: Callable[[str], None]
+) -> Simulation:
+    cluster, before = scene.cluster, _nodes_in_use(scene)
+    if changes.add_nodes:
+        _add_nodes(scene, changes.add_nodes, _node(scene, changes.like))
+    for name in changes.drain:
+        cluster.set_node(msgspec.structs.replace(_node(scene, name), unschedulable=True))
+    stages = Stages(scene)
+    moved = [
+        pod
+        for pod in cluster.pods.values()
+        if (changes.repack or pod.node_name in changes.drain) and not (_stays_put(pod) or pod.terminating)
+    ]
+    if bare := [pod.key for pod in moved if pod.controller is None and pod.node_name in changes.drain]:
+        scene.note(f"no controller would make {some_of(bare)} again after a drain; they are placed as if one did")
+    for pod in moved:
+        _lift(scene, pod)
+    add_workloads(scene, workloads)
+    pods = sorted(scene.pending.values(), key=lambda pod: pod.created or "~")
+    pods += sorted(moved, key=lambda pod: [-amount for amount in pod.demand.scored])
+    outcomes = {pod.uid: Outcome(pod.key, was=pod.node_name or None) for pod in pods}
+    for pod in pods:
+        stage = None if pod.node_name else stages.of(pod)
+        if stage is not None and stage.name != "waiting":
+            outcomes[pod.uid].message = f"it {stage.text}"
+        if stage is None or stage.name in ("waiting", "gated"):
+            scene.now += 1e-6
+            scene.engine.intake.set_pod(
+                msgspec.structs.replace(pod, node_name="", scheduler_name=scene.profile_of(pod).name)
+            )
+    evicted = _run(scene, outcomes, progress)
+    placed = sum(each.node is not None for each in outcomes.values())
+    return Simulation(
+        placed=placed,
+        pending=len(outcomes) - placed,
+        evicted=evicted,
+        nodes_in_use_before=before,
+        nodes_in_use=_nodes_in_use(scene),
+        pods=list(outcomes.values()),
+    )
+
+
+def add_workloads(scene: Scene, workloads: Sequence[Workload]) -> None:
+    if sum(workload.replicas for workload in workloads) > MOST_PODS:
+        raise InsightError(f"the workloads have more Pods than the limit of {MOST_PODS:,}")
+    for workload in workloads:
+        names = _daemon_nodes(scene, workload) if workload.kind == "DaemonSet" else [""] * workload.replicas
+        for index, name in enumerate(names):
+            scene.replica(workload, index, name)
+
+
+def _daemon_nodes(scene: Scene, workload: Workload) -> list[str]:
+    cluster, own = scene.cluster, scene.pending.pop(scene.replica(workload, 0).uid).constraints
+    nodes = (cluster.node_at(row) for row in matching_pod(cluster, own).nonzero()[0].tolist())
+    return [node.name for node in nodes if not untolerated(node.taints, own.tolerations, HARD_EFFECTS)]
+
+
+def _run(scene: Scene, outcomes: dict[str, Outcome], progress: Callable[[str], None]) -> list[str]:
+    engine, evicted, placed, idle_rounds = scene.engine, list[str](), 0, 0
+    while idle_rounds < 2:
+        before = placed, len(evicted)
+        while engine.outbox or engine.step():
+            match engine.outbox.popleft() if engine.outbox else None:
+                case Bind(binding=binding) as work:  # It stays assumed, so its volumes and devices stay taken.
+                    engine.bound(work)
+                    outcomes[binding.pod.uid].node, outcomes[binding.pod.uid].message = binding.pod.node_name, ""
+                    if (placed := placed + 1) % 1000 == 0:
+                        progress(f"{placed:,} of {len(outcomes):,} Pods placed")
+                case Report(pod=pod, message=message) if message:
+                    outcomes[pod.uid].message = message
+                case Evict() as work:
+                    for victim in work.victims:
+                        evicted.append(victim.key)
+                        engine.delete(POD, victim.uid)
+                        if (own := outcomes.get(victim.uid)) is not None:
+                            own.node, own.message = None, f"it was preempted by {work.preemptor.key}"
+                    engine.evicted(work)
+                case Fetch() as work:
+                    engine.fetched(work, scene.answer(work.question))
+        idle_rounds = idle_rounds + 1 if before == (placed, len(evicted)) else 0
+        scene.now += max(_LONGER_THAN_ANY_BACKOFF, scene.config.pod_max_backoff_seconds + 1)
+    return evicted
+
+
+def _node(scene: Scene, name: str) -> Node:
+    if (node := scene.cluster.node(name)) is None:
+        raise InsightError(f"there is no node {name}{did_you_mean(name, list(scene.cluster.row_of)[:5000])}")
+    return node
+
+
+def _stays_put(pod: Pod) -> bool:
+    return pod.controller is not None and pod.controller.kind in ("DaemonSet", "Node")
+
+
+def _nodes_in_use(scene: Scene) -> int:
+    return sum(not all(map(_stays_put, pods.values())) for pods in scene.cluster.pods_on)
+
+
+def _add_nodes(scene: Scene, count: int, like: Node) -> None:
+    """Each with the daemons of its model, and without its local volumes and devices."""
+    cluster = scene.cluster
+    daemons = list(filter(_stays_put, cluster.pods_on[cluster.row_of[like.name]].values()))
+    taints = tuple(taint for taint in like.taints if not taint.key.startswith("node.kubernetes.io/"))
+    for i in range(1, count + 1):
+        name = f"{like.name}-new-{i}"
+        labels = like.labels | {HOSTNAME: name}
+        cluster.set_node(
+            msgspec.structs.replace(
+                like, name=name, uid=name, labels=labels, taints=taints, unschedulable=False, images={}
+            )
+        )
+        for pod in daemons:
+            cluster.set_pod(msgspec.structs.replace(pod, uid=f"{pod.uid}/{name}", node_name=name))
+
+
+def _lift(scene: Scene, pod: Pod) -> None:
+    """Its replacement would get new claims from their templates, so its devices come free."""
+    scene.cluster.remove_pod(pod.uid)
+    claims = scene.cluster.stores.get(RESOURCE_CLAIMS)
+    for status in pod.resource_claim_statuses if claims else ():
+        if claims and (claim := claims.get(f"{pod.namespace}/{status.resource_claim_name}")) is not None:
+            claims.put(msgspec.structs.replace(claim, status=ResourceClaimStatus()))
+
+
+def differences(one: Simulation, other: Simulation) -> list[Difference]:
+    theirs = {each.pod: each for each in other.pods}
+    return [
+        Difference(own.pod, own.node, theirs[own.pod].node, theirs[own.pod].message)
+        for own in one.pods
+        if own.pod in theirs and own.node != theirs[own.pod].node
+    ]
+
+
+def _some_rows(rows: list[list[str]]) -> Iterator[str]:
+    yield from table(rows[:_ROWS_SHOWN], "  ")
+    if len(rows) > _ROWS_SHOWN:
+        yield f"  and {len(rows) - _ROWS_SHOWN} more; -o json has them all."
+
+
+def simulation_lines(answer: Simulation) -> Iterator[Line]:
+    yield Heading(f"{answer.placed} Pod(s) placed, {answer.pending} left Pending, {len(answer.evicted)} evicted.")
+    yield f"Nodes in use: {answer.nodes_in_use_before} before, {answer.nodes_in_use} after."
+    moves = [each for each in answer.pods if each.node and each.node != each.was]
+    yield from _some_rows([[each.pod, f"{each.was} -> {each.node}" if each.was else str(each.node)] for each in moves])
+    if answer.pending:
+        yield Heading("Pending:")
+        by_message: dict[str, list[str]] = {}
+        for each in answer.pods:
+            if each.node is None:
+                by_message.setdefault(each.message, []).append(each.pod)
+        yield from _some_rows([[f"{some_of(pods)}: {message}"] for message, pods in by_message.items()])
+    if answer.evicted:
+        yield f"Evicted: {some_of(answer.evicted, 10)}"
+    if answer.differences is not None:
+        stranded = [each for each in answer.differences if each.other_node is None]
+        rescued = sum(each.node is None for each in answer.differences)
+        elsewhere = len(answer.differences) - len(stranded) - rescued
+        yield Heading(
+            f"With the other configuration {elsewhere} Pod(s) land elsewhere, "
+            f"{len(stranded)} no longer fit, and {rescued} more fit."
+        )
+        ordered = stranded + [each for each in answer.differences if each.other_node is not None]
+        yield from _some_rows(
+            [[d.pod, f"{d.node or 'Pending'} -> {d.other_node or 'Pending'}", d.message] for d in ordered]
+        )
+    yield "Nothing was written."
