@@ -21,7 +21,7 @@ from benchmarks._churn import PODS_IN_WAVE, Obj, lasting, wave
 from scheduler.config.load import resolve_config
 from scheduler.engine.engine import Engine
 from scheduler.engine.work import Bind, Evict, Work
-from scheduler.framework.binding import Failure
+from scheduler.framework.failure import Failure
 from scheduler.framework.gates import Gates
 from scheduler.plugins.registry import builtin_plugins
 

@@ -6,7 +6,7 @@ import pytest
 
 from scheduler.sandbox import ControlPlane
 
-pytest.register_assert_rewrite("tests.integration.support", "tests.install.support")
+pytest.register_assert_rewrite("tests.integration.support", "tests.install.support", "tests.install.kubelet")
 
 _PLANES = pytest.StashKey[list]()
 

@@ -46,10 +46,14 @@ class Stage:
         name = pod["metadata"]["name"]
         return str(self._daemon.wait_until(lambda: self.api.get(pod)["spec"].get("nodeName"), f"{name} to be bound"))
 
-    def why_pending(self, pod: Obj) -> str:
+    def why_pending(self, pod: Obj, mentions: str = "") -> str:
         """Waits until the scheduler has refused the Pod."""
         name = pod["metadata"]["name"]
-        return self._daemon.wait_until(lambda: pending_message(self.api.get(pod)), f"{name} to be refused")
+
+        def refusal() -> str:
+            return message if mentions in (message := pending_message(self.api.get(pod))) else ""
+
+        return self._daemon.wait_until(refusal, f"{name} to be refused")
 
     def metrics(self) -> list[str]:
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self._metrics_port, timeout=30)) as connection:

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from scheduler.cli._demo_stage import Stage
+from scheduler.objects.batch import GROUP_LABEL
 from scheduler.sandbox import KUBERNETES_VERSION, Obj
-from scheduler.sandbox.builders import node, pod
+from scheduler.sandbox.builders import custom_resource_definition, node, pod, pod_group
 
 ZONE = "topology.kubernetes.io/zone"
 HOST = "kubernetes.io/hostname"
 GPU = "nvidia.com/gpu"
 
-CONFIG: Obj = {"profiles": [{"schedulerName": "berth"}]}
+_GANGS = {"multiPoint": {"enabled": [{"name": "Coscheduling"}]}, "queueSort": {"disabled": [{"name": "PrioritySort"}]}}
+CONFIG: Obj = {"profiles": [{"schedulerName": "berth", "plugins": _GANGS}]}
 
 _SHOWN_METRICS = (
     "scheduler_schedule_attempts_total{",
@@ -24,6 +26,7 @@ _SHOWN_METRICS = (
 
 def scenery() -> list[Obj]:
     return [
+        custom_resource_definition("podgroups"),
         node("a-1", labels={ZONE: "a"}),
         node("a-2", labels={ZONE: "a"}),
         node("b-1", {"cpu": "8"}, {ZONE: "b", "disk": "ssd"}),
@@ -83,6 +86,25 @@ def room_comes_free(stage: Stage) -> None:
     stage.say(f"  train-1 finishes, and train-2 goes to {stage.node_of(second)}.")
 
 
+def two_gangs(stage: Stage) -> None:
+    def member(gang: str, i: int) -> Obj:
+        return pod(f"{gang}-{i}", {"cpu": "2"}, {GROUP_LABEL: gang}, nodeSelector={"pool": "batch"})
+
+    gangs = ("gang-a", "gang-b")
+    stage.heading("Two gangs of four Pods on room for six")
+    stage.api.create_all([node(f"batch-{i}", labels={ZONE: "a", "pool": "batch"}) for i in range(1, 4)])
+    for obj in (*(pod_group(gang, 4) for gang in gangs), *(member("gang-a", i) for i in range(4))):
+        stage.api.create(obj)
+    stage.say(f"  gang-a starts whole, on {', '.join(stage.node_of(member('gang-a', i)) for i in range(4))}.")
+    stage.api.create_all(member("gang-b", i) for i in range(4))
+    stage.say(f"  gang-b holds nothing: {stage.why_pending(member('gang-b', 3), mentions='2 fit')}")
+    for i in range(4):
+        stage.api.patch(member("gang-a", i), {"status": {"phase": "Succeeded"}}, "status")
+    stage.say(
+        f"  gang-a finishes, and gang-b starts on {', '.join(stage.node_of(member('gang-b', i)) for i in range(4))}."
+    )
+
+
 def some_metrics(stage: Stage) -> None:
     stage.heading("A few lines of /metrics, under kube-scheduler's names")
     for line in stage.metrics():
@@ -95,5 +117,6 @@ CHAPTERS: list[Callable[[Stage], None]] = [
     where_pods_go,
     why_one_is_pending,
     room_comes_free,
+    two_gangs,
     some_metrics,
 ]

@@ -114,7 +114,7 @@ class BatchStatuses:
                 meta = self._quotas.objects.by_uid[uid].metadata
                 about = {"name": meta.name, "namespace": meta.namespace, "uid": uid}
                 event = {
-                    "metadata": {"generateName": f"{meta.name[:200]}."},
+                    "metadata": {"generateName": f"{meta.name[:200]}-"},
                     "eventTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
                     "regarding": {"apiVersion": ELASTIC_QUOTA.api_version, "kind": ELASTIC_QUOTA.kind, **about},
                     "reportingController": "berth",

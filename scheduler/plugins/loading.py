@@ -93,7 +93,7 @@ def _run_file(path: Path) -> Any:
         assert spec is not None
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
-            exec(compile(_source_of(path), str(path), "exec"), vars(module))
+            exec(compile(_source_of(path), str(path), "exec", dont_inherit=True), vars(module))
         except BaseException:
             del sys.modules[name]
             raise

@@ -6,7 +6,7 @@ import contextlib
 import http.client
 import json
 import ssl
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -133,6 +133,18 @@ class Api:
         if response.status >= 300:
             raise ApiError(response.status, data.decode(errors="replace"))
         return data
+
+    def lines(self, path: str) -> Iterator[bytes]:
+        """Of a watch, which has begun by the time that this returns."""
+        connection = http.client.HTTPSConnection("127.0.0.1", self._port, context=self._tls, timeout=300)
+        connection.request("GET", path, headers={"Authorization": f"Bearer {self._token}"})
+        response = connection.getresponse()
+
+        def read() -> Iterator[bytes]:
+            with contextlib.closing(connection):
+                yield from response
+
+        return read()
 
     def close(self) -> None:
         while self._idle:

@@ -10,6 +10,7 @@ import yaml
 from scheduler.sandbox.api import Obj
 
 Amounts = dict[str, str]
+_BATCH = "scheduling.x-k8s.io/v1alpha1"
 
 
 def node(name: str, allocatable: Amounts | None = None, labels: dict[str, str] | None = None, **spec: Any) -> Obj:
@@ -59,6 +60,16 @@ def priority_class(name: str, value: int, **fields: Any) -> Obj:
         "value": value,
         **fields,
     }
+
+
+def pod_group(name: str, min_member: int, *, namespace: str = "default", topology_key: str = "", **spec: Any) -> Obj:
+    meta = {"name": name, "namespace": namespace, "annotations": {"berth/topology-key": topology_key}}
+    return {"apiVersion": _BATCH, "kind": "PodGroup", "metadata": meta, "spec": {"minMember": min_member, **spec}}
+
+
+def elastic_quota(namespace: str, least: Amounts, most: Amounts, name: str = "") -> Obj:
+    meta = {"name": name or namespace, "namespace": namespace}
+    return {"apiVersion": _BATCH, "kind": "ElasticQuota", "metadata": meta, "spec": {"min": least, "max": most}}
 
 
 def custom_resource_definition(plural: str) -> Obj:

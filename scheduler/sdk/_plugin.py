@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Literal
 
+import msgspec
 import numpy as np
 
 from scheduler.cache.arrays import Rows
@@ -32,7 +33,15 @@ _IN_THE_CYCLE = (
 )
 
 
-class Args(spec.Args, kw_only=True):
+class _ByKeyword(msgspec.StructMeta):
+    """msgspec does not inherit this, and without it a required field could not follow one with a default."""
+
+    def __new__(mcs, name: str, bases: tuple[type, ...], namespace: dict[str, Any], **options: Any) -> Any:
+        options["kw_only"] = True
+        return super().__new__(mcs, name, bases, namespace, **options)
+
+
+class Args(spec.Args, metaclass=_ByKeyword):
     """A plugin's `args`, as typed fields: snake_case here and camelCase in the file. Every plugin has these two."""
 
     timeout: str = "5s"

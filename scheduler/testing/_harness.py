@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import weakref
 from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 import msgspec
@@ -146,7 +147,11 @@ def _enabling(plugins: list[type[Plugin]], args: Mapping[str, Any] | None) -> Ob
 
 
 def _close(loop: asyncio.AbstractEventLoop) -> None:
-    if not loop.is_running():
-        for task in asyncio.all_tasks(loop):
-            task._log_destroy_pending = False  # type: ignore[attr-defined]
-        loop.close()
+    """A hook may swallow one cancellation, and tidying up takes a few turns."""
+    with suppress(RuntimeError):  # The collector has run inside another loop.
+        for _ in range(_QUIET_TURNS):
+            for task in asyncio.all_tasks(loop):
+                task.cancel()
+            loop.call_soon(loop.stop)
+            loop.run_forever()
+    loop.close()

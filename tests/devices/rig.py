@@ -14,7 +14,7 @@ from scheduler.engine.work import Bind, Evict, Note, Report
 from scheduler.framework.context import ApiFailure
 from scheduler.framework.gates import Gates
 from scheduler.plugins.registry import builtin_plugins
-from tests.harness import _merged
+from scheduler.testing._stage import _merged
 
 ALL_GATES = (
     "DRAExtendedResource=true,DRADeviceTaints=true,DRAPartitionableDevices=true,DRAConsumableCapacity=true,"

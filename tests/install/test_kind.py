@@ -56,6 +56,7 @@ def test_the_three_commands_install_the_image_place_pods_and_scrape(open_folder,
 
     def placed(namespace, count):
         pods = [each for each in api.items(f"/api/v1/namespaces/{namespace}/pods") if each["spec"].get("nodeName")]
+        pods = [each for each in pods if "deletionTimestamp" not in each["metadata"]]
         return len(pods) == count and pods
 
     replicas = make.wait_until(lambda: placed(NAMESPACE, 2), "both replicas to be admitted, and to share the node")

@@ -43,6 +43,9 @@ def service():
 
             do_GET = do_POST = do_PUT = do_DELETE = answer
 
+            def log_message(self, *_):
+                pass
+
         servers.append(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
         threading.Thread(target=servers[-1].serve_forever, args=(0.01,), daemon=True).start()
         return f"http://127.0.0.1:{servers[-1].server_port}"

@@ -7,7 +7,8 @@ import pytest
 
 from scheduler.engine.work import Bind
 from scheduler.framework.context import ApiFailure
-from tests.harness import _merged, configured
+from scheduler.testing._stage import _merged
+from tests.harness import configured
 from tests.volumes.builders import BOUND, HOST, SELECTED_NODE, claim, reference, user, volume
 from tests.volumes.scenes import world_of
 

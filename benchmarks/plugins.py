@@ -1,0 +1,78 @@
+"""What a plugin adds to a decision on 5,000 nodes, and how many Pods a second pass a hook that waits 100 ms."""
+
+import asyncio
+import time
+
+from benchmarks._rig import Rig, encoded, report
+from benchmarks._workloads import plain
+from scheduler.engine.work import Bind, Fetch
+from scheduler.sdk import Plugin, Status
+
+
+class ByDisk(Plugin):
+    def filter_node(self, state, pod, node):
+        return None if node.labels.get("disk") == "ssd" else Status.unresolvable("node(s) had no SSD")
+
+
+class ByRack(Plugin):
+    def score_node(self, state, pod, node):
+        return len(node.labels["rack"])
+
+
+class ByName(Plugin):
+    def filter_node(self, state, pod, node):
+        return Status.unresolvable("node(s) were unlucky") if node.name.endswith("13") else None
+
+
+class SlowFetch(Plugin):
+    async def fetch(self, pod):
+        await asyncio.sleep(0.1)
+
+
+class SlowPermit(Plugin):
+    async def permit(self, state, pod, node_name):
+        await asyncio.sleep(0.1)
+
+
+def rig_with(plugin):
+    return Rig(
+        config={"profiles": [{"plugins": {"multiPoint": {"enabled": [{"name": plugin.name}]}}}]}, plugins=[plugin]
+    )
+
+
+async def pods_per_second(plugin, count=3000):
+    rig, left = rig_with(plugin), count
+    engine = rig.engine
+    rig.apply(encoded(map(plain, range(count))))
+
+    async def do(work):
+        nonlocal left
+        if isinstance(work, Fetch):
+            engine.fetched(work, await work.question.fetch())
+        elif isinstance(work, Bind):
+            assert await work.binding.prepare() is None
+            engine.bound(work)
+            left -= 1
+
+    started = time.perf_counter()
+    async with asyncio.TaskGroup() as tasks:
+        while left:
+            busy = engine.step()
+            while engine.outbox:
+                tasks.create_task(do(engine.outbox.popleft()))
+            await asyncio.sleep(0 if busy else 0.001)
+    return count / (time.perf_counter() - started)
+
+
+if __name__ == "__main__":
+    base = Rig().decision_seconds(plain)
+    report(
+        "A plugin that is loaded and not enabled adds",
+        1000 * (Rig(plugins=[ByName]).decision_seconds(plain) - base),
+        "ms",
+    )
+    for what, plugin, most in (("of 2 values", ByDisk, 1), ("of 125 values", ByRack, 1), ("", ByName, None)):
+        added = 1000 * (rig_with(plugin).decision_seconds(plain, 200) - base)
+        report(f"A per-node rule on {f'a label {what}' if what else 'the name'} adds", added, "ms", at_most=most)
+    for name, plugin in (("fetch", SlowFetch), ("Permit", SlowPermit)):
+        report(f"Pods through a {name} that takes 100 ms", asyncio.run(pods_per_second(plugin)), "/s", at_least=200)
