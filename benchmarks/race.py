@@ -46,7 +46,8 @@ def chart(results):
         parts.append(f'<text x="10" y="{y + 24}">{shape}</text>' * (i % 2 == 0))
         parts.append(f'<rect x="100" y="{y}" width="{width:.0f}" height="18" fill="{colour}"/>')
         parts.append(f'<text x="{106 + width:.0f}" y="{y + 14}">{scheduler} {seconds:.1f} s</text>')
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="680" height="{y + 30}" font-family="sans-serif" font-size="13">'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="680" height="{y + 30}" font-size="13">'
+    head += "<style>text { font-family: sans-serif }</style>"
     title = '<text x="10" y="20" font-weight="bold">Seconds from the start to the last Binding</text>'
     return "\n".join([head, '<rect width="100%" height="100%" fill="white"/>', title, *filter(None, parts), "</svg>\n"])
 

@@ -29,5 +29,13 @@ class Rows:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    def span(self, size: int) -> tuple[Any, Any]:
+        """For work on several columns: the index at which to read them, and the one at which to read the result.
+
+        For many scattered rows, working on every row and picking once is cheaper than picking from each column.
+        """
+        scattered = not isinstance(self.index, slice) and 3 * len(self.numbers) > size
+        return (slice(None), self.numbers) if scattered else (self.index, slice(None))
+
     def where(self, keep: Mask) -> Rows:
-        return Rows(self.numbers[keep])
+        return Rows(keep.nonzero()[0] if isinstance(self.index, slice) else self.numbers.compress(keep))

@@ -18,6 +18,7 @@ class CodeColumn(Generic[V]):
 
     def __init__(self, value_of: Callable[[Node], V | None], nodes: Sequence[Node | None]) -> None:
         self.value_of = value_of
+        self.version = 0
         self.values: list[V | None] = [None]
         self.code_of: dict[V | None, int] = {None: 0}
         # As wide as an index, since NumPy would widen anything narrower at every gather and bincount.
@@ -31,7 +32,9 @@ class CodeColumn(Generic[V]):
         return code
 
     def update(self, row: int, node: Node | None) -> None:
-        self.codes[row] = self._intern(node)
+        if self.codes.item(row) != (code := self._intern(node)):
+            self.codes[row] = code
+            self.version += 1
 
     @property
     def stale(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,18 @@ from scheduler.cache.codes import CodeColumn
 
 # Above one node in this many, making the column afresh for a decision costs more than keeping it.
 _DENSE_FROM = 128
+_SUMS_KEPT = 3
 
 
 class Counts:
-    __slots__ = ("_dense", "by_row")
+    __slots__ = ("_dense", "_sums", "by_row")
 
     def __init__(self) -> None:
         self.by_row: dict[int, int] = {}
         """Without zeros."""
         self._dense: Ints | None = None
+        self._sums: Sequence[tuple[Ints, Mask | None, int, Ints]] = ()
+        """The latest answers of `by_domain`, kept up. Each rests on its codes, its mask and the column's version."""
 
     def __bool__(self) -> bool:
         return bool(self.by_row)
@@ -30,6 +34,9 @@ class Counts:
             self.by_row[row] = total
         else:
             self.by_row.pop(row, None)
+        for codes, counted, _, totals in self._sums:
+            if row < len(codes) and (code := codes.item(row)) and code < len(totals):
+                totals[code] += amount if counted is None or counted.item(row) else 0
         if self._dense is not None:
             if row < len(self._dense):
                 self._dense[row] = total
@@ -48,15 +55,21 @@ class Counts:
         return dense
 
     def by_domain(self, topology: CodeColumn[Any], counted: Mask | None = None) -> Ints:
-        """The sum for each code of `topology`, over the rows in `counted`. Nodes without the label count nowhere."""
-        codes, totals = topology.codes, np.zeros(len(topology.values), dtype=np.int64)
-        if len(self.by_row) * _DENSE_FROM > len(codes):
-            amounts = self.column(len(codes))
-            np.add.at(totals, codes, amounts if counted is None else amounts * counted)
-        elif self.by_row:
+        """The sum for each code of `topology`, over the rows in `counted`. Nodes without the label count nowhere.
+
+        `counted` must never be written to, as a memo is not.
+        """
+        codes = topology.codes
+        for kept_codes, kept_counted, version, kept in self._sums:
+            if kept_codes is codes and kept_counted is counted and version == topology.version:
+                return kept.copy()
+        totals = np.zeros(len(topology.values), dtype=np.int64)
+        if self.by_row:
             rows, amounts = self._sparse()
             np.add.at(totals, codes[rows], amounts if counted is None else amounts * counted[rows])
         totals[0] = 0
+        if len(self.by_row) * _DENSE_FROM > len(codes):
+            self._sums = [*self._sums[1 - _SUMS_KEPT :], (codes, counted, topology.version, totals.copy())]
         return totals
 
     def _sparse(self) -> tuple[Ints, Ints]:

@@ -16,14 +16,16 @@ _MOST_COLUMNS = 64
 
 
 class ResourceColumn:
-    __slots__ = ("allocatable", "divisor", "free", "offered", "requested")
+    __slots__ = ("allocatable", "divisor", "free", "offered", "requested", "taken")
 
     def __init__(self, allocatable: list[int], requested: list[int]) -> None:
         self.allocatable = np.array([min(each, LIMIT) for each in allocatable], dtype=np.int64)
         self.requested = np.array([min(each, LIMIT) for each in requested], dtype=np.int64)
         self.free = self.allocatable - self.requested
         self.offered = self.allocatable > 0
-        self.divisor = np.maximum(self.allocatable, 1)
+        # Scores divide, which floats do several times as fast as integers, and as exactly below 64 TiB a node.
+        self.divisor = np.maximum(self.allocatable, 1).astype(np.float64)
+        self.taken = self.requested.astype(np.float64)
 
 
 class Resources:
@@ -70,7 +72,7 @@ class Resources:
             offered = min(allocatable.get(resource.removeprefix("~"), 0), LIMIT)
             taken = min(requested.get(resource, 0), LIMIT)
             column.allocatable[row], column.requested[row], column.free[row] = offered, taken, offered - taken
-            column.offered[row], column.divisor[row] = offered > 0, max(offered, 1)
+            column.offered[row], column.divisor[row], column.taken[row] = offered > 0, max(offered, 1), taken
         if max((*allocatable.values(), *requested.values()), default=0) > LIMIT:
             self.clamped.add(row)
         else:
@@ -88,7 +90,7 @@ class Resources:
             if total > LIMIT:
                 oversized = True
             elif (column := columns.get(resource)) is not None:
-                column.requested[row] = total
+                column.requested[row] = column.taken[row] = total
                 column.free[row] = column.allocatable.item(row) - total
         if oversized:
             self.rewrite(row)

@@ -44,6 +44,8 @@ def _differences(cluster: Cluster, row: int) -> Iterator[str]:
         taken = min(requested.get(resource, 0), LIMIT)
         if (column.allocatable[row], column.requested[row], column.free[row]) != (offered, taken, offered - taken):
             yield f"the column {resource}"
+        elif (column.divisor[row], column.taken[row]) != (float(max(offered, 1)), float(taken)):
+            yield f"the floats of {resource}"
     if cluster.lowest_priority[row] != _lowest_priority(cluster, row):
         yield "the lowest priority"
     for key, codes in cluster.code_columns.items():

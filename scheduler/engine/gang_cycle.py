@@ -24,9 +24,12 @@ if TYPE_CHECKING:
     from scheduler.engine.engine import Engine
 
 PLUGIN = "Coscheduling"
-_FREE_DECISIONS = 50
-_PAUSE_PER_DECISION = 0.01
-"""After a failed trial of more than the free decisions, so that retries take a few percent of the time at most."""
+# A gang's failed trials may cost this many decisions a second, and save up for a second, which is a few percent of
+# the time. Gathering its members costs a decision for every few dozen.
+_DECISIONS_PER_SECOND = 100
+_MEMBERS_PER_DECISION = 30
+_LONGEST_DEFERENCE = 1.0
+"""For how long a gang lets one that goes before it sit out such a pause."""
 _EVENT = "PodGroupChange"
 
 
@@ -42,6 +45,7 @@ class _Gang:
     held: set[Entry] = field(default_factory=set)
     """Aside until the fetches or evictions of the others have ended."""
     not_before: float = 0.0
+    paid_until: float = 0.0
     barrier: Barrier | None = None
 
 
@@ -64,6 +68,8 @@ class GangCycle:
         if old and old != new:
             gang = self._by_key[old]
             del gang.entries[uid], self._key_of[uid]
+            if gang.watcher is entry:
+                gang.watcher = None
             if entry in gang.held:
                 gang.held.remove(entry)
                 if entry.place is not Place.GONE:
@@ -112,11 +118,13 @@ class GangCycle:
             while gang.held:
                 self._queue.resume(gang.held.pop())
             return False
-        if (senior := self._senior(entry, gang)) is not None:
+        senior = self._senior(entry, gang)
+        if senior and (until := self._by_key[self._key_of[senior.pod.uid]].not_before) > self._engine.clock():
+            self._queue.defer(entry, until)
+        elif senior is not None:
             self._queue.resume(entry)
             self._queue.take(senior)
-            if senior.pod.terminating or not self.attempt(senior):
-                self._queue.resume(senior)
+            self.attempt(senior)
         elif message := incomplete(self._gangs, entry.pod, len(gang.entries)):
             self._park(gang, [entry], entry, message, frozenset())
         elif self._engine.clock() < gang.not_before:
@@ -127,13 +135,13 @@ class GangCycle:
 
     def _senior(self, entry: Entry, own: _Gang) -> Entry | None:
         """A gang that goes first and has been woken, but still sits out a backoff that this one is past."""
-        now = self._engine.clock()
+        soon = self._engine.clock() + _LONGEST_DEFERENCE
         woken = [
             gang.watcher
             for gang in self._by_key.values()
-            if gang is not own and gang.watcher and gang.watcher.place is Place.BACKOFF and gang.not_before <= now
+            if gang is not own and gang.watcher and gang.watcher.place is Place.BACKOFF and gang.not_before <= soon
         ]
-        woken = [each for each in woken if each.may_hurry and self._gangs.waits_for_its_gang(each.pod)]
+        woken = [each for each in woken if not each.pod.terminating and self._gangs.waits_for_its_gang(each.pod)]
         first = min([entry, *woken], key=self._queue.sort_key) if woken else entry
         return None if first is entry else first
 
@@ -217,8 +225,9 @@ class GangCycle:
         watcher = members[verdict.culprit] if verdict.culprit else entries[0]
         pause = watcher.profile.plugins[PLUGIN].args.pod_group_backoff_seconds
         if not verdict.later:
-            costly = verdict.decisions > _FREE_DECISIONS
-            gang.not_before = engine.clock() + max(pause, costly * verdict.decisions * _PAUSE_PER_DECISION)
+            cost, now = verdict.decisions + len(entries) / _MEMBERS_PER_DECISION, engine.clock()
+            gang.paid_until = max(gang.paid_until, now - 1) + cost / _DECISIONS_PER_SECOND
+            gang.not_before = max(gang.paid_until, now + pause)
         homes = {each.pod.uid: each.pod.node_name for each in verdict.placements}
         message = f"{verdict.message} preemption: it waits for victims to leave." if verdict.later else verdict.message
         victims: dict[str, list[Pod]] = {}
@@ -266,6 +275,7 @@ class GangCycle:
         for entry in entries:
             self._take(gang, entry)
             self._engine.fail(entry, self._engine.draft(entry, None, perf_counter()), started, failure)
+            self.backs_off(entry)
 
     # Binding
 

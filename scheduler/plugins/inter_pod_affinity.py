@@ -160,15 +160,25 @@ class InterPodAffinity(Plugin):
         for term, force, counts in self._running.selecting(pod, self._namespaces) if selecting is None else selecting:
             if force is not Required.ANTI_AFFINITY:
                 pulls.append((term, force if isinstance(force, int) else self.args.hard_pod_affinity_weight, counts))
-        total = None
+        total, by_key = None, dict[str, Ints]()
         for term, weight, counts in pulls:
-            if weight and counts and (around := self._around(term.topology_key, [counts], None)).any():
-                pull = around[nodes.index] * weight
-                total = pull if total is None else total + pull
+            if weight and counts:
+                topology = topology_of(self.cluster, term.topology_key)
+                if np.count_nonzero(sums := topology.sums(counts)):
+                    by_key[term.topology_key] = by_key.get(term.topology_key, 0) + sums * weight
+        # Summed by domain first, so that each topology is spread over the nodes once however many terms use it.
+        for key, sums in by_key.items():
+            pull = topology_of(self.cluster, key).spread_out(sums, nodes)
+            total = pull if total is None else total + pull
         state.scratch[self, "pull"] = total
         return SKIP if total is None else None
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         pull: Ints = state.scratch[self, "pull"]
         lowest, highest = int(pull.min()), int(pull.max())
-        return 0 if lowest == highest else (MAX_SCORE * ((pull - lowest) / (highest - lowest))).astype(np.int64)
+        if lowest == highest:
+            return 0
+        if (steps := highest - lowest) < len(pull):  # Then a table of the scores is less work than the nodes.
+            table: Ints = (MAX_SCORE * (np.arange(steps + 1) / steps)).astype(np.int64)
+            return table.take(pull - lowest)
+        return (MAX_SCORE * ((pull - lowest) / steps)).astype(np.int64)

@@ -13,7 +13,7 @@ from scheduler.framework.state import CycleState
 from scheduler.framework.status import SKIP, Status
 from scheduler.objects.pod import Pod
 from scheduler.rules.args import NodeResourcesBalancedAllocationArgs
-from scheduler.rules.resource_scores import ALWAYS_SCORED
+from scheduler.rules.resource_scores import ALWAYS_SCORED, is_offered_everywhere
 from scheduler.rules.scoring import MAX_SCORE, Floats
 
 
@@ -29,22 +29,26 @@ class NodeResourcesBalancedAllocation(Plugin):
         return SKIP if pod.demand.requests.keys().isdisjoint(self._resources) else None
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
-        at = nodes.index
-        fractions: list[Floats] = []
-        offered: list[Mask] = []
-        for name in self._resources:
-            if (amount := pod.demand.requests.get(name, 0)) or name in ALWAYS_SCORED:
-                column = self.cluster.resources[name]
-                fraction = (column.requested[at] + min(amount, LIMIT)) / column.divisor[at]
-                fractions.append(np.minimum(fraction, 1.0, out=fraction))
-                offered.append(column.offered[at])
-        if len(fractions) < 2:
+        cluster, requests = self.cluster, pod.demand.requests
+        names = [name for name in self._resources if name in requests or name in ALWAYS_SCORED]
+        if len(names) < 2:
             return MAX_SCORE
-        if len(fractions) == 2 and offered[0].all() and offered[1].all():
-            deviation = np.abs(fractions[0] - fractions[1]) * 0.5
+        (at, pick), fractions = nodes.span(cluster.size), list[Floats]()
+        for name in names:
+            column = cluster.resources[name]
+            whole, fraction = column.divisor[at], column.taken[at] + float(min(requests.get(name, 0), LIMIT))
+            np.minimum(fraction, whole, out=fraction)
+            fractions.append(np.divide(fraction, whole, out=fraction))
+        if len(names) == 2 and is_offered_everywhere(cluster, names[0]) and is_offered_everywhere(cluster, names[1]):
+            balance = np.subtract(fractions[0], fractions[1], out=fractions[0])
+            np.abs(balance, out=balance)
+            balance *= -0.5
         else:
-            deviation = _deviation(np.array(fractions), np.array(offered))
-        return ((1 - deviation) * MAX_SCORE).astype(np.int64)
+            balance = -_deviation(np.array(fractions), np.array([cluster.resources[n].offered[at] for n in names]))
+        balance += 1.0
+        balance *= float(MAX_SCORE)
+        scores: Ints = balance[pick].astype(np.int64)
+        return scores
 
 
 def _deviation(fractions: Floats, offered: Mask) -> Floats:

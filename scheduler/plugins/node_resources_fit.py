@@ -149,4 +149,4 @@ class NodeResourcesFit(Plugin):
         return text + (f", and {format_amount(name, held)} is held for nominated Pods" if held else "")
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
-        return self._scorer.score(self.cluster.resources, pod, nodes)
+        return self._scorer.score(self.cluster, pod, nodes)

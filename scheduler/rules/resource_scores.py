@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from scheduler.cache.arrays import Ints, Rows
-from scheduler.cache.resources import LIMIT, Resources
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.resources import LIMIT
 from scheduler.objects.pod import Pod
 from scheduler.rules.args import ScoringStrategy
-from scheduler.rules.scoring import MAX_SCORE, rounded, shape_table
+from scheduler.rules.scoring import MAX_SCORE, Floats, rounded, shape_table
 
 ALWAYS_SCORED = ("cpu", "memory", "ephemeral-storage")
 """Any other resource counts only for a Pod that requests it."""
@@ -21,31 +22,42 @@ class ResourceScorer:
         ratio = strategy.requested_to_capacity_ratio
         self._shape = shape_table(ratio.shape) if ratio and strategy.type == "RequestedToCapacityRatio" else None
 
-    def score(self, resources: Resources, pod: Pod, rows: Rows) -> Ints | int:
-        """The weighted mean over the resources that each node offers."""
-        at, (cpu, memory) = rows.index, pod.demand.scored
-        total: Ints | None = None
+    def score(self, cluster: Cluster, pod: Pod, rows: Rows) -> Ints | int:
+        """The weighted mean over the resources that each node offers. The floats hold whole numbers throughout."""
+        (at, pick), (cpu, memory) = rows.span(cluster.size), pod.demand.scored
+        total: Floats | None = None
         weights: Ints | int = 0
         for name, weight in self._weights:
             if name == "cpu" or name == "memory":
-                column, amount = resources["~" + name], cpu if name == "cpu" else memory
+                column, amount = cluster.resources["~" + name], cpu if name == "cpu" else memory
             elif (amount := pod.requests.get(name, 0)) or name in ALWAYS_SCORED:
-                column = resources[name]
+                column = cluster.resources[name]
             else:
                 continue
-            left = np.maximum(column.free[at] - min(amount, LIMIT), 0)
-            scores = left if self._least else column.allocatable[at] - left
-            scores *= MAX_SCORE
-            scores //= column.divisor[at]
-            counted = column.offered[at]
+            whole = column.divisor[at]
+            scores = column.taken[at] + float(min(amount, LIMIT))
+            np.minimum(scores, whole, out=scores)
+            if self._least:
+                np.subtract(whole, scores, out=scores)
+            scores *= float(MAX_SCORE)
+            scores /= whole
+            np.floor(scores, out=scores)
+            counted = None if is_offered_everywhere(cluster, name) else column.offered[at]
             if self._shape is not None:
-                scores = self._shape[scores] * counted
-                counted = scores > 0
-            if weight != 1:
-                scores *= weight
-            total = scores if total is None else total + scores
-            weights = weights + (weight if counted.all() else weight * counted)
+                scores = self._shape[scores.astype(np.int64)].astype(np.float64)
+                counted = scores > 0 if counted is None else counted & (scores > 0)
+            if counted is not None or weight != 1:
+                scores *= weight if counted is None else weight * counted
+            total = scores if total is None else np.add(total, scores, out=total)
+            weights = weights + (weight if counted is None else weight * counted)
         if total is None:
             return 0
-        divisor = weights if isinstance(weights, int) else np.maximum(weights, 1)
-        return total // divisor if self._shape is None else rounded(total / divisor)
+        total /= float(weights) if isinstance(weights, int) else np.maximum(weights, 1)
+        return total[pick].astype(np.int64) if self._shape is None else rounded(total[pick])
+
+
+def is_offered_everywhere(cluster: Cluster, resource: str) -> bool:
+    def compute() -> bool:
+        return bool(cluster.resources[resource].offered[cluster.all_rows.index].all())
+
+    return cluster.memo((is_offered_everywhere, resource), compute)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.cache.arrays import Ints, Mask
+from scheduler.cache.arrays import Ints, Mask, Rows
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.codes import CodeColumn
 from scheduler.cache.counts import Counts
@@ -20,12 +20,19 @@ class Topology(NamedTuple):
     one_node_each: bool
     """No two nodes share a domain, as with hostnames."""
 
-    def around(self, counts: Counts, counted: Mask | None = None) -> Ints:
-        """For each row, the sum over the `counted` rows of its domain; 0 without the label. Never write to it."""
-        if not self.one_node_each:
-            return counts.by_domain(self.column, counted)[self.column.codes]
-        own = counts.column(len(self.labelled))
-        return own * (self.labelled if counted is None else self.labelled & counted)
+    def sums(self, counts: Counts) -> Ints:
+        """For each domain, in the order that `spread_out` takes."""
+        if self.one_node_each:
+            return counts.column(len(self.labelled)) * self.labelled
+        return counts.by_domain(self.column)
+
+    def spread_out(self, sums: Ints, rows: Rows) -> Ints:
+        own: Ints = sums[rows.index] if self.one_node_each else sums.take(self.column.codes[rows.index])
+        return own
+
+    def around(self, counts: Counts) -> Ints:
+        """For each row, the sum over its domain; 0 without the label."""
+        return self.sums(counts) if self.one_node_each else self.sums(counts).take(self.column.codes)
 
 
 def topology_of(cluster: Cluster, key: str) -> Topology:

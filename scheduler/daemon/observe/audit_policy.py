@@ -84,7 +84,7 @@ class _Document(_Strict):
 
 @dataclass(frozen=True)
 class Policy:
-    rules: tuple[_Rule, ...] = (_Rule(level=Level.REQUEST),)
+    rules: tuple[_Rule, ...] = (_Rule(level=Level.REQUEST_RESPONSE),)
     skipped: tuple[int, ...] = ()
     """The indexes of the file's rules that no decision can match."""
 
