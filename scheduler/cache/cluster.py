@@ -104,8 +104,13 @@ class Cluster:
 
     def rivals_of(self, pod: Pod) -> list[Pod]:
         """The nominated Pods that go before `pod`."""
-        row_of = self.row_of
-        return [p for p in self.nominated.values() if p.node_name in row_of and self.goes_before(p, pod)]
+        row_of, priority, uid = self.row_of, pod.priority, pod.uid
+        return [
+            other
+            for other in self.nominated.values()
+            if (other.uid != uid if other.priority >= priority else self.goes_before(other, pod))
+            and other.node_name in row_of
+        ]
 
     def holding_room_on(self, row: int, pod: Pod) -> list[Pod]:
         """The Pods on a node, and those nominated to it that `pod` must leave room for."""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 
 from scheduler.cache.arrays import Ints
+from scheduler.cache.resources import LIMIT
 from scheduler.objects.pod import Pod
 
 
@@ -37,6 +38,21 @@ class Delta:
         values = self._values.get(key)
         if values is None:
             values = self._values[key] = np.fromiter(map(value_of, self.pods), np.int64, len(self.pods))
+        return self._sum(values)
+
+    def requested(self, resource: str) -> Ints:
+        """As `total` of a resource, without a call for each Pod: preemption asks this of hundreds at a time."""
+        values = self._values.get((Delta, resource))
+        if values is None:
+            amounts = (
+                [1] * len(self.pods) if resource == "pods" else [p.demand.requests.get(resource, 0) for p in self.pods]
+            )
+            if max(amounts, default=0) > LIMIT:
+                amounts = [min(amount, LIMIT + 1) for amount in amounts]
+            values = self._values[Delta, resource] = np.array(amounts, dtype=np.int64)
+        return self._sum(values)
+
+    def _sum(self, values: Ints) -> Ints:
         totals = np.zeros(self.size, dtype=np.int64)
         np.add.at(totals, self.rows, values * self.signs)
         return totals

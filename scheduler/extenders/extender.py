@@ -21,6 +21,7 @@ from scheduler.framework.state import CycleState, Question
 from scheduler.framework.status import Code, Rejections, Status
 from scheduler.framework.victims import Candidate
 from scheduler.objects.pod import Pod
+from scheduler.rules.preemption import importance
 
 MOST_ROUNDS = 3
 _SCALE = 10
@@ -143,7 +144,7 @@ class HttpExtender:
                 claim = f"extender: {self.name} claims to preempt pod (UID: &{{{missing[0]}}}) on node: {name}"
                 raise ExtenderError(f"{claim}, but the pod is not found on that node")
             if uids:
-                victims = sorted((cluster.pods[uid] for uid in dict.fromkeys(uids)), key=lambda each: -each.priority)
+                victims = sorted((cluster.pods[uid] for uid in dict.fromkeys(uids)), key=importance)
                 approved.append(Candidate(row, tuple(victims), violations))
             elif not self._section.ignorable:
                 raise ExtenderError(f'expected at least one victim pod on node "{name}"')

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from scheduler.cache.arrays import Ints, Mask, Rows
 from scheduler.cache.codes import CodeColumn
-from scheduler.cache.resources import LIMIT
 
 if TYPE_CHECKING:
     from scheduler.cache.cluster import Cluster
@@ -83,19 +82,19 @@ class Nodes(Rows):
 
     def requested(self, resource: str) -> Ints:
         """By the Pods on each node, without the Pod that is being placed. `pods` is their number."""
-
-        def taken(pod: Pod) -> int:
-            return 1 if resource == "pods" else min(pod.requests.get(resource, 0), LIMIT)
-
-        return self._changed(self._cluster.resources[resource].requested, (Nodes, resource), taken)
+        change = 0 if self.delta is None else self.delta.requested(resource)[self.index]
+        requested: Ints = self._cluster.resources[resource].requested[self.index] + change
+        return requested
 
     def free(self, resource: str) -> Ints:
         return self.allocatable(resource) - self.requested(resource)
 
     def count(self, ledger: Tally, key: Hashable) -> Ints:
         """What the Pods on each node hold of `key`."""
-        column = ledger.column(key, self._cluster.size)
-        return self._changed(column, (ledger, key), lambda pod: ledger.amounts(pod).get(key, 0))
+        counts = ledger.column(key, self._cluster.size)
+        if self.delta is not None:
+            counts = counts + self.delta.total((ledger, key), lambda pod: ledger.amounts(pod).get(key, 0))
+        return np.array(counts[self.index])
 
     def total(self, ledger: Tally, key: Hashable) -> Ints:
         """What the whole cluster holds of `key`, and has promised to preemptors that go before this Pod."""
@@ -105,11 +104,6 @@ class Nodes(Rows):
             removals = self.delta.with_signs(np.minimum(self.delta.signs, 0))
             totals += removals.total((ledger, key), lambda pod: ledger.amounts(pod).get(key, 0))[self.index]
         return totals
-
-    def _changed(self, column: Ints, key: Hashable, value_of: Callable[[Pod], int]) -> Ints:
-        change = 0 if self.delta is None else self.delta.total(key, value_of)[self.index]
-        changed: Ints = column[self.index] + change
-        return changed
 
 
 def annotation_column(cluster: Cluster, key: str) -> CodeColumn[str]:

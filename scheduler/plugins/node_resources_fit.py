@@ -126,7 +126,7 @@ class NodeResourcesFit(Plugin):
         resources = self.cluster.resources
         free = resources[name].free[rows.index]
         if delta is not None:
-            free = free - delta.total((_taken_by, name), lambda pod: min(_taken_by(pod, name), LIMIT + 1))[rows.index]
+            free = free - delta.requested(name)[rows.index]
         short: Mask = free < min(amount, LIMIT + 1)
         for row in resources.clamped:
             position = int(np.searchsorted(rows.numbers, row))

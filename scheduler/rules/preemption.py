@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -175,13 +175,17 @@ class Search:
         self.reasons[NO_VICTIMS] += len(numbers) - len(rows)
         cluster = self.profile.cluster
         removed = [pod for pods, _ in lined_up.values() for pod in pods]
-        turns = np.array([turn for pods, _ in lined_up.values() for turn in range(len(pods))], dtype=np.int64)
-        held = [other for other in cluster.rivals_of(self.pod) if cluster.row_of[other.node_name] in lined_up]
+        lengths = np.array([len(pods) for pods, _ in lined_up.values()], dtype=np.int64)
+        turns = np.arange(len(removed)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        nominees = (other for row in lined_up for other in cluster.nominated_to(cluster.names[row]))
+        held = [other for other in nominees if cluster.goes_before(other, self.pod)]
         delta = delta_of(cluster, held, removed)
         rows = run_filters_around_rivals(self.profile, self.state, self.pod, rows, delta, self.obstacles.rejected)
 
         signs, homes = delta.signs.copy(), delta.rows[: len(removed)]
-        in_the_running = np.isin(homes, rows.numbers)
+        passed = np.zeros(cluster.size, dtype=np.bool_)
+        passed[rows.index] = True
+        in_the_running = passed[homes]
         for turn in range(int(turns[in_the_running].max(initial=-1)) + 1):
             spared = np.flatnonzero(in_the_running & (turns == turn))
             signs[spared] = 0
@@ -192,8 +196,9 @@ class Search:
             signs[spared[~fits[homes[spared]]]] = -1
 
         victims: dict[int, list[Pod]] = {row: [] for row in rows.numbers.tolist()}
-        for i in np.flatnonzero(in_the_running & (signs[: len(removed)] < 0)).tolist():
-            victims[homes.item(i)].append(removed[i])
+        doomed = np.flatnonzero(in_the_running & (signs[: len(removed)] < 0))
+        for i, home in zip(doomed.tolist(), homes[doomed].tolist(), strict=True):
+            victims[home].append(removed[i])
         return self._judge(victims, {uid for _, protected in lined_up.values() for uid in protected})
 
     def _line_up(self, row: int) -> tuple[list[Pod], Sequence[str]]:
@@ -222,7 +227,7 @@ class Search:
                 [p for p in pods if not p.terminating and p.uid not in doomed], spent
             ):
                 self.reasons[PROTECTED] += 1
-            elif protected:
+            elif protected or self._gangs is not None:
                 violations = 0 if strict else sum(pod.uid in protected for pod in pods)
                 found.append(Candidate(row, tuple(sorted(pods, key=importance)), violations))
             else:
@@ -247,19 +252,16 @@ class Preemptor(Plugin):
         return Search(self.context.profile, state, pod, self.args, self._budgets)
 
 
-_HARMS: tuple[Callable[[Candidate], int], ...] = (
-    lambda each: each.violations,
-    lambda each: max((victim.priority for victim in each.victims), default=-(2**32)),
+def _harm(candidate: Candidate) -> tuple[int, int, int, int]:
+    priorities = [victim.priority for victim in candidate.victims]
     # The offset makes every victim add to the sum, even one of negative priority.
-    lambda each: sum(victim.priority + 2**31 for victim in each.victims),
-    lambda each: len(each.victims),
-)
+    weight = sum(priorities) + 2**31 * len(priorities)
+    return candidate.violations, max(priorities) if priorities else -(2**32), weight, len(priorities)
 
 
 def least_harmful(candidates: list[Candidate]) -> Candidate:
-    for harm in _HARMS:
-        harms = list(map(harm, candidates))
-        least = min(harms)
-        candidates = [candidate for candidate, own in zip(candidates, harms, strict=True) if own == least]
+    harms = list(map(_harm, candidates))
+    least = min(harms)
     # Among equals, the one whose most important victim has run for the shortest time.
-    return max(candidates, key=lambda each: min(map(importance, each.victims), default=(0, ""))[1])
+    equals = (candidate for candidate, harm in zip(candidates, harms, strict=True) if harm == least)
+    return max(equals, key=lambda each: importance(each.victims[0])[1] if each.victims else "")
