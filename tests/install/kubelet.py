@@ -11,7 +11,7 @@ from pathlib import Path
 
 from scheduler.sandbox import Process, free_port
 from tests.daemon.observe.web import call, total
-from tests.install.support import NAMESPACE, runnable
+from tests.install.support import NAMESPACE
 
 
 @dataclass
@@ -97,8 +97,7 @@ class Kubelet:
             wanted = source["configMap"]
             data = self._plane.api.get(f"/api/v1/namespaces/{NAMESPACE}/configmaps/{wanted['name']}")["data"]
             for item in wanted.get("items") or [{"key": key, "path": key} for key in data]:
-                text = data[item["key"]]
-                (path / item["path"]).write_text(runnable(text) if item["key"] == "config.yaml" else text)
+                (path / item["path"]).write_text(data[item["key"]])
 
     def _credentials(self, account, root):
         (root / "token").write_text(self._plane.service_account_token(account, NAMESPACE))

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import yaml
 
-from scheduler.plugins.registry import builtin_plugins
 from scheduler.sandbox import KUBERNETES_VERSION, program
 
 ROOT = Path(__file__).parents[2]
@@ -48,19 +47,6 @@ def granted(rules):
         for group in rule.get("apiGroups", [""])
         for resource in rule.get("resources") or rule["nonResourceURLs"]
     }
-
-
-def runnable(config_text):
-    """The configuration, less the batch plugins if this build lacks them."""
-    config = yaml.safe_load(config_text)
-    if {"Coscheduling", "CapacityScheduling"} <= builtin_plugins().keys():
-        return config_text
-    for plugins in (profile.get("plugins", {}) for profile in config["profiles"]):
-        enabled = plugins.get("multiPoint", {}).get("enabled", [])
-        enabled[:] = [each for each in enabled if each["name"] not in ("Coscheduling", "CapacityScheduling")]
-        plugins.pop("queueSort", None)
-        plugins.pop("postFilter", None)
-    return yaml.safe_dump(config)
 
 
 class Admin:

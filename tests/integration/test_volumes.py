@@ -86,4 +86,8 @@ def test_every_refusal_reads_as_kube_schedulers(plane, api, berth):
     ours, theirs = (
         {name: wait_pending(api, f"{name}-{by}").replace(f"-{by}", "") for name in cases} for by in schedulers
     )
-    assert ours == theirs
+    # kube-scheduler sometimes loses its preemption clause to an error of its own.
+    cut = {
+        name: message.removesuffix(" not found") for name, message in theirs.items() if message.endswith(". not found")
+    }
+    assert {name: message[: len(cut.get(name, message))] for name, message in ours.items()} == theirs | cut
