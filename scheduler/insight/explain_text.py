@@ -22,7 +22,7 @@ def like_nodes(answer: Explanation) -> list[list[NodeVerdict]]:
 
 
 def explanation_lines(answer: Explanation) -> Iterator[Line]:
-    yield Heading(f"{answer.pod} {answer.summary}.")
+    yield Heading(f"{answer.pod} {answer.summary}" + "." * (not answer.summary.endswith("?")))
     yield f"Stage: {answer.stage}. Profile: {answer.profile}."
     if answer.message:
         yield f"Message: {answer.message}"

@@ -63,7 +63,7 @@ function scoreBars(nodes) {
   }));
   return [
     element("table", { className: "scores" }, nodes.map((node) => row("td", [link("node", node.name), bar(node), `${node.total}`]))),
-    element("p", {}, plugins.map((plugin, i) => element("span", {}, coloured(element("span", { className: "key" }), i), `${plugin} `))),
+    element("p", {}, plugins.map((plugin, i) => element("span", { className: "entry" }, coloured(element("span", { className: "key" }), i), `${plugin} `))),
   ];
 }
 
