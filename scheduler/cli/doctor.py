@@ -8,6 +8,7 @@ import time
 import click
 
 from scheduler.cli._insight import Source, output_option, source_options
+from scheduler.insight.manifests import InsightError
 
 
 @click.command("doctor")
@@ -25,6 +26,8 @@ def command(source: Source, service_account: str | None, output: str) -> None:
 
     now = time.time()
     scene = source.scene()
+    if source.live is None and not scene.cluster.node_by_uid:
+        raise InsightError("the snapshot has no Nodes, so it is not one of a whole cluster")
     findings = list(examine(scene, now if source.live else moment_of(scene), source.given_namespace))
     findings += examine_rights(scene, source.live, service_account)
     healthy = all(each.severity != "problem" for each in findings)

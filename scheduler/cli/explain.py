@@ -15,6 +15,7 @@ from scheduler.insight.manifests import InsightError
 if TYPE_CHECKING:
     from scheduler.engine.record_format import DecisionRecord
     from scheduler.insight.scene import Scene
+    from scheduler.insight.workloads import Workload
     from scheduler.kube.client import Client
     from scheduler.objects.pod import Pod
 
@@ -61,10 +62,26 @@ def _new_pods(source: Source, scene: Scene, files: tuple[Path, ...], name: str |
     chosen = [each for each in workloads if name in (None, each.name)]
     if not chosen:
         raise InsightError(f"there is no Pod or workload{f' {name}' if name else ''} to explain")
-    pods = [scene.replica(workload, 0) for workload in chosen]
+    pods = [_example(scene, workload) for workload in chosen]
     if any(map(group_of, pods)):
         add_workloads(scene, [each for each in workloads if each.kind != "DaemonSet"])
     return pods
+
+
+def _example(scene: Scene, workload: Workload) -> Pod:
+    """The next to be made; of a DaemonSet, one that does not fit if there is any."""
+    from scheduler.framework.decide import decide
+    from scheduler.insight.simulate import add_workloads
+
+    def is_stuck(pod: Pod) -> bool:
+        return (
+            scene.asking(pod, lambda state: decide(scene.profile_of(pod), state, pod, post_filter=False)).placed is None
+        )
+
+    if workload.kind == "DaemonSet" and (pods := add_workloads(scene, [workload])):
+        return next(filter(is_stuck, pods), pods[0])
+    existing = scene.existing(workload) if workload.kind == "StatefulSet" else set()
+    return scene.replica(workload, min(set(range(len(existing) + 1)) - existing))
 
 
 def _existing(source: Source, scene: Scene, text: str) -> Pod:

@@ -30,8 +30,8 @@ def command(
     from scheduler.insight.simulate import Changes, differences, simulate, simulation_lines
 
     scene, changes = source.scene(seed=seed), Changes(**asked)
-    if compare and not (files or scene.pending or changes.drain or changes.repack):
-        source.note("there is nothing else to place, so all running Pods are placed anew, as with --repack")
+    if compare and not (files or changes.drain or changes.repack):
+        source.note("all running Pods are placed anew under each configuration, as with --repack")
         changes = replace(changes, repack=True)
     answer = simulate(scene, source.workloads(scene, files), changes, progress)
     if compare:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import count, filterfalse
 from typing import Any
 
 import msgspec
@@ -44,15 +45,15 @@ class Capacity(msgspec.Struct, kw_only=True, rename="camel"):
 
 def capacity(scene: Scene, workload: Workload, most: int, progress: Callable[[str], None]) -> Capacity:
     cluster, placed = scene.cluster, Counter[str]()
-    existing = {pod.key for pod in cluster.pods.values() if pod.namespace == workload.namespace}
-    index = 0
+    if workload.kind == "DaemonSet":
+        raise InsightError("a DaemonSet has one Pod for each node; `berth simulate -f` shows which of them fit")
+    existing = scene.existing(workload)
     with cluster.trial():
-        while True:
+        for index in filterfalse(existing.__contains__, count()):
             pod = scene.replica(workload, index)
             del scene.pending[pod.uid]
-            index += 1
-            if workload.kind == "StatefulSet" and pod.key in existing:
-                continue
+            if pod.gates:
+                scene.note("its Pods have scheduling gates, and are counted as if those were removed")
             try:
                 state, decision = scene.asking(pod, partial(_decide, scene, pod))
             except PluginError as error:
@@ -66,8 +67,8 @@ def capacity(scene: Scene, workload: Workload, most: int, progress: Callable[[st
                 continue
             cluster.assume(decision.placed)
             placed[decision.placed.node_name] += 1
-            if index % 500 == 0:
-                progress(f"{index:,} replicas fit so far")
+            if index % 500 == 499:
+                progress(f"{placed.total():,} replicas fit so far")
         answer = Capacity(workload=f"{workload.namespace}/{workload.name}", replicas=placed.total())
         answer.nodes, answer.at_least = dict(placed.most_common()), decision.placed is not None
         if not answer.at_least:
@@ -103,8 +104,8 @@ def _slots(scene: Scene, state: CycleState, pod: Pod, decision: Decision) -> dic
 
 def _fill(scene: Scene, pod: Pod, slots: dict[str, int]) -> None:
     """One Pod for each node stands for all of its replicas, so that the next decision says what has run out."""
-    for name, count in slots.items():
-        requests = {resource: amount * count for resource, amount in pod.requests.items()} | {"pods": count - 1}
+    for name, copies in slots.items():
+        requests = {resource: amount * copies for resource, amount in pod.requests.items()} | {"pods": copies - 1}
         demand = msgspec.structs.replace(pod.demand, requests={r: a for r, a in requests.items() if a})
         scene.cluster.assume(msgspec.structs.replace(pod, uid=f"{pod.uid}/{name}", node_name=name, demand=demand))
 

@@ -35,6 +35,8 @@ def examine(scene: Scene, now: float, namespace: str | None) -> Iterator[Finding
         for cause, pods in pending_by_cause(scene).items()
         if (own := [pod for pod in pods if namespace in (None, pod.namespace)])
     }
+    if not scene.cluster.node_by_uid:
+        yield Finding("nodes", "problem", "The cluster has no nodes.", "Add a node.")
     yield from _leaders(scene, now)
     yield from _pending(causes, now)
     yield from _fragmentation(scene, causes)

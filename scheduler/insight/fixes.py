@@ -22,6 +22,7 @@ _REMEDIES = {
     "CapacityScheduling": "raise the quota's max, or end some of the namespace's Pods",
 }
 _NODES_WEIGHED = 50
+_FIXED = ("DaemonSet", "Node")
 
 
 def smallest_fix(cluster: Cluster, pod: Pod, reasons: Mapping[int, list[Reason]]) -> str:
@@ -37,7 +38,11 @@ def smallest_fix(cluster: Cluster, pod: Pod, reasons: Mapping[int, list[Reason]]
     row = min(
         nearest, key=lambda row: (not all(each.resolvable for each in reasons[row]), _shortfall(cluster, pod, row))
     )
-    return f"On {cluster.names[row]}: " + "; and ".join(_remedy(cluster, pod, row, each) for each in reasons[row]) + "."
+    return (
+        f"On {cluster.names[row]}: "
+        + "; and ".join(dict.fromkeys(_remedy(cluster, pod, row, each) for each in reasons[row]))
+        + "."
+    )
 
 
 def _short(cluster: Cluster, pod: Pod, row: int) -> dict[str, int]:
@@ -66,7 +71,7 @@ def _fewest_moves(cluster: Cluster, pod: Pod, rows: list[int]) -> str:
     options = []
     for row in sorted(rows, key=lambda row: _shortfall(cluster, pod, row))[:_NODES_WEIGHED]:
         short, moved = _short(cluster, pod, row), list[Pod]()
-        there = [p for p in cluster.pods_on[row].values() if not (p.controller and p.controller.kind == "DaemonSet")]
+        there = [p for p in cluster.pods_on[row].values() if not (p.controller and p.controller.kind in _FIXED)]
         while short and there:
             there.sort(key=lambda other: sum(min(share(other, r), lack) / lack for r, lack in short.items()))
             moved.append(there.pop())
@@ -82,5 +87,5 @@ def _fewest_moves(cluster: Cluster, pod: Pod, rows: list[int]) -> str:
     total, most = format_amount(resource, sum(free)), format_amount(resource, max(free))
     return (
         f"{total} {resource} is free on the nodes that it may use, and at most {most} on one. "
-        f"Moving {count} Pod(s) off {cluster.names[row]} ({named}) would make room."
+        f"Moving {count} Pod(s) off {cluster.names[row]} ({named}) would make room, if there is another place for them."
     )

@@ -112,6 +112,8 @@ def _documents(data: bytes, name: str, note: Callable[[str], None]) -> list[Docu
                 raise YamlError(f"this is not JSON: {error.msg}", error.lineno) from None
     if len(text) > MAX_YAML_BYTES:
         raise YamlError(f"YAML is read up to {MAX_YAML_BYTES >> 20} MiB; save so large a cluster with -o json")
+    if text.startswith("NAME: ") and (notes := text.find("\nNOTES:\n")) > 0:  # As `helm install --dry-run` ends.
+        data = text[: notes + 1].encode()
     read = read_bytes(data)
     for line, warning in read.warnings:
         note(f"{name}:{line}: {warning}")

@@ -21,7 +21,8 @@ from scheduler.framework.profile import Profile, SetupError
 from scheduler.framework.state import CycleState, Question
 from scheduler.insight.defaults import Admission, Obj, without_nulls
 from scheduler.insight.manifests import InsightError, Item
-from scheduler.insight.workloads import KINDS, Workload
+from scheduler.insight.new_claims import bind_at_once
+from scheduler.insight.workloads import GROUPS, KINDS, Workload
 from scheduler.objects.batch import GROUP_LABEL, MEMBER
 from scheduler.objects.kinds import NAMESPACE
 from scheduler.objects.meta import Kind, Object
@@ -42,12 +43,19 @@ REFERENCE_KINDS = (
 )
 """What the engine does not read, but admission, workloads and `doctor` do."""
 _KEPT_WHOLE = {kind.kind for kind in REFERENCE_KINDS} | {"StorageClass"}
+_BOUND_KINDS = ("PersistentVolume", "PersistentVolumeClaim", "ResourceClaim")
 _AS_THE_CHART = {
     "multiPoint": {"enabled": [{"name": "Coscheduling"}, {"name": "CapacityScheduling"}]},
     "queueSort": {"disabled": [{"name": "PrioritySort"}]},
 }
 # An object of the wrong shape shows as any of these while its defaults are applied.
 _MALFORMED = (ValueError, TypeError, AttributeError, KeyError, RecursionError)
+
+
+class _LeaseSpec(msgspec.Struct, rename="camel"):
+    holder_identity: str = ""
+    lease_duration_seconds: int = 0
+    renew_time: str = ""
 
 
 @dataclass(frozen=True)
@@ -85,6 +93,8 @@ class Scene:
         """Of the reference kinds."""
         self._admission = Admission(self.objects.__getitem__)
         self._by_kind: dict[tuple[str, str], list[Kind[Any]]] = {}
+        self._introduced: set[Workload] = set()
+        self._taken_volumes: set[str] = set()
         self._runner, self._services = asyncio.Runner(), AsyncExitStack()
         self._cut_off()
 
@@ -155,10 +165,12 @@ class Scene:
         gc.disable()
         try:
             # What admission consults goes first, and nodes before Pods so that their rows keep the file's order.
-            for item in sorted(items, key=lambda item: (item.kind not in _KEPT_WHOLE, item.kind != "Node")):
+            for item in sorted(
+                items, key=lambda item: (item.kind not in _KEPT_WHOLE, item.kind not in ("Node", "PersistentVolume"))
+            ):
                 try:
-                    if given and item.kind in KINDS:
-                        workloads.append(Workload(self._plain(item, namespace), item.where))
+                    if given and item.kind in KINDS and item.api_version.rpartition("/")[0] in GROUPS:
+                        workloads.append(self._workload(item, namespace))
                     elif not self._take(item, namespace, given):
                         skipped[item.kind] += 1
                 except _MALFORMED as error:
@@ -171,6 +183,15 @@ class Scene:
         for name in {pod.namespace for pod in (*self.cluster.pods.values(), *self.pending.values())}:
             self._ensure_namespace(name)
         return workloads
+
+    def _workload(self, item: Item, namespace: str) -> Workload:
+        obj = self._plain(item, namespace)
+        if item.stored and item.kind == "Pod":  # The question is about its like, which has no node yet.
+            obj.get("spec", {}).pop("nodeName", None)
+        workload = Workload(obj, item.where)
+        for doubt in workload.doubts():
+            self.note(f"{item.where()}: {doubt}")
+        return workload
 
     def _kinds_of(self, api_version: str, name: str) -> list[Kind[Any]]:
         if (api_version, name) not in self._by_kind:
@@ -185,6 +206,10 @@ class Scene:
         meta = obj.setdefault("metadata", {})
         if not meta.setdefault("name", f"{meta['generateName']}new" if "generateName" in meta else ""):
             raise ValueError("it has no metadata.name")
+        if not isinstance(meta["name"], str) or not isinstance(meta.get("namespace", ""), str):
+            raise ValueError("its name and namespace must be text; put them in quotes")
+        if item.kind == "Lease":
+            msgspec.convert(obj.get("spec", {}), _LeaseSpec)
         if item.kind in KINDS or any(kind.namespaced for kind in self._kinds_of(item.api_version, item.kind)):
             meta["namespace"] = meta.get("namespace") or namespace
         elif not any(kind.kind == kind.plural for kind in self._kinds_of(item.api_version, item.kind)):
@@ -192,14 +217,14 @@ class Scene:
         return obj
 
     def _take(self, item: Item, namespace: str, given: bool) -> bool:
-        if not item.api_version:
+        if not item.api_version and any(kind.kind == item.kind for kind in self.kinds):
             raise ValueError("it has no apiVersion")
         if not (kinds := self._kinds_of(item.api_version, item.kind)):
             return False
         if item.kind in _KEPT_WHOLE:
             self.objects[item.kind].insert(0, self._plain(item, namespace))
         if not item.stored or given:
-            self.add(self._plain(item, namespace))
+            (self._create if given else self.add)(self._plain(item, namespace))
             return True
         try:
             self._apply(kinds, item.raw)
@@ -209,6 +234,20 @@ class Scene:
             self.note(f"a {item.kind} cannot be read in full: {error}")
             self.engine.unreadable(kinds[0], item.raw, error)
         return True
+
+    def _create(self, obj: Obj) -> None:
+        """As `add`, with what controllers then do. Applying a claim or volume that exists leaves it bound."""
+        meta, kinds = obj["metadata"], self._kinds_of(obj["apiVersion"], obj["kind"])
+        store = self.cluster.stores.get(kinds[0]) if kinds else None
+        key = f"{meta['namespace']}/{meta['name']}" if "namespace" in meta else meta["name"]
+        if store is None or (obj["kind"] in _BOUND_KINDS and store.get(key) is not None):
+            return
+        if obj["kind"] == "PersistentVolumeClaim":
+            self._admission.admit(obj)
+            if volume := bind_at_once(obj, self.cluster, self.objects["StorageClass"], self._taken_volumes):
+                self.note("new claims that bind at once are taken to get a volume that every node can reach")
+                self.add(volume)
+        self.add(obj)
 
     def add(self, obj: Obj) -> Pod | None:
         """An object that has not been through an API server. Returns it if it is a Pod."""
@@ -245,18 +284,27 @@ class Scene:
         if NAMESPACE in self.cluster.stores and self.cluster.stores[NAMESPACE].get(name) is None:
             self.add({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 
+    def existing(self, workload: Workload) -> set[int]:
+        """The indexes of those of its Pods that have fixed names and are there already."""
+        if workload.kind not in ("StatefulSet", "Pod"):
+            return set()
+        pods = (*self.cluster.pods.values(), *self.pending.values())
+        names = {pod.name for pod in pods if pod.namespace == workload.namespace and not pod.uid.startswith("new/")}
+        if workload.kind == "Pod":
+            return {0} if workload.name in names else set()
+        ordinals = (name.removeprefix(f"{workload.name}-") for name in names if name.startswith(f"{workload.name}-"))
+        return {int(each) for each in ordinals if each.isdecimal()}
+
     def replica(self, workload: Workload, index: int, node_name: str = "") -> Pod:
         """A new pending Pod, with its owner and claims in the cluster."""
         try:
-            if workload.owner is not None and index == 0:
+            if workload.owner is not None and workload not in self._introduced:
+                self._introduced.add(workload)
                 self.add(without_nulls(workload.owner))
             self._ensure_namespace(workload.namespace)
             *claims, obj = workload.replica(index, self.objects["ResourceClaimTemplate"], node_name)
             for claim in claims:
-                key = f"{workload.namespace}/{claim['metadata']['name']}"
-                stores = (self.cluster.stores.get(kind) for kind in self._kinds_of(claim["apiVersion"], claim["kind"]))
-                if not any(store and store.get(key) for store in stores):
-                    self.add(claim)
+                self._create(claim)
             pod = self.add(obj)
         except _MALFORMED as error:
             raise _unreadable(workload, error) from None

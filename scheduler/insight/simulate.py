@@ -81,7 +81,8 @@ def simulate(
         _lift(scene, pod)
     add_workloads(scene, workloads)
     pods = sorted(scene.pending.values(), key=lambda pod: pod.created or "~")
-    pods += sorted(moved, key=lambda pod: [-amount for amount in pod.demand.scored])
+    moved.sort(key=lambda pod: [-amount for amount in pod.demand.scored])
+    pods = moved + pods if changes.repack else pods + moved
     outcomes = {pod.uid: Outcome(pod.key, was=pod.node_name or None) for pod in pods}
     for pod in pods:
         stage = None if pod.node_name else stages.of(pod)
@@ -104,13 +105,16 @@ def simulate(
     )
 
 
-def add_workloads(scene: Scene, workloads: Sequence[Workload]) -> None:
+def add_workloads(scene: Scene, workloads: Sequence[Workload]) -> list[Pod]:
+    pods: list[Pod] = []
     if sum(workload.replicas for workload in workloads) > MOST_PODS:
         raise InsightError(f"the workloads have more Pods than the limit of {MOST_PODS:,}")
     for workload in workloads:
         names = _daemon_nodes(scene, workload) if workload.kind == "DaemonSet" else [""] * workload.replicas
-        for index, name in enumerate(names):
-            scene.replica(workload, index, name)
+        if existing := scene.existing(workload):
+            scene.note(f"{len(existing)} Pod(s) of {workload.name} exist already, and are left as they are")
+        pods += [scene.replica(workload, index, name) for index, name in enumerate(names) if index not in existing]
+    return pods
 
 
 def _daemon_nodes(scene: Scene, workload: Workload) -> list[str]:

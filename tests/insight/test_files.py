@@ -20,6 +20,7 @@ FORMS = {
     "a typed list": f"{json.dumps(TYPED)}\n{json.dumps(OBJECTS[2])}".encode(),
     "helm": b"---\n# Source: x\n---\napiVersion: v1\nkind: Secret\nmetadata: {name: s, labels: }\n---\n"
     + YAML.encode(),
+    "a dry run": f"NAME: x\nMANIFEST:\n---\n{YAML}\nNOTES:\n** Wait: it starts: soon".encode(),
     "large": json.dumps({"kind": "List", "items": OBJECTS}).encode() + b" " * 2**22,
 }
 

@@ -81,3 +81,36 @@ def test_doctor_finds_each_kind_of_trouble(cli):
     checks = {"leader", "pending", "scheduler-name", "fragmentation", "overcommitted", "quotas"}
     assert {each["check"] for each in problems} == checks and all(each["fix"] for each in problems)
     cli.run("doctor", "--snapshot", cli.folder / "absent", code=2)
+
+
+def test_claims_of_a_workload_are_bound_as_the_controllers_would(cli):
+    def place(objects, *given):
+        return nodes_of(
+            cli.json("simulate", "--snapshot", [*NODES, *objects], "-f", [*given, volumes.user("p", "data")])
+        )
+
+    assert place(volumes.bound("data", on="n1"), volumes.claim("data")) == {"p": "n1"}
+    assert place([volumes.storage_class("eager", mode="Immediate")], volumes.claim("data", of="eager"))["p"]
+    assert place([], volumes.claim("data", of=""), volumes.volume("v", on="n2", of="")) == {"p": "n2"}
+    assert place([], volumes.claim("data", of="")) == {"p": None}
+
+
+def test_what_exists_is_not_made_twice_and_a_dumped_pod_is_not_pinned(cli):
+    objects = [*NODES[:2], first := running("db-0", "n0", {"cpu": "4"})]
+    scaled = [deployment("db", 2, {"cpu": "4"}, kind="StatefulSet")]
+    assert nodes_of(cli.json("simulate", "--snapshot", objects, "-f", scaled)) == {"db-1": "n1"}
+    assert cli.json("explain", "--snapshot", objects, "-f", scaled)["pod"] == "default/db-1"
+    assert cli.json("capacity", "--snapshot", objects, "-f", [first])["nodes"] == {"n1": 1}
+    daemons = [deployment("agent", requests={"cpu": "1"}, kind="DaemonSet")]
+    assert cli.json("explain", "--snapshot", objects, "-f", daemons)["stage"] == "filtered"
+
+
+def test_mistakes_in_a_workload_are_not_passed_over(cli):
+    foreign = {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "metadata": {"name": "j"}}
+    answer = cli.json(
+        "capacity", "--snapshot", NODES, "-f", [pod("p", nodeselector={}), foreign, {"kind": "Kustomization"}]
+    )
+    assert "nodeSelector" in answer["notes"][0] and answer["notes"][1] == "skipped 1 Job, 1 Kustomization"
+    assert "less than none" in cli.run("capacity", "--snapshot", NODES, "-f", [pod("p", {"cpu": "-1"})], code=1).stderr
+    assert "in quotes" in cli.run("capacity", "--snapshot", NODES, "-f", [pod(2048)], code=1).stderr
+    assert "no Nodes" in cli.run("doctor", "--snapshot", [pod("p")], code=2).stderr
