@@ -126,6 +126,9 @@ class GangCycle:
             self._queue.take(senior)
             self.attempt(senior)
         elif message := incomplete(self._gangs, entry.pod, len(gang.entries)):
+            for uid in self._cluster.nominated.keys() & gang.entries.keys():
+                other = gang.entries[uid]
+                self._engine.outbox.append(Report(other.pod, nominated_node=self._engine.nominations.set(other, "")))
             self._park(gang, [entry], entry, message, frozenset())
         elif self._engine.clock() < gang.not_before:
             self._queue.defer(entry, gang.not_before)
@@ -241,7 +244,8 @@ class GangCycle:
                     own += victims.pop(elsewhere)
                 self._take(gang, entry)
                 engine.evict(entry, Plan(Status(), nominate=node_name, victims=tuple(own)))
-        self._park(gang, entries, watcher, message, frozenset({*verdict.blockers, PLUGIN}), nominated)
+        blockers = frozenset({*verdict.blockers, PLUGIN, *watcher.profile.plugins.keys() & {"CapacityScheduling"}})
+        self._park(gang, entries, watcher, message, blockers, nominated)
 
     def _park(
         self,

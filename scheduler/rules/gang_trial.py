@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from time import perf_counter
 from typing import NamedTuple
 
@@ -18,11 +19,12 @@ from scheduler.objects.quantity import format_amount
 from scheduler.rules.gang_room import Member, Room
 from scheduler.rules.gangs import Gangs
 from scheduler.rules.preemption import Preemptor, importance
-from scheduler.rules.quotas import share
+from scheduler.rules.quotas import quotas_of, share
 
 _ALWAYS_TRIED = 32
 """Members. So small a gang is tried even when it cannot fit, for the exact count and reason."""
-_DOMAINS_TRIED_WITH_VICTIMS = 8
+_DOMAINS_WEIGHED = 8
+"""Of those in which victims would make room."""
 _CANDIDATES_IN_ALL = 3200
 """Nodes on which victims are looked for, shared among the members."""
 _REPRIEVE_DECISIONS = 3000
@@ -66,6 +68,10 @@ def incomplete(gangs: Gangs, pod: Pod, pending: int) -> str:
     return ""
 
 
+def _preemptor(member: Member) -> Preemptor | None:
+    return next((hook.plugin for hook in member.profile.post_filter if isinstance(hook.plugin, Preemptor)), None)
+
+
 class GangTrial:
     """For a gang that is not `incomplete`. Raises PluginError."""
 
@@ -78,6 +84,11 @@ class GangTrial:
         # The largest first, since small ones fill the gaps that large ones leave and not the other way round.
         size = self._room.size
         self._members = sorted(members, key=lambda m: (m.pod.uid not in self._homes, -m.pod.priority, -size(m.pod)))
+        own, quotas = {m.pod.uid for m in members}, quotas_of(self._cluster)
+        first, *rest = (member.pod for member in self._members[: self._needed])
+        rest += (pod for pod in nominated.values() if pod.uid not in own)
+        # As a whole, or its first members would reclaim room for the others to borrow.
+        self._reclaims = quotas is not None and quotas.is_within_min(first, rest)
         self._verdict = Verdict()
         self._reason = ""
         self._deadline = perf_counter() + _LONGEST_SECONDS
@@ -239,28 +250,32 @@ class GangTrial:
             cluster.remove_pod(pod.uid)
         placements = self._place_anywhere() if leaving else []
         if not placements and any(map(self._may_preempt, self._members)):
-            best: list[Pod] | None = None
-            for rows, _ in zip(self._domains(emptied=True), range(_DOMAINS_TRIED_WITH_VICTIMS), strict=False):
-                victims: list[Pod] = []
-                with cluster.trial():
-                    found = self._assume(self._members, rows, False, victims)
-                if found and (best is None or len(victims) < len(best)):
-                    best, placements, chosen = victims, found, rows
-            if best is not None:
-                verdict.victims, placements = self._reprieve(best, placements, chosen)
+            options = islice(filter(None, map(self._with_victims, self._domains(emptied=True))), _DOMAINS_WEIGHED)
+            if (best := min(options, key=lambda option: self._harm(option[0]), default=None)) is not None:
+                verdict.victims, placements = self._reprieve(*best)
         verdict.placements, verdict.later = placements, bool(placements)
+
+    def _with_victims(self, rows: Rows) -> tuple[list[Pod], list[Placement], Rows] | None:
+        victims: list[Pod] = []
+        with self._cluster.trial():
+            placements = self._assume(self._members, rows, False, victims)
+        return (victims, placements, rows) if placements else None
+
+    def _harm(self, victims: list[Pod]) -> tuple[int, ...]:
+        preemptor = _preemptor(self._members[0])
+        violations = len(preemptor.budgets.violating(victims)) if preemptor else 0
+        highest = max((victim.priority for victim in victims), default=-(2**32))
+        return violations, sum(map(self._gangs.is_member, victims)), highest, len(victims)
 
     def _may_preempt(self, member: Member) -> bool:
         pod, cluster = member.pod, self._cluster
         outranks = cluster.lowest_priority.min(initial=pod.priority) < pod.priority
-        return pod.may_preempt and bool(outranks or (cluster.is_entitled and cluster.is_entitled(pod)))
+        return pod.may_preempt and bool(outranks or self._reclaims)
 
     def _evict_for(self, member: Member, state: CycleState, decision: Decision, victims: list[Pod]) -> int | None:
-        plugins = (hook.plugin for hook in member.profile.post_filter)
-        preemptor = next((plugin for plugin in plugins if isinstance(plugin, Preemptor)), None)
-        if preemptor is None:
+        if (preemptor := _preemptor(member)) is None:
             return None
-        search = preemptor.search(state, member.pod)
+        search = preemptor.search(state, member.pod, self._reclaims)
         search.earlier, search.enough = victims, max(4, _CANDIDATES_IN_ALL // self._needed)
         plan = search.plan(decision.diagnosis)
         self._verdict.blockers |= plan.blockers

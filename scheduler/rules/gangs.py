@@ -97,6 +97,13 @@ class Gangs:
     def is_member(self, pod: Pod) -> bool:
         return not pod.terminating and pod.uid not in self._cluster.doomed and self.group(pod) is not None
 
+    def dispensability(self, pod: Pod) -> int:
+        """0 for a member that its gang needs, 1 for one of a gang above its minimum, and 2 for a plain Pod."""
+        if not self.is_member(pod):
+            return 2
+        key = group_of(pod)
+        return int(len(self.placed(key)) > self.groups.by_key[key].spec.min_member)
+
     def dragged_down_by(self, victims: Iterable[Pod]) -> list[Pod]:
         """The other members of each gang that would fall below its minimum without these."""
         taken: dict[str, set[str]] = {}

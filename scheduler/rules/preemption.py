@@ -47,6 +47,8 @@ class Search:
     pod: Pod
     args: DefaultPreemptionArgs
     budgets: Budgets
+    may_reclaim: bool = True
+    """False for a member of a gang that as a whole would take its team past its min."""
     obstacles: Diagnosis = field(default_factory=lambda: Diagnosis(0))
     """The Filters that still fail with every possible victim gone."""
     reasons: Counter[str] = field(default_factory=Counter)
@@ -60,7 +62,9 @@ class Search:
         cluster = self.profile.cluster
         gangs, quotas = gangs_of(cluster), quotas_of(cluster)
         self._gangs = gangs if gangs is not None and gangs.groups.by_key else None
-        self._claim = Claim(quotas, cluster, self.pod) if quotas is not None and quotas.by_namespace else None
+        self._claim = (
+            Claim(quotas, cluster, self.pod, self.may_reclaim) if quotas is not None and quotas.by_namespace else None
+        )
 
     def may_have_victims(self, rows: Rows) -> Rows:
         if self._claim is not None and self._claim.entitled:
@@ -70,16 +74,13 @@ class Search:
     def evictable(self, row: int) -> list[Pod]:
         """In the order in which they are to be spared."""
         priority, there = self.pod.priority, self.profile.cluster.pods_on[row].values()
-        if self._claim is None:
-            pods = sorted([p for p in there if p.priority < priority], key=importance)
-        else:
-            pods = self._claim.evictable(row, sorted(there, key=importance))
-        if (gangs := self._gangs) is None:
-            return pods
-        own = group_of(self.pod)
-        return [p for p in pods if gangs.is_member(p) and group_of(p) != own] + [
-            p for p in pods if not gangs.is_member(p)
-        ]
+        pods = sorted(there if self._claim else [p for p in there if p.priority < priority], key=importance)
+        if (gangs := self._gangs) is not None:
+            own = group_of(self.pod)
+            pods = sorted(
+                [p for p in pods if not (gangs.is_member(p) and group_of(p) == own)], key=gangs.dispensability
+            )
+        return pods if self._claim is None else self._claim.evictable(row, pods)
 
     def plan(self, diagnosis: Diagnosis) -> Plan:
         self.profile.stats.preemption_attempts += 1
@@ -102,7 +103,7 @@ class Search:
             return Plan(Status(), nominate=self.profile.cluster.names[best.row], victims=best.victims)
         message = "preemption: " + summary(diagnosis.nodes, self.reasons + self.obstacles.reasons())
         blockers = self.obstacles.rejecting_plugins() | ({"DefaultPreemption"} if self.reasons[PROTECTED] else set())
-        if self._claim is not None:
+        if "CapacityScheduling" in self.profile.plugins:
             blockers |= {"CapacityScheduling"}
         if "DefaultPreemption" not in self.profile.plugins:
             blockers -= {"DefaultPreemption"}
@@ -246,10 +247,10 @@ class Preemptor(Plugin):
 
     def __init__(self, args: DefaultPreemptionArgs, context: Context) -> None:
         super().__init__(args, context)
-        self._budgets = Budgets(self.cluster, context.clock)
+        self.budgets = Budgets(self.cluster, context.clock)
 
-    def search(self, state: CycleState, pod: Pod) -> Search:
-        return Search(self.context.profile, state, pod, self.args, self._budgets)
+    def search(self, state: CycleState, pod: Pod, may_reclaim: bool = True) -> Search:
+        return Search(self.context.profile, state, pod, self.args, self.budgets, may_reclaim)
 
 
 def _harm(candidate: Candidate) -> tuple[int, int, int, int]:

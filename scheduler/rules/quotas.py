@@ -128,14 +128,14 @@ class Quotas:
 class Claim:
     """One preemptor's standing against other namespaces."""
 
-    def __init__(self, quotas: Quotas, cluster: Cluster, pod: Pod) -> None:
+    def __init__(self, quotas: Quotas, cluster: Cluster, pod: Pod, may_reclaim: bool) -> None:
         self._quotas, self._cluster, self._pod = quotas, cluster, pod
-        self.entitled = quotas.is_within_min(pod, cluster.nominated.values())
+        self.entitled = may_reclaim and quotas.is_within_min(pod, cluster.nominated.values())
         self._guaranteed = quotas.by_namespace[pod.namespace].min if self.entitled else {}
         self._borrowed: dict[str, Counter[str]] = {}
 
     def evictable(self, row: int, pods: list[Pod]) -> list[Pod]:
-        """Of a node's Pods, which come and stay in the order of their importance.
+        """Of a node's Pods, which come and stay in the order in which they are to be spared.
 
         Of another team it takes no more than that team has borrowed, counting a Pod that is partly borrowed.
         """

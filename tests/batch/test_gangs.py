@@ -156,3 +156,26 @@ def test_members_that_fetch_are_decided_together():
 def test_a_gang_that_stays_stuck_is_not_told_again():
     cluster = batch(A, low("x", "a", 0), *gang("g", [1] * 200)).run()
     assert cluster.delete("x").steps() == []
+
+
+def test_a_gang_that_loses_a_member_while_it_preempts_holds_nothing():
+    cluster = batch(A, B, C, low("x", "a"), *gang("g", [4, 4, 4], priority=9)).run()
+    assert len(cluster.cluster.nominated) == 3
+    assert not cluster.delete("g0").run().cluster.nominated
+
+
+def test_a_preempting_gang_takes_the_domain_of_the_least_harm_however_far_down():
+    racks = [node(f"n{i}", labels={"rack": str(i)}) for i in range(12)]
+    running = [low(f"safe{i}", f"n{i}", priority=99) for i in range(10)]
+    running += [low("dear", "n10", priority=8), low("x", "n11", 2), low("y", "n11", 2)]
+    cluster = batch(*racks, *running, *gang("g", [4], group={"topology_key": "rack"}, priority=9)).run()
+    assert sorted(cluster.evicted) == ["x", "y"]
+
+
+def test_a_surplus_member_goes_before_a_whole_gang():
+    running = *gang("needs", [2, 2], on="ab"), *gang("spare", [2, 2], least=1, on="ab", priority=1)
+    assert [name[:5] for name in batch(A, B, *running, pod("p", {"cpu": "2"}, priority=9)).run().evicted] == ["spare"]
+
+
+def test_waiting_gangs_are_counted():
+    assert batch(A, *gang("g", [4, 4]), *gang("h", [1])).run().engine.gangs.waiting() == {"default/g": 2}

@@ -74,3 +74,16 @@ def test_contradictions_are_read_safely():
     )
     read = quotas_of(batch(*quotas).cluster).by_namespace["a"]
     assert (read.min, read.max, len(read.problems)) == ({"cpu": 2000}, {"cpu": 2000}, 2)
+
+
+def test_a_gang_reclaims_only_if_all_of_it_is_within_min():
+    running = gang("old", [4, 4], on=["n0", "n1"], namespace="a")
+    cluster = batch(*NODES, *QUOTAS, *running, *gang("new", [4, 4], namespace="b")).run()
+    assert cluster.evicted == []
+    assert len(cluster.add(elastic_quota("b", {"cpu": "8"}, {"cpu": "8"})).run().evicted) == 2
+
+
+def test_a_plain_pod_is_reclaimed_before_a_gang_and_the_first_quota_wakes_the_claimant():
+    running = *gang("g", [2, 4], on=["n0", "n1"], namespace="a"), *team("a", 1, running=True, priority=1)
+    cluster = batch(*NODES, *running, *team("b", 1)).run()
+    assert cluster.add(elastic_quota("a", {"cpu": "6"}, {}), QUOTAS[1]).run().evicted == ["a0"]

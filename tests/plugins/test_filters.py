@@ -11,6 +11,7 @@ NODES = [
     node("c", labels={ZONE: "y"}),
     node("d"),
 ]
+TAINTED_C = node("c", labels={ZONE: "y"}, taints=[{"key": "t", "effect": "NoSchedule"}])
 SIDECAR = container("side", cpu="1500m") | {"restartPolicy": "Always"}
 BY_NAME = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["c"]}]}
 
@@ -19,8 +20,17 @@ def web(name, on, **more):
     return pod(name, labels={"app": "web"}, nodeName=on, **more)
 
 
-def spreading(**more):
-    return pod("p", labels={"app": "web"}, topologySpreadConstraints=spread("web", **more))
+def spreading(selector=None, **more):
+    labels = {"app": "web", "revision": "2"}
+    return pod("p", labels=labels, nodeSelector=selector or {}, topologySpreadConstraints=spread("web", **more))
+
+
+def resizing(wanted, held, reason="Deferred"):
+    status = {"name": "main", "resources": {"requests": {"cpu": held}}, "allocatedResources": {"cpu": held}}
+    conditions = [{"type": "PodResizePending", "status": "True", "reason": reason}]
+    return pod("o", {"cpu": wanted}, nodeName="a") | {
+        "status": {"containerStatuses": [status], "conditions": conditions}
+    }
 
 
 CASES = {
@@ -46,6 +56,14 @@ CASES = {
     "maxSkew allows some": (spreading(skew=2), [web("o", "a")], "abc"),
     "too few domains count as an empty one": (spreading(minDomains=3), [web("1", "a"), web("2", "c")], ""),
     "other namespaces do not count": (spreading(), [web("o", "a", namespace="other")], "abc"),
+    "nodes that the Pod cannot use do not count": (spreading({ZONE: "x"}), [web("o", "a")], "ab"),
+    "unless the policy says so": (spreading({ZONE: "x"}, nodeAffinityPolicy="Ignore"), [web("o", "a")], ""),
+    "tainted nodes count": (spreading(), [web("o", "a"), TAINTED_C], ""),
+    "unless that policy says not": (spreading(nodeTaintsPolicy="Honor"), [web("o", "a"), TAINTED_C], "ab"),
+    "matchLabelKeys narrows": (spreading(matchLabelKeys=["revision"]), [web("o", "a")], "abc"),
+    "a shrinking Pod holds its old size": (pod("p", {"cpu": "1"}), [resizing("1", "2")], "bcd"),
+    "a growing Pod holds its new size": (pod("p", {"cpu": "1"}), [resizing("2", "1")], "bcd"),
+    "unless it cannot grow": (pod("p", {"cpu": "1"}), [resizing("9", "1", "Infeasible")], "abcd"),
     "affinity follows the domain": (pod("p", affinity=near(term("web", ZONE))), [web("o", "a")], "ab"),
     "affinity needs a peer": (pod("p", affinity=near(term("web"))), [], ""),
     "the first of its kind may start": (pod("p", labels={"app": "web"}, affinity=near(term("web", ZONE))), [], "abc"),
