@@ -48,7 +48,9 @@ class Tally(Ledger):
             return held[1]
         try:
             given = self._amounts_of(pod) or {}
-            return {key: max(-_MOST, min(index(amount), _MOST)) for key, amount in given.items() if amount}
+            if any(amount < 0 for amount in given.values()):
+                raise ValueError("an amount is negative")
+            return {key: min(index(amount), _MOST) for key, amount in given.items() if amount}
         except Exception as error:
             _log.error("A ledger cannot count a Pod", plugin=self._owner, pod=pod.key, error=repr(error))
             return {}

@@ -35,7 +35,9 @@ class ConfigOptions:
 
         try:
             config = load_config(path or self.path, self.registry, self.gates)
-            return replace(config, warnings=(*self.registry.replaced, *config.warnings))
+            enabled = {name for each in config.profiles for names in each.plugins.values() for name in names}
+            idle = (f"the plugin {name} is loaded, but no profile enables it" for name in self.registry.given - enabled)
+            return replace(config, warnings=(*self.registry.replaced, *sorted(idle), *config.warnings))
         except LoadError as error:
             raise click.ClickException(str(error)) from None
         except ConfigError as error:

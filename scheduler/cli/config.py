@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from scheduler.cli._options import ConfigOptions, echo_warnings, plugin_options
+from scheduler.plugins.loading import setup_failure
 
 
 @click.group()
@@ -26,5 +27,13 @@ def check(file: Path, configuration: ConfigOptions) -> None:
 
     config = configuration.load(file)
     echo_warnings(config.warnings)
+    if any(configuration.registry[name].guarded for each in config.profiles for name in each.args):
+        from scheduler.engine.engine import Engine
+        from scheduler.framework.profile import SetupError
+
+        try:
+            Engine(config, configuration.registry, configuration.gates)
+        except SetupError as error:
+            raise click.ClickException(setup_failure(error)) from None
     for line in summarize(config):
         click.echo(line)

@@ -76,4 +76,5 @@ class Catalog:
             return f"{name} is gone from v1; its work is done by {REMOVED_PLUGINS[name]}"
         if not name:
             return "a plugin's name is missing"
-        return f"there is no plugin {quote(name)}{did_you_mean(name, sorted(self._names))}"
+        advice = did_you_mean(name, sorted(self._names)) or "; one of your own is loaded with --plugin"
+        return f"there is no plugin {quote(name)}{advice}"

@@ -13,6 +13,7 @@ from types import FrameType
 
 from scheduler.daemon.logs import log
 from scheduler.framework.guard import Blocked
+from scheduler.framework.hook import Hook
 from scheduler.framework.plugin import Plugin
 
 _BEAT_SECONDS = 0.2
@@ -71,8 +72,12 @@ class Watchdog:
 
 def _plugin_in(frame: FrameType | None) -> Plugin | None:
     """None while Berth's own code runs, even on a plugin's behalf."""
-    while frame is not None and not frame.f_code.co_filename.startswith(_BERTH):
-        if isinstance(plugin := frame.f_locals.get("self"), Plugin):
+    if frame is None or frame.f_code.co_filename.startswith(_BERTH):
+        return None
+    while frame is not None:
+        owner = frame.f_locals.get("self", frame.f_locals.get("plugin"))
+        plugin = owner.plugin if isinstance(owner, Hook) else owner
+        if isinstance(plugin, Plugin) and plugin.guarded:
             return plugin
         frame = frame.f_back
     return None

@@ -52,13 +52,23 @@ def checked_answer(hook: Hook, args: tuple[Any, ...], answer: Any) -> Any:
             return _scores(answer, len(args[2]), 0, 100)
     if answer is not None and type(answer) is not Status:
         raise _wrong(answer, "a Status or None")
-    if answer is not None and answer.code is Code.WAIT and hook.point != "Permit":
-        raise ValueError("only Permit may make a Pod wait")
+    if answer is not None:
+        _check_status(answer)
+        if answer.code is Code.WAIT and hook.point != "Permit":
+            raise ValueError("only Permit may make a Pod wait")
     return answer
 
 
+def _check_status(status: Status) -> None:
+    if not all(isinstance(reason, str) for reason in status.reasons):
+        raise TypeError(f"the reason of a Status must be text, not {reprlib.repr(status.reasons)}")
+    if not (isinstance(status.timeout, Real) and status.timeout >= 0):
+        raise TypeError(f"Status.wait takes a number of seconds, not {status.timeout!r}")
+
+
 def _wrong(answer: Any, wanted: str) -> TypeError:
-    return TypeError(f"it returned {reprlib.repr(answer)}, and must return {wanted}")
+    shown = f"a Status of {answer.code.value}" if type(answer) is Status else reprlib.repr(answer)
+    return TypeError(f"it returned {shown}, and must return {wanted}")
 
 
 def _sort_key(answer: Any) -> tuple[Any, ...]:
@@ -87,12 +97,14 @@ def _rejections(answer: Any, nodes: int) -> Rejections:
             raise ValueError(status.message)
         if type(status) is not Status or not status.rejects:
             raise _wrong(status, "Status.unschedulable or Status.unresolvable for a node that it rejects")
+        _check_status(status)
     return Rejections(codes, answer.table)
 
 
 def _plan(hook: Hook, answer: Any) -> Plan:
     if type(answer) is not Plan or type(answer.status) is not Status:
         raise _wrong(answer, "a Plan or None")
+    _check_status(answer.status)
     cluster = hook.plugin.cluster
     if answer.nominate and cluster.node(answer.nominate) is None:
         raise ValueError(f"it nominated {answer.nominate!r}, which is no node")

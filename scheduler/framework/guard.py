@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -72,6 +73,10 @@ class Breaker:
         self._next_try, self.last_cause = self._clock() + OPEN_SECONDS, cause
 
 
+def _workload_of(pod: Pod) -> Hashable:
+    return pod.controller.uid if pod.controller else (pod.namespace, *pod.labels.items())
+
+
 class GuardedHook(Hook):
     __slots__ = ("_fetches", "_ignore", "_timeout", "breaker")
 
@@ -97,7 +102,7 @@ class GuardedHook(Hook):
         if perf_counter() - started > self._timeout:
             return self._failed(args, f"it held the event loop for more than {self._timeout:g}s")
         pod = next(each for each in args if isinstance(each, Pod))
-        return self._judged(args, answer, started if self._profile.timing_plugins else 0.0, pod.shape)
+        return self._judged(args, answer, started if self._profile.timing_plugins else 0.0, partial(_workload_of, pod))
 
     async def awaited(self, *args: Any) -> Any:
         if self.point != "Fetch":

@@ -48,7 +48,11 @@ class Extender(Protocol):
 
 
 class SetupError(Exception):
-    """The plugin of this name could not be made. The cause says why."""
+    """A plugin could not be made. The cause says why."""
+
+    def __init__(self, plugin: str, cause: Exception) -> None:
+        super().__init__(f"cannot set up the plugin {plugin}: {cause!r}")
+        self.plugin = plugin
 
 
 class Profile:
@@ -65,7 +69,7 @@ class Profile:
             try:
                 self.plugins[name] = plugin(plugin.Args() if args is None and plugin.Args else args, context)
             except Exception as error:
-                raise SetupError(name) from error
+                raise SetupError(name, error) from error
         self.hooks: list[Hook] = []
 
         def hooks(label: str, method: str, *points: Point) -> list[Hook]:

@@ -45,7 +45,7 @@ class Status:
     @staticmethod
     def error(message: str) -> Status:
         """Something broke. The Pod is retried after a backoff, without waiting for anything to change."""
-        return Status(Code.ERROR, (message,))
+        return Status(Code.ERROR, (str(message),))
 
     @staticmethod
     def skip() -> Status:
@@ -60,7 +60,7 @@ class Status:
     @staticmethod
     def only(node_names: Iterable[str]) -> Status:
         """From PreFilter: no other node is worth filtering."""
-        return Status(node_names=frozenset(node_names))
+        return Status(node_names=frozenset([node_names] if isinstance(node_names, str) else node_names))
 
     @property
     def rejects(self) -> bool:

@@ -28,6 +28,8 @@ def explanation_lines(answer: Explanation) -> Iterator[Line]:
         yield f"Message: {answer.message}"
     if answer.record is not None:
         yield from _record(answer.record)
+    if answer.stage == "error":
+        return
     yield ""
     placed = answer.stage in ("bound", "running", "finished")
     yield Heading("A fresh evaluation, on the cluster as it is now" + (" without this Pod" if placed else "") + ":")

@@ -39,6 +39,7 @@ class Registry(Mapping[str, "type[Plugin]"]):
                 if self._loaded.setdefault(plugin.name, plugin) is not plugin:
                     raise LoadError(f"{origins[plugin.name]} and {source} both define a plugin {plugin.name}")
                 origins[plugin.name] = source
+        self.given = set(self._loaded)
         self.replaced = [
             f"the plugin {name} of {origin} replaces the built-in one"
             for name, origin in origins.items()
@@ -115,7 +116,7 @@ def _imported(source: str, load: Callable[[], Any]) -> Any:
 
 def setup_failure(error: BaseException) -> str:
     """For a SetupError."""
-    return f"cannot set up the plugin {error}: {_located(error.__cause__ or error)}"
+    return f"cannot set up the plugin {getattr(error, 'plugin', '')}: {_located(error.__cause__ or error)}"
 
 
 def _located(error: BaseException) -> str:

@@ -13,13 +13,24 @@ Amounts = dict[str, str]
 _BATCH = "scheduling.x-k8s.io/v1alpha1"
 
 
-def node(name: str, allocatable: Amounts | None = None, labels: dict[str, str] | None = None, **spec: Any) -> Obj:
+def node(
+    name: str,
+    allocatable: Amounts | None = None,
+    labels: dict[str, str] | None = None,
+    *,
+    annotations: dict[str, str] | None = None,
+    **spec: Any,
+) -> Obj:
     """A ready Node with 4 CPUs, 16Gi and room for 110 Pods, except as `allocatable` says."""
     amounts = {"cpu": "4", "memory": "16Gi", "pods": "110", **(allocatable or {})}
     return {
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, **(labels or {})}},
+        "metadata": {
+            "name": name,
+            "labels": {"kubernetes.io/hostname": name, **(labels or {})},
+            "annotations": annotations or {},
+        },
         "spec": spec,
         "status": {"capacity": amounts, "allocatable": amounts, "conditions": [{"type": "Ready", "status": "True"}]},
     }

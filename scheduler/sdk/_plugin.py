@@ -31,6 +31,7 @@ _IN_THE_CYCLE = (
     *("setup", "hints", "pre_enqueue", "sort_key", "pre_filter", "filter", "filter_node", "post_filter", "pre_score"),
     *("score", "score_node", "normalize_score", "reserve", "unreserve", "pre_bind_pre_flight", "describe_node"),
 )
+_BY_LETTERS = {name.replace("_", ""): name for name in (*_IN_THE_CYCLE, *plugin.METHODS.values())}
 
 
 class _ByKeyword(msgspec.StructMeta):
@@ -85,6 +86,15 @@ class Plugin(plugin.Plugin):
                 if whole in vars(cls):
                     raise TypeError(f"{cls.__name__} has both {whole} and {whole}_node; keep one")
                 setattr(cls, whole, adapter)
+        for name, value in vars(cls).items():
+            meant = _BY_LETTERS.get(name.replace("_", "").lower().removesuffix("s"), name)
+            if (
+                meant != name
+                and name[0] != "_"
+                and inspect.isfunction(value)
+                and "pod" in inspect.signature(value).parameters
+            ):
+                raise TypeError(f"{cls.__name__}.{name} would never be called; did you mean {meant}?")
         for method in _IN_THE_CYCLE:
             if inspect.iscoroutinefunction(vars(cls).get(method)):
                 raise TypeError(f"{cls.__name__}.{method} cannot be async; bring in outside state with `fetch`")
@@ -103,7 +113,11 @@ class Plugin(plugin.Plugin):
         ):
             kept.update([declared] if isinstance(declared, str) else declared)
         self._watched: list[Kind[Any]] = []
+        self._in_setup = True
         self.setup()
+        self._in_setup = False
+        if not all(isinstance(hint, Hint) for hint in self.hints()):
+            raise TypeError("hints must return a list of Hint")
 
     def setup(self) -> None:
         """Once, before any object is read, and in `explain` too. The place for `ledger` and `watch`, not for I/O."""
@@ -129,10 +143,16 @@ class Plugin(plugin.Plugin):
 
     def ledger(self, amounts_of: AmountsOf) -> Tally:
         """Counts what `amounts_of(pod)` gives for every placed Pod, from the moment that it is chosen a node."""
+        if not self._in_setup:
+            raise RuntimeError("call ledger in setup, and keep what it returns")
         return self.cluster.ledger((self, amounts_of), lambda: Tally(self.name, amounts_of))
 
     def watch(self, api_version: str, plural: str) -> Store[Resource]:
         """Keeps every object of a further kind. It is empty for as long as the API server lacks the kind."""
+        if not self._in_setup:
+            raise RuntimeError("call watch in setup, and keep what it returns")
+        if not plural.islower():
+            raise ValueError(f"watch takes the plural in lower case, as in configmaps, not {plural}")
         known = (kind for kind in self.cluster.stores if kind.schema is Resource)
         kind = next((k for k in known if (k.api_version, k.plural) == (api_version, plural)), None)
         self._watched.append(kind or Kind(api_version, plural, plural, Resource, optional=True))

@@ -37,7 +37,7 @@ import time
 from scheduler.sdk import Plugin
 
 class Blocker(Plugin):
-    async def pre_bind(self, state, pod, node_name):
+    async def pre_bind(plugin_itself, state, pod, node_name):
         time.sleep(float(pod.labels.get("sleep", 0)))
 """
 

@@ -47,9 +47,12 @@ def test_a_file_is_loaded_however_it_was_saved(check, encoding):
         ({"args": "timeout: 0s"}, "timeout must be more than 0s"),
         ({"args": "failurePolicy: ignore"}, "must be one of Fail, Ignore"),
         ({"source": RULE + "import nothing_like_it\n"}, "queue.py:9: ModuleNotFoundError"),
+        ({"source": "x = 1"}, "no subclass of scheduler.sdk.Plugin that overrides"),
+        ({"source": RULE + "    def setup(self):\n        self.watch('v1', 'Pod')\n"}, "queue.py:10: ValueError"),
+        ({"source": RULE + "    def hints(self):\n        return sdk.Hint(sdk.POD)\n"}, "a list of Hint"),
         ({"source": RULE + "def broken(:\n"}, "queue.py:9: SyntaxError"),
         ({"source": RULE.replace("    def filter", "    async def filter")}, "queue.py:3: TypeError"),
-        ({"source": RULE.replace("filter_node", "filter_nodes")}, "no subclass of scheduler.sdk.Plugin that overrides"),
+        ({"source": RULE.replace("filter_node", "filter_nodes")}, "did you mean filter_node"),
     ],
 )
 def test_what_is_wrong_is_named(check, given, complaint):
