@@ -153,7 +153,8 @@ class Informer:
                 return
         if status == 403:
             self.forbidden.add(verb)
-        if status != 410:
+        # A 429 is also how the server says for a moment that its cache of a new kind is still filling.
+        if status != 410 and (status != 429 or self.lag() > self._timing.grace):
             self._complaints.add(f"cannot {verb} {self.resource}", error)
         await backoff.wait(error.retry_after)
 

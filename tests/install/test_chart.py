@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from scheduler.sandbox import program
-from tests.install.support import CHART, ROOT, granted, rendered, run, runnable, template
+from tests.install.support import CHART, ROOT, granted, rendered, run, template
 
 BATCH = {"Coscheduling": "podgroups", "CapacityScheduling": "elasticquotas"}
 NO_BATCH = {"coscheduling": {"enabled": False}, "capacityScheduling": {"enabled": False}}
@@ -39,7 +39,7 @@ def test_the_chart_has_the_version_of_the_package():
 
 def test_the_configuration_draws_no_warning(tmp_path):
     chart = rendered(nodePool={"pool": "a"}, config={"profiles": [{}, {"schedulerName": "second"}]})
-    (tmp_path / "config.yaml").write_text(runnable(chart["ConfigMap", "berth"]["data"]["config.yaml"]))
+    (tmp_path / "config.yaml").write_text(chart["ConfigMap", "berth"]["data"]["config.yaml"])
     checked = run(
         "sh", "-c", '"$@" 2>&1', "-", sys.executable, "-m", "scheduler", "config", "check", *tmp_path.iterdir()
     )

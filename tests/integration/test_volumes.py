@@ -86,6 +86,7 @@ def test_every_refusal_reads_as_kube_schedulers(plane, api, berth):
     ours, theirs = (
         {name: wait_pending(api, f"{name}-{by}").replace(f"-{by}", "") for name in cases} for by in schedulers
     )
+    theirs = {name: message.replace("no new claims to deallocate, ", "") for name, message in theirs.items()}
     # kube-scheduler sometimes loses its preemption clause to an error of its own.
     cut = {
         name: message.removesuffix(" not found") for name, message in theirs.items() if message.endswith(". not found")

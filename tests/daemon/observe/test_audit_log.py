@@ -42,7 +42,7 @@ def test_a_full_disk_loses_records_and_counts_them_until_there_is_room(path):
     log = AuditLog.open(str(path), ObserveOptions())
     for _ in range(5):
         log.add(record())
-    with room_for(2 * len(line(message="why")) + 10):
+    with room_for(2 * len(msgspec.json.encode(record())) + 10):
         log.flush()
     log.add(record(name="later"))
     log.flush()

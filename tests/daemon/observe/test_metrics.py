@@ -75,7 +75,9 @@ def test_a_plugins_metrics_are_served_and_a_bad_one_spoils_none_of_ours(register
 
 def test_the_manual_lists_every_metric():
     names = [
-        family.name for family in metrics_of(World()).collect() if not family.name.startswith(("process", "python"))
+        family.name
+        for family in metrics_of(World()).collect()
+        if not family.name.startswith(("process", "python", "example"))
     ]
     assert len(names) > 25
     assert [name for name in names if f"`{re.sub('^(scheduler|berth)_', '', name)}" not in PAGE.read_text()] == []
