@@ -22,6 +22,7 @@ from tests.devices.builders import (
     user,
 )
 from tests.devices.rig import ALL_GATES, Rig
+from tests.harness import World
 
 NONE_LEFT = "cannot allocate all claims"
 MODEL = f"device.attributes['{DRIVER}'].model"
@@ -312,3 +313,10 @@ def test_a_pod_without_claims_imports_no_cel():
         "assert not [name for name in sys.modules if 'cel_' in name]"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_standby_forgets_the_pools_that_have_gone():
+    world = World()
+    for i in range(1000):
+        world.add(resource_slice(f"n{i}", 1)).delete(f"n{i}", "ResourceSlice")
+    assert len(world.engine.profiles["berth"].plugins["DynamicResources"]._inventory.pools) < 300

@@ -27,6 +27,7 @@ PoolId = tuple[str, str]
 DeviceId = tuple[str, str, str]
 CounterId = tuple[PoolId, str, str]
 IMPLICIT_RESOURCE_PREFIX = "deviceclass.resource.kubernetes.io/"
+_MOST_UNSETTLED = 256
 
 
 class Item(NamedTuple):
@@ -114,6 +115,8 @@ class Inventory:
             pool = (new.spec.driver, new.spec.pool.name)
             self.pools.setdefault(pool, Pool()).slices[new.metadata.name] = new
             self._unsettled.add(pool)
+        if len(self._unsettled) > _MOST_UNSETTLED:  # A standby decides nothing, so nothing else would settle.
+            self.settle()
 
     def hold(self, claim: str, allocation: Allocation) -> None:
         for result in allocation.devices.results:
