@@ -51,7 +51,7 @@ class EventWriter:
         complaints: Complaints,
         rng: random.Random,
         give_way: Callable[[], bool] = lambda: False,
-        longest_hold: float = 5.0,
+        longest_hold: float = 10.0,
         capacity: int = 20_000,
         clock_ns: Callable[[], int] = time.time_ns,
     ) -> None:
