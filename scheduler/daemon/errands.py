@@ -24,8 +24,9 @@ from scheduler.kube.events import EventWriter, Notice
 from scheduler.kube.pods import decode_live_pod, evict
 from scheduler.objects.pod import Pod
 
-_BINDINGS_AT_ONCE, _MOST_BINDINGS = 48, 192
-_PREEMPTIONS_AT_ONCE, _MOST_PREEMPTIONS = 24, 96
+# More at once gains nothing from a busy API server, costs a TLS handshake each, and makes it drop slow watchers.
+_BINDINGS_AT_ONCE, _MOST_BINDINGS = 16, 192
+_PREEMPTIONS_AT_ONCE, _MOST_PREEMPTIONS = 8, 96
 _LONG_WAIT_SECONDS = 10.0
 _CALLED_OFF = Failure("the binding was called off")
 

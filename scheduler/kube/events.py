@@ -18,7 +18,7 @@ from scheduler.kube.pacing import Backoff
 from scheduler.kube.stamps import micro_stamp
 from scheduler.objects.meta import ObjectMeta
 
-_WRITERS = 24
+_WRITERS = 12
 _TRIES = 8
 _NOTE_BYTES = 1024
 _MOST_SERIES = 8192
