@@ -93,6 +93,8 @@ class Scene:
         """Of the reference kinds."""
         self._admission = Admission(self.objects.__getitem__)
         self._by_kind: dict[tuple[str, str], list[Kind[Any]]] = {}
+        self._names: defaultdict[str, set[str]] = defaultdict(set)
+        """By namespace, those of the Pods that were loaded and have not finished."""
         self._introduced: set[Workload] = set()
         self._taken_volumes: set[str] = set()
         self._runner, self._services = asyncio.Runner(), AsyncExitStack()
@@ -180,7 +182,9 @@ class Scene:
             gc.enable()
         if skipped:
             self.note("skipped " + ", ".join(f"{count} {kind}" for kind, count in sorted(skipped.items())))
-        for name in {pod.namespace for pod in (*self.cluster.pods.values(), *self.pending.values())}:
+        for pod in () if given else (*self.cluster.pods.values(), *self.pending.values()):
+            self._names[pod.namespace].add(pod.name)
+        for name in self._names:
             self._ensure_namespace(name)
         return workloads
 
@@ -288,8 +292,7 @@ class Scene:
         """The indexes of those of its Pods that have fixed names and are there already."""
         if workload.kind not in ("StatefulSet", "Pod"):
             return set()
-        pods = (*self.cluster.pods.values(), *self.pending.values())
-        names = {pod.name for pod in pods if pod.namespace == workload.namespace and not pod.uid.startswith("new/")}
+        names = self._names[workload.namespace]
         if workload.kind == "Pod":
             return {0} if workload.name in names else set()
         ordinals = (name.removeprefix(f"{workload.name}-") for name in names if name.startswith(f"{workload.name}-"))
