@@ -91,7 +91,7 @@ async def test_a_restart_after_a_crash_fills_what_is_left(stage):
     crowd(stage, nodes=10)
     on_bindings(stage, lambda _: HANG if stage.load().total() >= 15 else None)
     daemon = stage.start()
-    await stage.until(lambda: len(stage.server.seen("bind")) == 10 * SLOTS)
+    await stage.until(lambda: len(stage.server.seen("bind")) >= 25)
     await stage.crash(daemon)
     on_bindings(stage, lambda _: None)
     stage.start()
