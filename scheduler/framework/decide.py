@@ -97,14 +97,16 @@ def decide(
 
 def _find_feasible(profile: Profile, state: CycleState, pod: Pod, rows: Rows, diagnosis: Diagnosis) -> Rows:
     cluster = profile.cluster
-    held = cluster.rivals_of(pod) if cluster.nominated else []
     if (own := cluster.nominated.get(pod.uid)) is not None:
         # The node that it preempted for wins over any better one, since victims have paid for it.
         first = rows.where(rows.numbers == cluster.row_of.get(own.node_name, -1))
-        there = [other for other in held if other.node_name == own.node_name]
+        there = [
+            other for other in cluster.nominated_to(own.node_name) if len(first) and cluster.goes_before(other, pod)
+        ]
         first = run_filters_around_rivals(profile, state, pod, first, delta_of(cluster, there) if there else None, [])
         if len(first := _consult_extenders(profile, state, pod, first, [])):
             return first
+    held = cluster.rivals_of(pod) if cluster.nominated else []
     delta = delta_of(cluster, held) if held else None
     rows = run_filters_around_rivals(profile, state, pod, rows, delta, diagnosis.rejected)
     if 0 < profile.spec.percentage_of_nodes_to_score < 100:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import ceil
 
 import numpy as np
 
@@ -164,9 +165,13 @@ class Search:
                 self.state.answers[Search] = start
             rows = np.roll(rows, -int(start * len(rows)))
         found: list[Candidate] = []
+        tried = 0
         while len(rows) and (len(found) < enough or all(candidate.violations for candidate in found)):
             found += self._try(np.sort(rows[:batch]))
-            rows, batch = rows[batch:], batch * 2
+            rows, tried = rows[batch:], tried + batch
+            batch = 2 * tried
+            if 0 < len(found) < enough:  # What is missing takes this many at the yield so far. Half as many are spare.
+                batch = min(batch, ceil(1.5 * (enough - len(found)) * tried / len(found)))
         return found
 
     def _try(self, numbers: Ints) -> list[Candidate]:
