@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import random
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import msgspec
 
-from scheduler.kube.client import PAGE_SIZE, Client
+from scheduler.kube.client import PAGE_SIZE, Client, Page
 from scheduler.kube.complaints import Complaints
 from scheduler.kube.connection import Silence
 from scheduler.kube.errors import ApiError, KubeError
@@ -66,6 +66,17 @@ def resource_name(kind: Kind[Any]) -> str:
     """As kubectl and RBAC messages write it: `pods`, `csinodes.storage.k8s.io`."""
     group = kind.api_version.rpartition("/")[0]
     return f"{kind.plural}.{group}" if group else kind.plural
+
+
+async def _one_ahead(pages: AsyncIterator[Page]) -> AsyncGenerator[Page, None]:
+    """The server prepares the next page while this one is applied. The two take about as long."""
+    coming = asyncio.ensure_future(anext(pages, None))
+    try:
+        while (page := await coming) is not None:
+            coming = asyncio.ensure_future(anext(pages, None))
+            yield page
+    finally:
+        coming.cancel()
 
 
 class Informer:
@@ -191,16 +202,19 @@ class Informer:
         began, first, version = self._now(), not self._known and not self.synced, ""
         listed: set[str] = set()
         changed: list[msgspec.Raw] = []
-        async for page in self._client.pages(self.kind):
-            version = version or page.resource_version
-            for raw in page.items:
-                if first:  # nothing to compare with, so nothing need be held back
-                    self._apply(raw)
-                    continue
-                header = self._header(raw)
-                listed.add(header.uid)
-                if self._known.get(header.uid) != header.resource_version:
-                    changed.append(raw.copy())
+        async with aclosing(_one_ahead(self._client.pages(self.kind))) as pages:
+            async for page in pages:
+                version = version or page.resource_version
+                for count, raw in enumerate(page.items):
+                    if count % _APPLIED_BETWEEN_YIELDS == 0:
+                        await asyncio.sleep(0)
+                    if first:  # nothing to compare with, so nothing need be held back
+                        self._apply(raw)
+                        continue
+                    header = self._header(raw)
+                    listed.add(header.uid)
+                    if self._known.get(header.uid) != header.resource_version:
+                        changed.append(raw.copy())
         if not first:
             await self._replace(listed, changed)
         self._version, self.synced, self._list_seconds = version, True, self._now() - began
