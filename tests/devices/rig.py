@@ -93,7 +93,7 @@ class Rig:
         self.writes.append((method, path.partition("/default/")[2]))
         plural, _, rest = path.partition("/default/")[2].partition("/")
         key = {"pods": "Pod", "resourceclaims": "ResourceClaim"}[plural], rest.removesuffix("/status")
-        body = msgspec.json.decode(msgspec.json.encode(body))
+        body = msgspec.json.decode(body) if isinstance(body, bytes) else body
         if method == "POST":
             key = key[0], body["metadata"]["name"]
             self.put(body)
@@ -106,6 +106,10 @@ class Rig:
             if any(self.objects[key]["metadata"][k] != v for k, v in body["metadata"].items() if k != "finalizers"):
                 raise ApiFailure(409, "the object has been modified")
             self.patch(*key, body)
+        if method == "PUT":
+            if self.objects[key]["metadata"]["resourceVersion"] != body["metadata"]["resourceVersion"]:
+                raise ApiFailure(409, "the object has been modified")
+            self.patch(*key, {"status": body["status"]})
         return msgspec.json.encode(self.objects[key])
 
     async def bind(self, pod, node_name):

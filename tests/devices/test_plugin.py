@@ -120,7 +120,7 @@ def test_a_claim_gets(slices, wanted, devices):
     rig = Rig(node("n"), device_class(), *slices, wanted, gates=ALL_GATES).run(user("p"))
     assert (rig.outcome("p"), allocated(rig.claim("p")), reserved_for(rig.claim("p"))) == ("n", devices, ["p"])
     assert rig.claim("p")["metadata"]["finalizers"] == ["resource.kubernetes.io/delete-protection"]
-    assert rig.writes == [("PATCH", "resourceclaims/p"), ("PATCH", "resourceclaims/p/status")]
+    assert rig.writes == [("PATCH", "resourceclaims/p"), ("PUT", "resourceclaims/p/status")]
 
 
 REFUSED = {

@@ -26,7 +26,7 @@ def test_preemption_volumes_devices_gangs_quotas_and_a_plugin(plane, api, admin,
     api.create_all([devices.device_class(), devices.resource_slice("n", 2), devices.claim("gpu")])
     # Spaces in its parameters make the API server refuse any write to this claim in JSON.
     spaced = devices.claim("spaced")
-    spaced["spec"]["devices"]["config"] = [{"opaque": {"driver": "d.example.com", "parameters": {"a": 1}}}]
+    spaced["spec"]["devices"]["config"] = [{"opaque": {"driver": "d.example.com", "parameters": {"a": 1, "b": None}}}]
     assert '"a": 1' in json.dumps(spaced)
     api.create_all([spaced, pod("victim", {"cpu": "4"}, nodeName="n", terminationGracePeriodSeconds=0)])
     container = kubelet.run_release()
@@ -38,6 +38,8 @@ def test_preemption_volumes_devices_gangs_quotas_and_a_plugin(plane, api, admin,
     wait_event(api, "victim", "Preempted")
     wait_pending(api, "shut-out", "closed today")
     assert sorted(devices.allocated(api.get(devices.claim(name)))[0] for name in ("gpu", "spaced")) == ["n/d0", "n/d1"]
+    (config,) = api.get(spaced)["status"]["allocation"]["devices"]["config"]
+    assert config["opaque"]["parameters"] == {"a": 1, "b": None}
     api.wait_for(volumes.claim("new"), lambda live: "n" in live["metadata"].get("annotations", {}).values())
     api.wait_for(group, lambda live: live.get("status", {}).get("phase") == "Scheduling")
     api.wait_for(quota, lambda live: live.get("status") == {"used": {"cpu": "4"}})

@@ -7,7 +7,7 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -28,6 +28,14 @@ _TRIES = 8
 _WATCH_PATIENCE = 120
 _LATEST_LANDING = 300
 """How long an unanswered write holds its devices. The API server gives up on a request after a minute."""
+
+
+_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class _Answer(NamedTuple):
+    claim: ResourceClaim
+    raw: bytes
 
 
 class Writer:
@@ -57,23 +65,24 @@ class Writer:
             try:
                 if claim.status.allocation is not None:
                     doing = "add reservation to"
-                    return await self._patch(claim, status={"reservedFor": users})
-                if FINALIZER not in claim.metadata.finalizers:
-                    doing = "add finalizer to"
-                    claim = await self._add_finalizer(claim)
-                    _check(claim, booking)
-                    if claim.status.allocation is not None:
-                        continue
+                    return (await self._patch(claim, status={"reservedFor": users})).claim
+                doing = "add finalizer to"
+                claim, raw = await self._with_finalizer(claim)
+                _check(claim, booking)
+                if claim.status.allocation is not None or FINALIZER not in claim.metadata.finalizers:
+                    continue
                 doing = "add allocation and reservation to"
-                return await self._allocate(claim, booking.allocation, users)
+                return await self._allocate(claim, raw, booking.allocation, users)
             except ApiFailure as failure:
                 problem = f"{doing} claim {claim.key}: {failure}"
                 if failure.status != _CONFLICT:
                     break
-            claim = await self._reload(claim)
+            claim = (await self._reload(claim)).claim
         raise ClaimError(problem)
 
-    async def _add_finalizer(self, claim: ResourceClaim) -> ResourceClaim:
+    async def _with_finalizer(self, claim: ResourceClaim) -> _Answer:
+        if FINALIZER in claim.metadata.finalizers:
+            return await self._reload(claim)
         try:
             return await self._patch(claim, finalizers=(*claim.metadata.finalizers, FINALIZER))
         except ApiFailure as failure:
@@ -85,14 +94,21 @@ class Writer:
             await request("PUT", _path(claim), with_finalizer(encoded, FINALIZER), PROTOBUF)
         return await self._reload(claim)
 
-    async def _allocate(self, claim: ResourceClaim, allocation: Allocation, users: Sequence[Consumer]) -> ResourceClaim:
+    async def _allocate(
+        self, claim: ResourceClaim, raw: bytes, allocation: Allocation, users: Sequence[Consumer]
+    ) -> ResourceClaim:
+        """A PUT costs the API server a fifth less than a patch, and keeps the nulls in opaque parameters."""
         was_in_doubt = self._book.is_sending(claim.key)
         self._book.sending(Sent(claim, allocation, self._context.clock() + _LATEST_LANDING))
         if self._book.inventory.features.binding_conditions:
             now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
             allocation = msgspec.structs.replace(allocation, allocation_timestamp=now)
+        whole = _fields(raw)
+        metadata, status = _fields(whole["metadata"]), _fields(whole.get("status", b"{}"))
+        metadata.pop("managedFields", None)  # the server would decode them, and then use its own
+        body = {**whole, "metadata": metadata, "status": {**status, "allocation": allocation, "reservedFor": users}}
         try:
-            return await self._patch(claim, status={"allocation": allocation, "reservedFor": users})
+            return (await self._call("PUT", f"{_path(claim)}/status", body)).claim
         except ApiFailure as failure:
             if 400 <= failure.status < 500 and failure.status != _CONFLICT and not was_in_doubt:
                 self._book.not_sent(claim.key)
@@ -141,7 +157,7 @@ class Writer:
         body = msgspec.to_builtins(claim) | {"apiVersion": RESOURCE_CLAIMS.api_version, "kind": RESOURCE_CLAIMS.kind}
         body["metadata"]["ownerReferences"][0]["blockOwnerDeletion"] = True
         try:
-            made = await self._call("POST", RESOURCE_CLAIMS.path(claim.metadata.namespace), body, "application/json")
+            made, _ = await self._call("POST", RESOURCE_CLAIMS.path(claim.metadata.namespace), body)
         except ApiFailure as failure:
             raise ClaimError(f"create claim for extended resources {claim.key}: {failure}") from None
         # Once the Pod is bound, only the store holds its devices, so the claim has to be there by then.
@@ -189,25 +205,25 @@ class Writer:
             raise ClaimError(f"claim {claim.key} got deleted in the meantime")
         return claim if self._book.claims.is_news(claim) else stored
 
-    async def _reload(self, claim: ResourceClaim) -> ResourceClaim:
+    async def _reload(self, claim: ResourceClaim) -> _Answer:
         try:
-            found = await self._call("GET", _path(claim), None, "application/json")
+            found = await self._call("GET", _path(claim))
         except ApiFailure as failure:
             raise ClaimError(f"get updated claim {claim.key} after conflict: {failure}") from None
-        if found.metadata.uid != claim.metadata.uid:
+        if found.claim.metadata.uid != claim.metadata.uid:
             raise ClaimError(f"claim {claim.key} got deleted in the meantime")
         return found
 
-    async def _patch(self, claim: ResourceClaim, status: Any = None, **metadata: Any) -> ResourceClaim:
+    async def _patch(self, claim: ResourceClaim, status: Any = None, **metadata: Any) -> _Answer:
         body = {"metadata": {"resourceVersion": claim.metadata.resource_version, **metadata}}
         if status is None:
             return await self._call("PATCH", _path(claim), body, _MERGE)
         return await self._call("PATCH", f"{_path(claim)}/status", body | {"status": status}, _MERGE)
 
-    async def _call(self, method: str, path: str, body: Any, content_type: str) -> ResourceClaim:
-        raw = await self._context.api.request(method, path, body and msgspec.to_builtins(body), content_type)
+    async def _call(self, method: str, path: str, body: Any = None, content_type: str = "application/json") -> _Answer:
+        raw = await self._context.api.request(method, path, body and msgspec.json.encode(body), content_type)
         self._context.host.saw(RESOURCE_CLAIMS, raw)
-        return RESOURCE_CLAIMS.decode(raw)
+        return _Answer(RESOURCE_CLAIMS.decode(raw), raw)
 
 
 def _check(claim: ResourceClaim, booking: Booking) -> None:
