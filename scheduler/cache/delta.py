@@ -30,6 +30,10 @@ class Delta:
         other._values = self._values
         return other
 
+    def removals(self) -> Delta:
+        """Without the Pods that it adds."""
+        return self.with_signs(np.minimum(self.signs, 0))
+
     def total(self, key: Hashable, value_of: Callable[[Pod], int]) -> Ints:
         """For every row, by how much the sum of `value_of` over its Pods changes.
 

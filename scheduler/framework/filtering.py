@@ -110,7 +110,7 @@ def run_filters_around_rivals(
     contested = rows.where(failed[rows.index])
     if not len(contested):
         return rows
-    without = delta.with_signs(np.minimum(delta.signs, 0))
+    without = delta.removals()
     passed = run_filters(profile, state, pod, contested, without if without.signs.any() else None, rejected)
     failed[passed.index] = False
     return rows.where(~failed[rows.index])

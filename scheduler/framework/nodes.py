@@ -101,7 +101,7 @@ class Nodes(Rows):
         promised = sum(ledger.amounts(other).get(key, 0) for other in self._cluster.rivals_of(self._pod))
         totals = np.full(len(self), ledger.total(key) + promised)
         if self.delta is not None:
-            removals = self.delta.with_signs(np.minimum(self.delta.signs, 0))
+            removals = self.delta.removals()
             totals += removals.total((ledger, key), lambda pod: ledger.amounts(pod).get(key, 0))[self.index]
         return totals
 

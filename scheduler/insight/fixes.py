@@ -8,9 +8,8 @@ import numpy as np
 
 from scheduler.cache.cluster import Cluster
 from scheduler.insight.checks import Reason
-from scheduler.objects.pod import Pod
+from scheduler.objects.pod import Pod, share
 from scheduler.objects.quantity import format_amount
-from scheduler.rules.quotas import share
 
 _REMEDIES = {
     "NodeUnschedulable": "uncordon it",

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from datetime import datetime
 from typing import NamedTuple
 
 from scheduler.framework.nearest import did_you_mean
 from scheduler.framework.status import PluginError
 from scheduler.insight.scene import Scene
+from scheduler.objects.meta import seconds_of
 from scheduler.objects.pod import Pod
 from scheduler.objects.volumes import CLAIM
 from scheduler.rules.volumes.claims import claims_of
@@ -27,13 +27,6 @@ class Lease(NamedTuple):
     holder: str
     renewed: float
     seconds: float
-
-
-def seconds_of(timestamp: str | None) -> float:
-    try:
-        return datetime.fromisoformat(timestamp or "").timestamp()
-    except (ValueError, TypeError):
-        return 0.0
 
 
 def leases_of(scene: Scene, scheduler: str) -> Iterator[Lease]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -82,3 +83,11 @@ class Kind(Generic[T]):
         root = "/apis" if "/" in self.api_version else "/api"
         scope = f"/namespaces/{namespace}" if namespace else ""
         return f"{root}/{self.api_version}{scope}/{self.plural}" + (f"/{name}" if name else "")
+
+
+def seconds_of(timestamp: str | None) -> float:
+    """Since the epoch, or 0 for what is not a time."""
+    try:
+        return datetime.fromisoformat(timestamp or "").timestamp()
+    except (ValueError, TypeError):
+        return 0.0

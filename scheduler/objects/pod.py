@@ -178,6 +178,11 @@ def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
     return ports
 
 
+def share(pod: Pod, resource: str) -> int:
+    """What it takes of a node's or a quota's resource, where `pods` is one too."""
+    return 1 if resource == "pods" else pod.demand.requests.get(resource, 0)
+
+
 def _unsupported(spec: PodSpec, constraints: Constraints) -> str:
     if spec.workload_ref is not None:
         return "spec.workloadRef"

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from scheduler.cache.arrays import Ints
+from scheduler.cache.resources import LIMIT
 from scheduler.framework.context import Context
 from scheduler.framework.diagnosis import Diagnosis
 from scheduler.framework.nodes import Nodes
@@ -15,14 +16,12 @@ from scheduler.framework.state import CycleState
 from scheduler.framework.status import SKIP, Code, Rejections, Status
 from scheduler.objects.batch import ELASTIC_QUOTA, ElasticQuota
 from scheduler.objects.kinds import DISRUPTION_BUDGET
-from scheduler.objects.pod import Pod
+from scheduler.objects.pod import Pod, share
 from scheduler.objects.pod_schema import POD
 from scheduler.objects.quantity import format_amount
 from scheduler.rules.args import DefaultPreemptionArgs
 from scheduler.rules.preemption import Preemptor
-from scheduler.rules.quotas import Quota, Quotas, share
-
-_MOST = 2**56
+from scheduler.rules.quotas import Quota, Quotas
 
 
 class CapacityScheduling(Preemptor):
@@ -74,14 +73,14 @@ class CapacityScheduling(Preemptor):
         """Only in preemption, for a Pod over its max: would the victims of its own team bring it under?"""
         over = np.zeros(len(nodes), dtype=np.bool_)
         for resource, excess in state[self].items():
-            over |= self._freed(pod.namespace, resource, nodes) < min(excess, _MOST)
+            over |= self._freed(pod.namespace, resource, nodes) < min(excess, LIMIT)
         return Rejections.where(over, Status.unschedulable("node(s) would leave the ElasticQuota over its max"))
 
     def _freed(self, namespace: str, resource: str, nodes: Nodes) -> Ints | int:
         if nodes.delta is None:
             return 0
-        removals = nodes.delta.with_signs(np.minimum(nodes.delta.signs, 0))
-        change = removals.total((self, resource), lambda p: min(share(p, resource), _MOST) * (p.namespace == namespace))
+        removals = nodes.delta.removals()
+        change = removals.total((self, resource), lambda p: min(share(p, resource), LIMIT) * (p.namespace == namespace))
         freed: Ints = -change[nodes.index]
         return freed
 

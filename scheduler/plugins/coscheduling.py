@@ -4,27 +4,18 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
-from datetime import datetime
-from functools import lru_cache
 
 from scheduler.framework.context import Context
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Action, Hint, Plugin
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import SKIP, Rejections, Status
+from scheduler.objects.meta import seconds_of
 from scheduler.objects.node import NODE
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 from scheduler.rules.args import CoschedulingArgs
 from scheduler.rules.gangs import Gangs
-
-
-@lru_cache(maxsize=1024)
-def _seconds(timestamp: str | None) -> float:
-    try:
-        return datetime.fromisoformat(timestamp or "").timestamp()
-    except ValueError:
-        return 0.0
 
 
 class Coscheduling(Plugin):
@@ -46,7 +37,7 @@ class Coscheduling(Plugin):
         begun = self._gangs.placed(group.key) and self._gangs.missing(group, pod)
         # Creation times are in whole seconds, so within one a steady fraction keeps a gang's members together.
         tie = int(group.metadata.uid.encode().hex()[-8:] or "0", 16) / 2**32
-        return 0 if begun else 1, -pod.priority, _seconds(group.metadata.creation_timestamp) + tie
+        return 0 if begun else 1, -pod.priority, seconds_of(group.metadata.creation_timestamp) + tie
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         if (group := self._gangs.group(pod)) is None or (domain := self._gangs.domain(group)) is None:

@@ -17,7 +17,7 @@ from scheduler.framework.state import CycleState
 from scheduler.framework.status import Code, Rejections, Status
 from scheduler.objects.devices import DEVICE_CLASSES
 from scheduler.objects.node import NODE, Node
-from scheduler.objects.pod import Pod
+from scheduler.objects.pod import Pod, share
 from scheduler.objects.pod_schema import POD
 from scheduler.objects.quantity import format_amount
 from scheduler.objects.requests import is_extended
@@ -42,10 +42,6 @@ class _Shortages(dict[int, Status]):
         lacking = [name for i, name in enumerate(self._resources, 1) if code >> i & 1]
         reasons = tuple(_TOO_MANY_PODS if name == _PODS else _INSUFFICIENT + name for name in lacking)
         return Status(Code.UNRESOLVABLE if code & 1 else Code.UNSCHEDULABLE, reasons)
-
-
-def _taken_by(pod: Pod, resource: str) -> int:
-    return 1 if resource == _PODS else pod.demand.requests.get(resource, 0)
 
 
 class NodeResourcesFit(Plugin):
@@ -101,7 +97,7 @@ class NodeResourcesFit(Plugin):
             if name not in cluster.resources.allocatable[row] and self._left_to_devices(name):
                 continue
             room = cluster.resources.allocatable[row].get(name, 0) if may_evict else cluster.resources.free(row, name)
-            if amount > room - sum(_taken_by(other, name) for other in held):
+            if amount > room - sum(share(other, name) for other in held):
                 return False
         return True
 
@@ -131,7 +127,7 @@ class NodeResourcesFit(Plugin):
         for row in resources.clamped:
             position = int(np.searchsorted(rows.numbers, row))
             if position < len(rows) and rows.numbers[position] == row:
-                change = sum(sign * _taken_by(other, name) for other, sign in delta.on(row)) if delta else 0
+                change = sum(sign * share(other, name) for other, sign in delta.on(row)) if delta else 0
                 short[position] = amount > resources.free(row, name) - change
         return short
 
@@ -140,11 +136,11 @@ class NodeResourcesFit(Plugin):
         resources = self.cluster.resources
         offered, free = resources.allocatable[row].get(name, 0), resources.free(row, name)
         rivals = self.cluster.holding_room_on(row, pod)
-        held = sum(_taken_by(other, name) for other in rivals if other.uid in self.cluster.nominated)
+        held = sum(share(other, name) for other in rivals if other.uid in self.cluster.nominated)
         if name == _PODS:
             text = f"the node runs {offered - free} Pods of at most {offered}"
         else:
-            wanted, left, whole = (format_amount(name, each) for each in (_taken_by(pod, name), max(free, 0), offered))
+            wanted, left, whole = (format_amount(name, each) for each in (share(pod, name), max(free, 0), offered))
             text = f"needs {wanted} {name}; " + (f"{left} of {whole} is free" if offered else "the node has none")
         return text + (f", and {format_amount(name, held)} is held for nominated Pods" if held else "")
 

@@ -15,8 +15,7 @@ from scheduler.framework.diagnosis import Diagnosis
 from scheduler.framework.filtering import run_filters, run_pre_filters
 from scheduler.framework.profile import Profile
 from scheduler.framework.state import CycleState
-from scheduler.objects.pod import Pod
-from scheduler.rules.quotas import share
+from scheduler.objects.pod import Pod, share
 
 # What these reject, no member placed or victim evicted can mend.
 _STATIC = frozenset({"NodeAffinity", "NodeUnschedulable", "TaintToleration"})

@@ -14,12 +14,12 @@ from scheduler.cache.arrays import Rows
 from scheduler.framework.decide import Decision, decide
 from scheduler.framework.state import CycleState, Question
 from scheduler.objects.batch import PodGroup, amounts, group_of
-from scheduler.objects.pod import Pod
+from scheduler.objects.pod import Pod, share
 from scheduler.objects.quantity import format_amount
 from scheduler.rules.gang_room import Member, Room
 from scheduler.rules.gangs import Gangs
 from scheduler.rules.preemption import Preemptor, importance
-from scheduler.rules.quotas import quotas_of, share
+from scheduler.rules.quotas import quotas_of
 
 _ALWAYS_TRIED = 32
 """Members. So small a gang is tried even when it cannot fit, for the exact count and reason."""
@@ -93,7 +93,7 @@ class GangTrial:
         self._reason = ""
         self._deadline = perf_counter() + _LONGEST_SECONDS
 
-    def run(self, preempt: bool = True) -> Verdict:
+    def run(self) -> Verdict:
         verdict, cluster = self._verdict, self._cluster
         try:
             with cluster.trial():
@@ -102,8 +102,7 @@ class GangTrial:
                 verdict.placements = self._place_anywhere()
                 if not verdict.placements and not verdict.questions:
                     verdict.message = self._failure()
-                    if preempt:
-                        self._make_room()
+                    self._make_room()
         except _TooLong:
             verdict.placements, verdict.victims, verdict.later = [], [], False
             verdict.message = f"gang {self._group.key} could not be decided within {_LONGEST_SECONDS:g}s."

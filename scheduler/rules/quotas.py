@@ -9,7 +9,7 @@ from typing import NamedTuple
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.ledger import Ledger
 from scheduler.objects.batch import ELASTIC_QUOTA, ElasticQuota, amounts
-from scheduler.objects.pod import Pod
+from scheduler.objects.pod import Pod, share
 from scheduler.objects.quantity import format_amount
 
 
@@ -20,10 +20,6 @@ class Quota(NamedTuple):
     min: dict[str, int]
     max: dict[str, int]
     problems: tuple[str, ...]
-
-
-def share(pod: Pod, resource: str) -> int:
-    return 1 if resource == "pods" else pod.requests.get(resource, 0)
 
 
 def _read(objects: list[ElasticQuota]) -> Quota:
