@@ -87,6 +87,8 @@ def _example(scene: Scene, workload: Workload) -> Pod:
 def _existing(source: Source, scene: Scene, text: str) -> Pod:
     first, _, name = text.rpartition("/")
     namespace = source.namespace if first in ("", "pod", "pods", "po") else first
+    if source.live and scene.find(namespace, name) is None:
+        scene.load(source.live.pod(namespace, name))
     if (pod := scene.find(namespace, name)) is not None:
         return pod
     everyone = (*scene.pending.values(), *scene.cluster.pods.values())

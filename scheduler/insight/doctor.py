@@ -69,7 +69,7 @@ def _leaders(scene: Scene, now: float) -> Iterator[Finding]:
             text = f"Nobody leads {name}: the Lease {leases[0].key} is not held{since}."
             yield Finding("leader", "problem", text, "Look at the scheduler's Pods and their logs.")
     if not found:
-        fix = "If none is installed, install one. One that runs without an election has no Lease."
+        fix = "Install a scheduler, or give the --config of one of another name. Without an election there is no Lease."
         yield Finding("leader", "problem" if wanted else "note", "No scheduler's Lease was found.", fix)
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
+import msgspec
+
 from scheduler.insight.manifests import InsightError, Item
 from scheduler.kube.client import Client
 from scheduler.kube.errors import ApiError, KubeError
@@ -66,6 +68,19 @@ class Live:
             return items
 
         return self.ask(read)
+
+    def pod(self, namespace: str, name: str) -> list[Item]:
+        """One or none. `items` leaves out the Pods that have finished."""
+        path = POD.path(quote(namespace, safe=""), quote(name, safe=""))
+
+        async def read(client: Client) -> list[Item]:
+            try:
+                raw = await client.request("GET", path)
+            except ApiError:
+                return []
+            return [Item(POD.api_version, POD.kind, msgspec.Raw(raw), True, lambda: "the cluster")]
+
+        return self.ask(read) if name else []
 
     def long_wait(self, pod: Pod) -> str:
         """What the daemon's latest Event says that the Pod waits for, unless a failure has come since."""

@@ -99,6 +99,14 @@ def test_capacity_and_simulate_foretell_what_the_daemon_does(api, berth, cli, li
     assert Counter(actual) == Counter(each["node"] for each in foretold["pods"])
 
 
+def test_explain_finds_a_pod_that_has_finished(api, cli, live):
+    api.create_all([node("n"), pod("done", nodeName="n")])
+    api.patch(pod("done"), {"status": {"phase": "Succeeded"}}, "status")
+    assert cli.json("explain", "done")["stage"] == "finished"
+    for name in ("absent", "..", "done?watch=1", "pod/"):
+        assert "there is no Pod" in cli.run("explain", name, code=1).output
+
+
 def test_a_snapshot_has_no_secrets_and_gives_the_same_answers(api, berth, cli, live):
     secretive = container() | {
         "env": [{"name": "KEY", "value": "hunter2"}],

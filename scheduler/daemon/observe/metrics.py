@@ -154,7 +154,7 @@ def _standing(status: DaemonStatus, first_profile: str) -> Iterator[Metric]:
     requests = {(code, status.api_host, method): count for (method, code), count in status.requests.items()}
     yield counter("rest_client_requests", "Requests to the API server.", requests, "code", "host", "method")
     lag = status.watch_lag_seconds
-    yield gauge("berth_watch_lag_seconds", "Since a watch was last known to be current.", lag, "resource")
+    yield gauge("berth_watch_lag_seconds", "By how much a watch may be out of date.", lag, "resource")
     yield gauge("berth_missing_rights", "Needed rights that the API server refuses.", len(status.missing_rights))
 
 
