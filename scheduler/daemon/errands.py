@@ -26,7 +26,8 @@ from scheduler.objects.pod import Pod
 
 # More at once gains nothing from a busy API server, costs a TLS handshake each, and makes it drop slow watchers.
 _BINDINGS_AT_ONCE, _MOST_BINDINGS = 16, 192
-_PREEMPTIONS_AT_ONCE, _MOST_PREEMPTIONS = 8, 96
+# An eviction takes etcd several round trips, and it commits those that arrive together as one.
+_PREEMPTIONS_AT_ONCE, _MOST_PREEMPTIONS = 24, 96
 _LONG_WAIT_SECONDS = 10.0
 _CALLED_OFF = Failure("the binding was called off")
 
