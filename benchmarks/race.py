@@ -20,11 +20,11 @@ def start(plane, scheduler, flags=()):
     return (plane.start_berth if scheduler == "berth" else plane.start_kube_scheduler)(UNLIMITED, flags)
 
 
-def drain(scheduler, shape, node_count, pod_count):
+def drain(scheduler, shape, node_count, pod_count, running_count):
     with ControlPlane() as plane:
         api = plane.api
         api.create_all(nodes(node_count))
-        api.create_all(each | {"status": {}} for each in running(pod_count // 2, node_count))
+        api.create_all(each | {"status": {}} for each in running(running_count, node_count))
         api.create_all(map(SHAPES[shape], range(pod_count)))
         version = api.get("/api/v1/pods?limit=1")["metadata"]["resourceVersion"]
         started, process, left = time.perf_counter(), start(plane, scheduler), pod_count
@@ -56,12 +56,13 @@ def chart(results):
 @click.option("--shape", "shapes", multiple=True, type=click.Choice(list(SHAPES)), default=list(SHAPES)[:3])
 @click.option("--nodes", "node_count", default=5000, show_default=True)
 @click.option("--pods", "pod_count", default=3000, show_default=True)
+@click.option("--running", "running_count", default=1000, show_default=True, help="Pods that are bound beforehand.")
 @click.option("--runs", default=1, show_default=True, help="The median is reported.")
 @click.option("--chart", "chart_path", type=click.Path(path_type=Path), help="Write an SVG there.")
-def main(shapes, node_count, pod_count, runs, chart_path):
-    results = {}
+def main(shapes, node_count, pod_count, running_count, runs, chart_path):
+    results, sizes = {}, (node_count, pod_count, running_count)
     for shape in shapes:
-        rounds = [{name: drain(name, shape, node_count, pod_count) for name in SCHEDULERS} for _ in range(runs)]
+        rounds = [{name: drain(name, shape, *sizes) for name in SCHEDULERS} for _ in range(runs)]
         for name in SCHEDULERS:
             figures = results[shape, name] = [statistics.median(each[name][i] for each in rounds) for i in range(3)]
             rounded = dict(
