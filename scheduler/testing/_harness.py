@@ -91,7 +91,7 @@ class Harness(Stage):
         self._tasks.add(self._loop.create_task(call))
 
     async def _settle(self, patience: float) -> None:
-        quiet, deadline = 0, self._loop.time() + patience
+        quiet, deadline, hooks = 0, self._loop.time() + patience, set[asyncio.Task[Any]]()
         while True:
             answered, work = self._answered, self.steps()
             for item in work:
@@ -104,9 +104,10 @@ class Harness(Stage):
                 else:
                     self.do(item)
             await asyncio.sleep(0)
-            quiet = 0 if work or answered != self._answered else quiet + 1
+            # A hook that has just ended is news too: its answer takes a few more turns to reach the engine.
+            before, hooks = hooks, {task for task in asyncio.all_tasks() if task.get_name().startswith("plugin ")}
+            quiet = 0 if work or answered != self._answered or hooks != before else quiet + 1
             if quiet > _QUIET_TURNS:
-                hooks = [task for task in asyncio.all_tasks() if task.get_name().startswith("plugin ")]
                 if not hooks or (left := deadline - self._loop.time()) <= 0:
                     return
                 await asyncio.wait(hooks, timeout=min(left, 0.02), return_when=asyncio.FIRST_COMPLETED)
