@@ -112,10 +112,13 @@ class Cluster:
             and other.node_name in row_of
         ]
 
+    def rivals_on(self, row: int, pod: Pod) -> list[Pod]:
+        """Those of `rivals_of` that are nominated to one node."""
+        return [other for other in self.nominated_to(self.names[row]) if self.goes_before(other, pod)]
+
     def holding_room_on(self, row: int, pod: Pod) -> list[Pod]:
         """The Pods on a node, and those nominated to it that `pod` must leave room for."""
-        nominees = self.nominated_to(self.names[row])
-        return [*self.pods_on[row].values(), *(p for p in nominees if self.goes_before(p, pod))]
+        return [*self.pods_on[row].values(), *self.rivals_on(row, pod)]
 
     def label(self, key: str) -> CodeColumn[str]:
         return self.code_columns.get(key) or self.code_column(key, lambda node: node.labels.get(key))

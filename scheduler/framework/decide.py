@@ -100,9 +100,7 @@ def _find_feasible(profile: Profile, state: CycleState, pod: Pod, rows: Rows, di
     if (own := cluster.nominated.get(pod.uid)) is not None:
         # The node that it preempted for wins over any better one, since victims have paid for it.
         first = rows.where(rows.numbers == cluster.row_of.get(own.node_name, -1))
-        there = [
-            other for other in cluster.nominated_to(own.node_name) if len(first) and cluster.goes_before(other, pod)
-        ]
+        there = cluster.rivals_on(first.numbers.item(0), pod) if len(first) else []
         first = run_filters_around_rivals(profile, state, pod, first, delta_of(cluster, there) if there else None, [])
         if len(first := _consult_extenders(profile, state, pod, first, [])):
             return first

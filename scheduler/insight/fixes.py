@@ -45,7 +45,7 @@ def smallest_fix(cluster: Cluster, pod: Pod, reasons: Mapping[int, list[Reason]]
 
 
 def _short(cluster: Cluster, pod: Pod, row: int) -> dict[str, int]:
-    held = [other for other in cluster.nominated_to(cluster.names[row]) if cluster.goes_before(other, pod)]
+    held = cluster.rivals_on(row, pod)
     lacks = {
         r: sum(share(p, r) for p in (pod, *held)) - cluster.resources.free(row, r) for r in (*pod.requests, "pods")
     }

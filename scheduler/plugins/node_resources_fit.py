@@ -88,7 +88,7 @@ class NodeResourcesFit(Plugin):
         if cluster.node(node_name) is None:
             return False
         row = cluster.row_of[node_name]
-        held = [other for other in cluster.nominated_to(node_name) if cluster.goes_before(other, pod)]
+        held = cluster.rivals_on(row, pod)
         outranks = cluster.lowest_priority.item(row) < pod.priority or (
             cluster.is_entitled and cluster.is_entitled(pod)
         )

@@ -136,7 +136,7 @@ class Claim:
         Of another team it takes no more than that team has borrowed, counting a Pod that is partly borrowed.
         """
         pod, cluster = self._pod, self._cluster
-        nominees = [other for other in cluster.nominated_to(cluster.names[row]) if cluster.goes_before(other, pod)]
+        nominees = cluster.rivals_on(row, pod)
         short = [
             resource
             for resource in (*pod.requests, "pods")
