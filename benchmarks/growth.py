@@ -13,8 +13,8 @@ import msgspec
 from benchmarks._rig import Rig, encoded, memory_mib, report
 from benchmarks._workloads import both, plain, running, stamped
 from scheduler.kube.client import PAGE_SIZE, Page
-from scheduler.kube.complaints import Complaints
 from scheduler.kube.informer import Informer, WatchTiming
+from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.objects.pod_schema import POD
 
 
@@ -49,7 +49,7 @@ async def longest_stall(pod_count=150_000):
                 yield Page(listed[start : start + PAGE_SIZE], "2")
 
     informer = Informer(
-        Server(), POD, engine, on_current=id, complaints=Complaints(), rng=Random(), timing=WatchTiming()
+        Server(), POD, engine, on_current=id, throttled_log=ThrottledLog(), rng=Random(), timing=WatchTiming()
     )
     await informer._list()
     relist = asyncio.create_task(informer._list())

@@ -21,6 +21,7 @@ from benchmarks._churn import PODS_IN_WAVE, Obj, lasting, wave
 from scheduler.config.load import resolve_config
 from scheduler.engine.engine import Engine
 from scheduler.engine.work import Bind, Evict, Work
+from scheduler.framework.clock import VirtualClock
 from scheduler.framework.failure import Failure
 from scheduler.framework.gates import Gates
 from scheduler.plugins.registry import builtin_plugins
@@ -31,12 +32,12 @@ _FAILED_BINDINGS = 0.02
 
 class Soak:
     def __init__(self, live_waves: int = 50) -> None:
-        self.now = 0.0
+        self.clock = VirtualClock()
         self.outcomes: Counter[str] = Counter()
         registry, gates = builtin_plugins(), Gates.parse("")
         config = resolve_config({}, registry, gates)
         self.leader, self.standby = (
-            Engine(config, registry, gates, clock=lambda: self.now, random=Random(0)) for _ in range(2)
+            Engine(config, registry, gates, clock=self.clock, random=Random(0)) for _ in range(2)
         )
         self._live_waves = live_waves
         self._kinds = {kind.kind: kind for kind in self.leader.kinds}
@@ -48,7 +49,7 @@ class Soak:
 
     def churn(self, pods: int) -> None:
         for _ in range(pods // PODS_IN_WAVE):
-            self.now += 1
+            self.clock.elapsed += 1
             self._waves.append([self._put(obj) for obj in wave(next(self._wave_numbers))])
             if len(self._waves) > self._live_waves:
                 for uid in self._waves.popleft():  # Nodes go before their Pods.
@@ -60,7 +61,7 @@ class Soak:
     def _do(self, work: Work) -> None:
         match work:
             case Bind() if self._random.random() < _FAILED_BINDINGS:
-                self.leader.failed(work, Failure(f"refused at {self.now}"))
+                self.leader.failed(work, Failure(f"refused at {self.clock.elapsed}"))
                 self.outcomes["failed Bindings"] += 1
             case Bind(binding=binding):
                 self.leader.bound(work)

@@ -1,7 +1,7 @@
 """Drives the real engine with a virtual clock, standing in for the API server and the daemon."""
 
+from scheduler.dispatch.fake_cluster import FakeCluster
 from scheduler.sandbox.builders import namespace, node, pod
-from scheduler.testing._stage import Stage
 
 __all__ = ["World", "configured", "namespace", "node", "pod"]
 
@@ -11,7 +11,7 @@ def configured(plugin, **args):
     return {"profiles": [{"schedulerName": "berth", "pluginConfig": [{"name": plugin, "args": args}]}]}
 
 
-class World(Stage):
+class World(FakeCluster):
     """Nothing is awaited: a Bind succeeds at once, without its PreBind."""
 
     def run(self):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from scheduler.cli._demo_stage import Stage
+from scheduler.cli._demo import Demo
 from scheduler.objects.batch import GROUP_LABEL
 from scheduler.sandbox import KUBERNETES_VERSION, Obj
 from scheduler.sandbox.builders import custom_resource_definition, node, pod, pod_group
@@ -38,18 +38,18 @@ def _trainer(name: str) -> Obj:
     return pod(name, {"cpu": "4", GPU: "2"}, tolerations=[{"key": "gpu", "operator": "Exists"}])
 
 
-def the_cluster(stage: Stage) -> None:
+def the_cluster(demo: Demo) -> None:
     def row(live: Obj) -> list[str]:
         labels, room = live["metadata"]["labels"], live["status"]["allocatable"]
         notes = [f"{key}={value}" for key, value in labels.items() if key not in (ZONE, HOST)]
         notes += [f"taint {taint['key']}:{taint['effect']}" for taint in live["spec"].get("taints", [])]
         return [live["metadata"]["name"], labels.get(ZONE, ""), room["cpu"], room.get(GPU, "0"), ", ".join(notes)]
 
-    stage.heading(f"A real Kubernetes {KUBERNETES_VERSION} API server, with `berth run` as its scheduler")
-    stage.table(["NODE", "ZONE", "CPU", "GPU", ""], map(row, stage.api.items("/api/v1/nodes")))
+    demo.heading(f"A real Kubernetes {KUBERNETES_VERSION} API server, with `berth run` as its scheduler")
+    demo.table(["NODE", "ZONE", "CPU", "GPU", ""], map(row, demo.api.items("/api/v1/nodes")))
 
 
-def where_pods_go(stage: Stage) -> None:
+def where_pods_go(demo: Demo) -> None:
     web = {"app": "web"}
     spread = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
     spread_web = [spread | {"labelSelector": {"matchLabels": web}}]
@@ -65,54 +65,54 @@ def where_pods_go(stage: Stage) -> None:
         (_trainer("train-1"), "2 GPUs, and tolerates the taint"),
     ]
     for wisher, _ in wishes:
-        stage.api.create(wisher)
-    rows = [(wisher["metadata"]["name"], wish, stage.node_of(wisher)) for wisher, wish in wishes]
-    stage.heading("Where each Pod went")
-    stage.table(["POD", "ASKS FOR", "NODE"], rows)
+        demo.api.create(wisher)
+    rows = [(wisher["metadata"]["name"], wish, demo.node_of(wisher)) for wisher, wish in wishes]
+    demo.heading("Where each Pod went")
+    demo.table(["POD", "ASKS FOR", "NODE"], rows)
 
 
-def why_one_is_pending(stage: Stage) -> None:
-    report = stage.api.create(pod("report", {"cpu": "6"}, nodeSelector={"disk": "ssd"}))
-    stage.heading("Why a Pod is Pending: report asks for 6 CPUs, on a node with disk=ssd")
-    stage.say(f"  {stage.why_pending(report)}")
+def why_one_is_pending(demo: Demo) -> None:
+    report = demo.api.create(pod("report", {"cpu": "6"}, nodeSelector={"disk": "ssd"}))
+    demo.heading("Why a Pod is Pending: report asks for 6 CPUs, on a node with disk=ssd")
+    demo.say(f"  {demo.why_pending(report)}")
 
 
-def room_comes_free(stage: Stage) -> None:
-    second = stage.api.create(_trainer("train-2"))
-    stage.heading("A waiting Pod is placed as soon as there is room")
-    stage.why_pending(second)
-    stage.say("  train-2 is Pending, because train-1 has both GPUs.")
-    stage.api.patch(_trainer("train-1"), {"status": {"phase": "Succeeded"}}, "status")
-    stage.say(f"  train-1 finishes, and train-2 goes to {stage.node_of(second)}.")
+def room_comes_free(demo: Demo) -> None:
+    second = demo.api.create(_trainer("train-2"))
+    demo.heading("A waiting Pod is placed as soon as there is room")
+    demo.why_pending(second)
+    demo.say("  train-2 is Pending, because train-1 has both GPUs.")
+    demo.api.patch(_trainer("train-1"), {"status": {"phase": "Succeeded"}}, "status")
+    demo.say(f"  train-1 finishes, and train-2 goes to {demo.node_of(second)}.")
 
 
-def two_gangs(stage: Stage) -> None:
+def two_gangs(demo: Demo) -> None:
     def member(gang: str, i: int) -> Obj:
         return pod(f"{gang}-{i}", {"cpu": "2"}, {GROUP_LABEL: gang}, nodeSelector={"pool": "batch"})
 
     gangs = ("gang-a", "gang-b")
-    stage.heading("Two gangs of four Pods on room for six")
-    stage.api.create_all([node(f"batch-{i}", labels={ZONE: "a", "pool": "batch"}) for i in range(1, 4)])
+    demo.heading("Two gangs of four Pods on room for six")
+    demo.api.create_all([node(f"batch-{i}", labels={ZONE: "a", "pool": "batch"}) for i in range(1, 4)])
     for obj in (*(pod_group(gang, 4) for gang in gangs), *(member("gang-a", i) for i in range(4))):
-        stage.api.create(obj)
-    stage.say(f"  gang-a starts whole, on {', '.join(stage.node_of(member('gang-a', i)) for i in range(4))}.")
-    stage.api.create_all(member("gang-b", i) for i in range(4))
-    stage.say(f"  gang-b holds nothing: {stage.why_pending(member('gang-b', 3), mentions='2 fit')}")
+        demo.api.create(obj)
+    demo.say(f"  gang-a starts whole, on {', '.join(demo.node_of(member('gang-a', i)) for i in range(4))}.")
+    demo.api.create_all(member("gang-b", i) for i in range(4))
+    demo.say(f"  gang-b holds nothing: {demo.why_pending(member('gang-b', 3), mentions='2 fit')}")
     for i in range(4):
-        stage.api.patch(member("gang-a", i), {"status": {"phase": "Succeeded"}}, "status")
-    stage.say(
-        f"  gang-a finishes, and gang-b starts on {', '.join(stage.node_of(member('gang-b', i)) for i in range(4))}."
+        demo.api.patch(member("gang-a", i), {"status": {"phase": "Succeeded"}}, "status")
+    demo.say(
+        f"  gang-a finishes, and gang-b starts on {', '.join(demo.node_of(member('gang-b', i)) for i in range(4))}."
     )
 
 
-def some_metrics(stage: Stage) -> None:
-    stage.heading("A few lines of /metrics, under kube-scheduler's names")
-    for line in stage.metrics():
+def some_metrics(demo: Demo) -> None:
+    demo.heading("A few lines of /metrics, under kube-scheduler's names")
+    for line in demo.metrics():
         if line.startswith(_SHOWN_METRICS):
-            stage.say(f"  {line}")
+            demo.say(f"  {line}")
 
 
-CHAPTERS: list[Callable[[Stage], None]] = [
+CHAPTERS: list[Callable[[Demo], None]] = [
     the_cluster,
     where_pods_go,
     why_one_is_pending,

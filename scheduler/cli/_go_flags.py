@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from scheduler.rules.durations import parse_duration
+from scheduler.formats.durations import parse_duration
 
 _TO_STDERR = "the log always goes to standard error"
 _REMOVED = {

@@ -15,13 +15,13 @@ import msgspec
 
 from scheduler.cli._options import Command, ConfigOptions, config_options, echo_warnings
 from scheduler.config.findings import printable
-from scheduler.insight.manifests import InsightError, Item, read_manifests
 from scheduler.insight.text import Heading
+from scheduler.scene.manifests import InsightError, Item, read_manifests
 
 if TYPE_CHECKING:
-    from scheduler.insight.live import Live
-    from scheduler.insight.scene import Scene
-    from scheduler.insight.workloads import Workload
+    from scheduler.scene.live import Live
+    from scheduler.scene.scene import Scene
+    from scheduler.scene.workloads import Workload
 
 PATH: dict[str, Any] = {"type": click.Path(path_type=Path, readable=False, allow_dash=True), "metavar": "FILE"}
 
@@ -44,7 +44,7 @@ class Source:
 
     @functools.cached_property
     def live(self) -> Live | None:
-        from scheduler.insight.live import Live
+        from scheduler.scene.live import Live
 
         return None if self.snapshot else Live(self.kubeconfig, self.context)
 
@@ -59,7 +59,7 @@ class Source:
             click.echo(f"note: {printable(text)}", err=True)
 
     def empty_scene(self, config: Path | None = None, seed: int = 0) -> Scene:
-        from scheduler.insight.scene import Scene, Setup
+        from scheduler.scene.scene import Scene, Setup
 
         options = self.configuration
         loaded = options.load(config)

@@ -11,11 +11,11 @@ from pathlib import Path
 import click
 import msgspec
 
+from scheduler.audit.reader import AuditError, log_files, read_records
+from scheduler.audit.summary import PERIODS, AuditSummary, Percentiles, Summary, summarise
 from scheduler.config.findings import printable
 from scheduler.engine.record_format import DecisionRecord
-from scheduler.insight.audit import PERIODS, Percentiles, Report, Summary, summarise
-from scheduler.insight.audit_reader import AuditError, log_files, read_records
-from scheduler.rules.durations import parse_duration
+from scheduler.formats.durations import parse_duration
 
 _HEADINGS = ("PERIOD", "NAMESPACE", "ATTEMPTS", "SUCCESS", "DECISION p50/p90/p99", "TO BOUND p50/p90/p99", "TOP CAUSES")
 _PROGRESS_EVERY = 100_000
@@ -50,7 +50,7 @@ def command(
     period: str,
     output: str,
 ) -> None:
-    """Report success rate, latency and top causes from audit logs.
+    """AuditSummary success rate, latency and top causes from audit logs.
 
     A LOG is a file that `berth run --audit-log-path` wrote, which brings its rotated files with it, a folder of
     such files, or - for standard input.
@@ -81,7 +81,7 @@ def _records(files: list[Path]) -> Iterator[DecisionRecord]:
         click.echo(f"warning: {printable(note)}", err=True)
 
 
-def _table(report: Report, *, by_period: bool) -> str:
+def _table(report: AuditSummary, *, by_period: bool) -> str:
     summaries = report.groups + ([report.total] if len(report.groups) > 1 else [])
     rows = [row[0 if by_period else 1 :] for row in (_HEADINGS, *map(_row, summaries))]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from scheduler.cli._insight import Source, files_option, output_option, progress, source_options
-from scheduler.insight.manifests import InsightError
+from scheduler.scene.manifests import InsightError
 
 
 @click.command("capacity")

@@ -15,7 +15,7 @@ def command(keep: bool) -> None:
     The first run fetches etcd and kube-apiserver (about 130 MB) into the user's cache. They listen on loopback only,
     and nothing is left running afterwards.
     """
-    from scheduler.cli._demo_stage import Stage
+    from scheduler.cli._demo import Demo
     from scheduler.cli._demo_story import CHAPTERS, CONFIG, scenery
     from scheduler.sandbox import ApiError, ControlPlane, SandboxError, program
 
@@ -29,13 +29,13 @@ def command(keep: bool) -> None:
         click.echo("Starting etcd and kube-apiserver on loopback...", err=True)
         with ControlPlane() as plane:
             plane.api.create_all(scenery())
-            stage = Stage(plane, CONFIG)
+            demo = Demo(plane, CONFIG)
             for chapter in CHAPTERS:
-                chapter(stage)
+                chapter(demo)
             if keep:
-                stage.stay_up()
+                demo.stay_up()
             else:
-                stage.say("\nDone. To try Pods of your own on this cluster: berth demo --keep")
+                demo.say("\nDone. To try Pods of your own on this cluster: berth demo --keep")
     except BrokenPipeError:
         raise  # click ends quietly when the reader has gone.
     except (SandboxError, ApiError, OSError) as error:

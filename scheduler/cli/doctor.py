@@ -8,7 +8,7 @@ import time
 import click
 
 from scheduler.cli._insight import Source, output_option, source_options
-from scheduler.insight.manifests import InsightError
+from scheduler.scene.manifests import InsightError
 
 
 @click.command("doctor")

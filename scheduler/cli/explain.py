@@ -9,15 +9,15 @@ import click
 import msgspec
 
 from scheduler.cli._insight import PATH, Source, files_option, output_option, source_options
-from scheduler.framework.nearest import did_you_mean
-from scheduler.insight.manifests import InsightError
+from scheduler.formats.nearest import did_you_mean
+from scheduler.scene.manifests import InsightError
 
 if TYPE_CHECKING:
     from scheduler.engine.record_format import DecisionRecord
-    from scheduler.insight.scene import Scene
-    from scheduler.insight.workloads import Workload
     from scheduler.kube.client import Client
     from scheduler.objects.pod import Pod
+    from scheduler.scene.scene import Scene
+    from scheduler.scene.workloads import Workload
 
 
 @click.command("explain")

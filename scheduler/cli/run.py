@@ -14,7 +14,7 @@ import click
 
 from scheduler.cli._go_flags import SWITCH, Duration, GoStyleCommand
 from scheduler.cli._options import ConfigOptions, config_options
-from scheduler.daemon.observe import ObserveOptions, observe_options
+from scheduler.serve import ObserveOptions, observe_options
 
 if TYPE_CHECKING:
     from scheduler.config.load import Config

@@ -12,7 +12,7 @@ import click
 import msgspec
 
 from scheduler.cli._insight import PATH, Source, progress, source_options
-from scheduler.insight.manifests import InsightError
+from scheduler.scene.manifests import InsightError
 
 
 @click.command("snapshot")
@@ -24,7 +24,7 @@ def command(source: Source, path: Path, output: str | None) -> None:
 
     It has no env values, commands or Secrets. It does have names, labels and images.
     """
-    from scheduler.insight.snapshot import snapshot_objects
+    from scheduler.scene.snapshot import snapshot_objects
 
     scene = source.empty_scene()
     objects = list(snapshot_objects(scene, source.items(scene)))

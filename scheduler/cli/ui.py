@@ -7,7 +7,7 @@ from contextlib import suppress
 import click
 
 from scheduler.cli._insight import Source, source_options
-from scheduler.insight.manifests import InsightError
+from scheduler.scene.manifests import InsightError
 
 
 @click.command("ui")

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from scheduler.config.findings import quote
+from scheduler.formats.nearest import did_you_mean
 from scheduler.framework.gates import Gates
-from scheduler.framework.nearest import did_you_mean
 from scheduler.framework.spec import Args, Point
 
 if TYPE_CHECKING:

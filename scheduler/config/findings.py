@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from scheduler.config.yaml_text import Keys
+from scheduler.formats.yaml_text import Keys
 
 MAX_FINDINGS = 50
 

@@ -11,9 +11,9 @@ from typing import Any
 import msgspec
 
 from scheduler.config import schema
+from scheduler.formats.durations import format_duration, parse_duration
+from scheduler.formats.names import subdomain_problem
 from scheduler.framework.spec import ProfileSpec
-from scheduler.rules.durations import format_duration, parse_duration
-from scheduler.rules.names import subdomain_problem
 
 DEFAULT_PROFILE = "berth"
 RETRY_JITTER = 1.2

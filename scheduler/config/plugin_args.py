@@ -8,7 +8,7 @@ from typing import Any
 from scheduler.config import schema, strict
 from scheduler.config.catalog import Catalog
 from scheduler.config.findings import Findings, quote
-from scheduler.config.yaml_text import Keys
+from scheduler.formats.yaml_text import Keys
 from scheduler.framework.spec import Args
 from scheduler.rules.args import DynamicResourcesArgs, PodTopologySpreadArgs, VolumeBindingArgs
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from scheduler.config import schema
 from scheduler.config.catalog import DEFAULT_PLUGINS, Catalog
 from scheduler.config.findings import Findings
-from scheduler.config.yaml_text import Keys
+from scheduler.formats.yaml_text import Keys
 from scheduler.framework.spec import Point
 
 _MULTI_POINT = "multiPoint"
@@ -19,7 +19,7 @@ _POINTS_ELSEWHERE = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedPlugin:
     name: str
     weight: int | None
     keys: Keys
@@ -37,9 +37,9 @@ class PluginLists:
         self.weights = self._weigh([*own[Point.SCORE], *self.multi_point])
         self._require_queue_sort_and_bind()
 
-    def _enabled(self, section: str, plugins: schema.PluginSet) -> list[Entry]:
+    def _enabled(self, section: str, plugins: schema.PluginSet) -> list[ListedPlugin]:
         """Those that exist, once each."""
-        entries: dict[str, Entry] = {}
+        entries: dict[str, ListedPlugin] = {}
         for i, plugin in enumerate(plugins.enabled):
             keys = (*self._keys, section, "enabled", i)
             if plugin.name not in self._catalog:
@@ -47,7 +47,7 @@ class PluginLists:
             elif plugin.name in entries:
                 self._findings.error((*keys, "name"), f"{plugin.name} is enabled twice under {section}")
             else:
-                entries[plugin.name] = Entry(plugin.name, plugin.weight, keys)
+                entries[plugin.name] = ListedPlugin(plugin.name, plugin.weight, keys)
         return list(entries.values())
 
     def _disabled(self, section: str, plugins: schema.PluginSet) -> set[str]:
@@ -57,15 +57,17 @@ class PluginLists:
                 self._findings.warn((*self._keys, section, "disabled", i, "name"), text)
         return {plugin.name for plugin in plugins.disabled}
 
-    def _merge_with_defaults(self, plugins: schema.PluginSet) -> list[Entry]:
+    def _merge_with_defaults(self, plugins: schema.PluginSet) -> list[ListedPlugin]:
         """A default that is enabled again keeps its place; one that is disabled and enabled goes to the end."""
         disabled = self._disabled(_MULTI_POINT, plugins)
         defaults = {} if "*" in disabled else self._catalog.defaults()
-        merged = {name: Entry(name, weight, self._keys) for name, weight in defaults.items() if name not in disabled}
+        merged = {
+            name: ListedPlugin(name, weight, self._keys) for name, weight in defaults.items() if name not in disabled
+        }
         merged.update((entry.name, entry) for entry in self._enabled(_MULTI_POINT, plugins))
         return list(merged.values())
 
-    def _enabled_at(self, point: Point, plugins: schema.PluginSet) -> list[Entry]:
+    def _enabled_at(self, point: Point, plugins: schema.PluginSet) -> list[ListedPlugin]:
         entries = []
         for entry in self._enabled(point.value, plugins):
             points = self._catalog.points(entry.name)
@@ -78,7 +80,7 @@ class PluginLists:
                 self._findings.error((*entry.keys, "name"), f"{entry.name} is not a {point} plugin; it runs at {has}")
         return entries
 
-    def _expand(self, point: Point, own: list[Entry], plugins: schema.PluginSet) -> tuple[str, ...]:
+    def _expand(self, point: Point, own: list[ListedPlugin], plugins: schema.PluginSet) -> tuple[str, ...]:
         """First those that both the point and multiPoint list, then multiPoint's others, then the point's others."""
         disabled = self._disabled(point.value, plugins)
         inherited = [
@@ -89,7 +91,7 @@ class PluginLists:
         names = [entry.name for entry in own]
         return tuple(dict.fromkeys([*(name for name in names if name in inherited), *inherited, *names]))
 
-    def _weigh(self, entries: list[Entry]) -> dict[str, int]:
+    def _weigh(self, entries: list[ListedPlugin]) -> dict[str, int]:
         """A plugin's first entry gives its weight."""
         scoring = self.by_point[Point.SCORE]
         weights: dict[str, int] = {}

@@ -11,10 +11,10 @@ from scheduler.config.model import DEFAULT_PROFILE
 from scheduler.config.plugin_args import resolve_args
 from scheduler.config.plugin_lists import PluginLists
 from scheduler.config.traps import warn_of_traps
-from scheduler.config.yaml_text import Keys
+from scheduler.formats.names import qualified_name_problem
+from scheduler.formats.yaml_text import Keys
 from scheduler.framework.spec import Point, ProfileSpec
 from scheduler.rules.args import NodeResourcesFitArgs
-from scheduler.rules.names import qualified_name_problem
 
 MAX_PROFILES = 100
 

@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 from scheduler.config import schema
 from scheduler.config.findings import Findings, quote
 from scheduler.config.model import DEFAULT_PROFILE, ClientConnection, LeaderElection
-from scheduler.config.yaml_text import Keys
-from scheduler.rules.durations import parse_duration
-from scheduler.rules.names import qualified_name_problem, subdomain_problem
+from scheduler.formats.durations import parse_duration
+from scheduler.formats.names import qualified_name_problem, subdomain_problem
+from scheduler.formats.yaml_text import Keys
 
 _STOCK_PROFILE = "default-scheduler"
 _STOCK_LEASE = ("kube-system", "kube-scheduler")

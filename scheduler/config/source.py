@@ -7,8 +7,8 @@ from typing import Any
 
 from scheduler.config import schema
 from scheduler.config.findings import ConfigError, Findings, quote
-from scheduler.config.yaml_text import Document, Keys, YamlError, read_bytes, read_file
-from scheduler.framework.nearest import did_you_mean
+from scheduler.formats.nearest import did_you_mean
+from scheduler.formats.yaml_text import Document, Keys, YamlError, read_bytes, read_file
 
 MAX_BYTES = 2**20
 

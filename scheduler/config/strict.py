@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 import msgspec
 
 from scheduler.config.findings import Findings, quote
-from scheduler.config.yaml_text import Keys
-from scheduler.framework.nearest import did_you_mean
+from scheduler.formats.nearest import did_you_mean
+from scheduler.formats.yaml_text import Keys
 
 T = TypeVar("T")
 

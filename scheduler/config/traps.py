@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from scheduler.config.catalog import Catalog
 from scheduler.config.findings import Findings
-from scheduler.config.yaml_text import Keys
+from scheduler.formats.yaml_text import Keys
 from scheduler.framework.spec import Point, ProfileSpec
 from scheduler.rules.args import NodeResourcesFitArgs, PodTopologySpreadArgs, ScoringStrategy
 

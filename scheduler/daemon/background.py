@@ -12,12 +12,11 @@ _RESTART_SECONDS = 5.0
 
 
 async def keep_running(plugin: Plugin) -> None:
-    profile = plugin.context.profile
     while True:
         try:
             await plugin.background()
             return
         except (Exception, SystemExit, Blocked):
-            profile.stats.plugin_errors[profile.name, plugin.name, "Background"] += 1
+            plugin.context.stats.plugin_errors[plugin.context.spec.name, plugin.name, "Background"] += 1
             log.exception("A plugin's background task failed, and will be started again", plugin=plugin.name)
         await asyncio.sleep(_RESTART_SECONDS)

@@ -12,16 +12,16 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from scheduler.batch.gangs import gangs_of
+from scheduler.batch.quotas import Quotas, quotas_of
 from scheduler.cache.cluster import Cluster
 from scheduler.daemon.kopf_thread import run_controller
 from scheduler.kube.client import Client
-from scheduler.kube.complaints import Complaints
 from scheduler.kube.errors import ApiError, KubeError
+from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.objects.batch import ELASTIC_QUOTA, POD_GROUP, ElasticQuota, PodGroup
 from scheduler.objects.meta import Kind
 from scheduler.objects.quantity import format_amount
-from scheduler.rules.gangs import gangs_of
-from scheduler.rules.quotas import Quotas, quotas_of
 
 _TICK_SECONDS = 0.5
 _TICKS_BEFORE_A_RETRY = 6
@@ -57,8 +57,10 @@ def _merge_patch(wanted: Mapping[str, Any], current: Mapping[str, Any]) -> _Stat
 
 
 class BatchStatuses:
-    def __init__(self, cluster: Cluster, client: Client, may_write: Callable[[], bool], complaints: Complaints) -> None:
-        self._cluster, self._may_write, self._complaints = cluster, may_write, complaints
+    def __init__(
+        self, cluster: Cluster, client: Client, may_write: Callable[[], bool], throttled_log: ThrottledLog
+    ) -> None:
+        self._cluster, self._may_write, self._throttled_log = cluster, may_write, throttled_log
         self._client = client.fenced(may_write)
         self._gangs, self._quotas = gangs_of(cluster), quotas_of(cluster)
         self._warned: dict[str, tuple[str, ...]] = {}
@@ -133,4 +135,4 @@ class BatchStatuses:
                 await self._client.request(method, path, body, content_type)
         except KubeError as error:
             if not (isinstance(error, ApiError) and error.status == 404):
-                self._complaints.add("cannot write to a PodGroup or ElasticQuota", error)
+                self._throttled_log.add("cannot write to a PodGroup or ElasticQuota", error)

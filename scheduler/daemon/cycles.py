@@ -52,7 +52,7 @@ class Cycles:
                 while engine.step() and time.monotonic() - self._last_turn < _SLICE_SECONDS:
                     pass
                 if (due := engine.next_due()) is not None:
-                    pause = min(pause, due - engine.clock())
+                    pause = min(pause, due - engine.clock.now())
             else:
                 engine.catch_up()
             errands.dispatch()

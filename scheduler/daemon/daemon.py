@@ -15,6 +15,8 @@ from typing import Any
 
 import msgspec
 
+from scheduler.batch.gangs import gangs_of
+from scheduler.batch.quotas import quotas_of
 from scheduler.config.model import LeaderElection
 from scheduler.daemon import logs
 from scheduler.daemon.background import keep_running
@@ -22,21 +24,19 @@ from scheduler.daemon.batch_status import BatchStatuses
 from scheduler.daemon.cycles import Cycles
 from scheduler.daemon.errands import Errands
 from scheduler.daemon.logs import log
-from scheduler.daemon.observe import DaemonStatus, Reviewer, serve
 from scheduler.daemon.rights import WriteRights
 from scheduler.daemon.settings import Settings
 from scheduler.daemon.watchdog import Watchdog
 from scheduler.engine.engine import Engine
 from scheduler.extenders.attach import attach_extenders
 from scheduler.kube.client import Client
-from scheduler.kube.complaints import Complaints
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.informer import WatchTiming
+from scheduler.kube.informers import Informers
 from scheduler.kube.lease import Elector, LeaseSettings
-from scheduler.kube.mirror import Mirror
 from scheduler.kube.pacing import RateLimit
-from scheduler.rules.gangs import gangs_of
-from scheduler.rules.quotas import quotas_of
+from scheduler.kube.throttled_log import ThrottledLog
+from scheduler.serve import DaemonStatus, Reviewer, serve
 
 _CHORE_SECONDS = 2.0
 # After SIGTERM: for ready Bindings to go, for those that were sent to be answered, and for Events.
@@ -46,7 +46,7 @@ _SENDING_SECONDS, _ANSWER_SECONDS, _EVENT_SECONDS = 1.0, 4.0, 5.0
 class Daemon:
     def __init__(self, settings: Settings, client: Client, timing: WatchTiming | None = None) -> None:
         self._settings, self._client, config = settings, client, settings.config
-        self._rng, self._complaints = random.Random(), Complaints()
+        self._rng, self._throttled_log = random.Random(), ThrottledLog()
         self._requests: Counter[tuple[str, str]] = Counter()
         client.on_response = self._count
         if config.client_connection.qps:
@@ -57,19 +57,19 @@ class Daemon:
         self.profiling = config.enable_profiling
         self._cycles = Cycles(self.engine)
         self._lease_client = client.apart()
-        self._mirror = Mirror(
+        self._informers = Informers(
             client.unlimited(),  # on the same connections, so that a silent watch gets them all replaced
             self.engine.kinds,
             self._cycles,
-            complaints=self._complaints,
+            throttled_log=self._throttled_log,
             rng=self._rng,
             timing=timing or WatchTiming(),
         )
-        self._mirror.on_current = self._caught_up
+        self._informers.on_current = self._caught_up
         self._elector = self._make_elector(config.leader_election)
         self._rights = WriteRights(config)
         self._stopping = asyncio.Event()
-        self._in_office = False
+        self._leading = False
         """From winning the Lease until no more writes may be sent."""
 
     def _make_elector(self, election: LeaderElection) -> Elector | None:
@@ -83,10 +83,10 @@ class Daemon:
             election.renew_deadline,
             election.retry_period,
         )
-        return Elector(self._lease_client, lease, complaints=self._complaints, rng=self._rng)
+        return Elector(self._lease_client, lease, throttled_log=self._throttled_log, rng=self._rng)
 
     def _caught_up(self) -> None:
-        for informer in self._mirror.informers:
+        for informer in self._informers.informers:
             self.engine.set_served(informer.kind, informer.served)
         self._cycles.wake()
 
@@ -105,23 +105,23 @@ class Daemon:
                     tasks,
                     may_write=self._may_write,
                     on_news=self._cycles.wake,
-                    complaints=self._complaints,
+                    throttled_log=self._throttled_log,
                     rng=self._rng,
                 )
-                tasks.create_task(self._mirror.run(), name="informers")
+                tasks.create_task(self._informers.run(), name="informers")
                 tasks.create_task(self._cycles.run(errands, self._may_decide), name="cycles")
                 tasks.create_task(self._rights.follow(self._client.unlimited()), name="rights")
                 tasks.create_task(self._do_chores(errands), name="chores")
                 if any(plugin.guarded for plugin in self._plugins):
                     tasks.create_task(Watchdog().run(), name="watchdog")
-                office = tasks.create_task(self._hold_office(), name="office")
+                lead = tasks.create_task(self._lead(), name="lead")
                 await self._stopping.wait()
                 log.info("stopping")
-                await self._hand_over(errands, office)
+                await self._hand_over(errands, lead)
 
-    async def _hold_office(self) -> None:
+    async def _lead(self) -> None:
         """A replica that cannot fill its cache never takes the Lease from one that can."""
-        await self._mirror.until_current()
+        await self._informers.until_current()
         gc.freeze()  # what was listed mostly stays, and need not be looked at again
         cluster = self.engine.cluster
         log.info("caches are synced", nodes=len(cluster.node_by_uid), pending=len(self.engine.queue.entries))
@@ -129,10 +129,10 @@ class Daemon:
             if self._elector is not None:
                 tasks.create_task(self._elector.watch(), name="lease watch")
                 await self._elector.acquire()
-                self._mirror.doubt()  # the last leader's final Bindings may still be on their way through the watch
+                self._informers.doubt()  # the last leader's final Bindings may still be on their way through the watch
                 tasks.create_task(self._elector.keep(), name="lease")
                 tasks.create_task(self._elector.announce(next(iter(self.engine.profiles))))
-            self._in_office = True
+            self._leading = True
             self._cycles.wake()
             self._start_leader_services(tasks)
 
@@ -140,19 +140,19 @@ class Daemon:
         """What only the leader runs beside scheduling. `tasks` is cancelled before the Lease is given up."""
         cluster = self.engine.cluster
         if gangs_of(cluster) or quotas_of(cluster):
-            statuses = BatchStatuses(cluster, self._client, self._may_write, self._complaints)
+            statuses = BatchStatuses(cluster, self._client, self._may_write, self._throttled_log)
             tasks.create_task(statuses.run(), name="batch statuses")
         for plugin in self._plugins:
             if plugin.overrides("background"):
                 tasks.create_task(keep_running(plugin), name=f"plugin {plugin.name}")
 
-    async def _hand_over(self, errands: Errands, office: asyncio.Task[None]) -> None:
+    async def _hand_over(self, errands: Errands, lead: asyncio.Task[None]) -> None:
         errands.wind_down()
         await errands.finished(_SENDING_SECONDS)
-        self._in_office = False
+        self._leading = False
         settled = await errands.finished(_ANSWER_SECONDS)
-        office.cancel()
-        await asyncio.wait([office])
+        lead.cancel()
+        await asyncio.wait([lead])
         if self._elector is not None and self._elector.leading():
             if settled:
                 await self._elector.release()
@@ -169,10 +169,10 @@ class Daemon:
                 log.error("the cache was out of step with its objects, and is repaired", what="; ".join(repaired[:5]))
 
     def _may_write(self) -> bool:
-        return self._in_office and (self._elector is None or self._elector.leading())
+        return self._leading and (self._elector is None or self._elector.leading())
 
     def _may_decide(self) -> bool:
-        return self._may_write() and not self._stopping.is_set() and self._mirror.current()
+        return self._may_write() and not self._stopping.is_set() and self._informers.current()
 
     def _count(self, code: str, _host: str, method: str) -> None:
         self._requests[method, code] += 1
@@ -182,18 +182,18 @@ class Daemon:
     def status(self) -> DaemonStatus:
         elector = self._elector
         return DaemonStatus(
-            unsynced=self._mirror.unsynced(),
+            unsynced=self._informers.unsynced(),
             missing_rights=[
-                *self._mirror.missing_rights(),
+                *self._informers.missing_rights(),
                 *self._rights.missing,
                 *(elector.missing_rights if elector else ()),
             ],
             stopping=self._stopping.is_set(),
             lease=None if elector is None else elector.settings.name,
             leading=elector is None or elector.leading(),
-            renewal_overdue=self._in_office and not self._may_write(),
+            renewal_overdue=self._leading and not self._may_write(),
             stalled_seconds=self._cycles.stalled_seconds(),
-            watch_lag_seconds=self._mirror.lags(),
+            watch_lag_seconds=self._informers.lags(),
             api_host=self._client.host,
             requests=dict(self._requests),
         )

@@ -9,19 +9,19 @@ from contextlib import suppress
 from typing import Literal, assert_never
 
 from scheduler.daemon import logs
-from scheduler.daemon.api import PluginApi, reference
 from scheduler.daemon.logs import log
-from scheduler.daemon.turns import Turns
+from scheduler.dispatch.api import PluginApi, reference
+from scheduler.dispatch.turns import Turns
 from scheduler.engine.engine import Engine
 from scheduler.engine.entry import Place
-from scheduler.engine.work import Bind, Evict, Fetch, Note, Report, Settled
+from scheduler.engine.work import Bind, Evict, Fetch, Note, SetStatus, Settled
 from scheduler.framework.failure import Failure
 from scheduler.kube import status
 from scheduler.kube.client import Client
-from scheduler.kube.complaints import Complaints
 from scheduler.kube.errors import KubeError
 from scheduler.kube.events import EventWriter, Notice
 from scheduler.kube.pods import decode_live_pod, evict
+from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.objects.pod import Pod
 
 # More at once gains nothing from a busy API server, costs a TLS handshake each, and makes it drop slow watchers.
@@ -41,11 +41,11 @@ class Errands:
         *,
         may_write: Callable[[], bool],
         on_news: Callable[[], None],
-        complaints: Complaints,
+        throttled_log: ThrottledLog,
         rng: random.Random,
     ) -> None:
         """`on_news` is called after each answer that may give the engine something to do."""
-        self._engine, self._tasks, self._on_news, self._complaints = engine, tasks, on_news, complaints
+        self._engine, self._tasks, self._on_news, self._throttled_log = engine, tasks, on_news, throttled_log
         self._client = client.fenced(may_write)
         # Under a rate limit, no more than half a second's worth may queue.
         most = int(client.limit.qps / 2) + 1 if client.limit else _MOST_BINDINGS
@@ -55,12 +55,12 @@ class Errands:
             self._client,
             turns=self._bindings,
             has_node=lambda name: engine.cluster.node(name) is not None,
-            complaints=complaints,
+            throttled_log=throttled_log,
             rng=rng,
         )
         # Events tell of what has happened, so they may be written after the Lease is given up.
-        self.events = EventWriter(client, complaints=complaints, rng=rng, give_way=self._busy)
-        self._statuses = status.StatusWriter(self._client, self.events, tasks, complaints=complaints, rng=rng)
+        self.events = EventWriter(client, throttled_log=throttled_log, rng=rng, give_way=self._busy)
+        self._statuses = status.StatusWriter(self._client, self.events, tasks, throttled_log=throttled_log, rng=rng)
         self._unanswered: dict[str, Bind] = {}
         self._preparing: dict[str, asyncio.Task[object] | None] = {}
         self._told_of_wait: dict[str, str] = {}
@@ -87,7 +87,7 @@ class Errands:
                     self._statuses.forget(work.uid)
                     if preparing := self._preparing.pop(work.uid, None):
                         preparing.cancel()
-                case Report():
+                case SetStatus():
                     self._report(work)
                 case Note():
                     self._warn(work.pod, work.reason, work.message, work.type)
@@ -133,7 +133,7 @@ class Errands:
 
     def tell_of_long_waits(self) -> None:
         """One Event for each thing that a Pod waits for, since it has no condition to say so."""
-        now, assumed_at = self._engine.clock(), self._engine.assumed_at
+        now, assumed_at = self._engine.clock.now(), self._engine.assumed_at
         for uid, work in self._unanswered.items():
             if now - assumed_at.get(uid, now) < _LONG_WAIT_SECONDS:
                 continue
@@ -145,18 +145,18 @@ class Errands:
 
     # Pods that stay pending
 
-    def _report(self, work: Report) -> None:
+    def _report(self, work: SetStatus) -> None:
         pod, seen = work.pod, None
         if self._winding_down:  # the next leader will have its own say
             return
         if work.reason == "SchedulerError":
-            self._complaints.add("a Pod could not be scheduled", f"{pod.key}: {work.message}")
+            self._throttled_log.add("a Pod could not be scheduled", f"{pod.key}: {work.message}")
         elif work.reason and logs.verbosity >= logs.EACH_POD:
             log.info("a Pod stays pending", pod=pod.key, why=work.message)
         with suppress(KubeError):
             seen = decode_live_pod(pod.raw)
         self._statuses.report(
-            status.Report(pod.scheduler_name, reference(pod), work.reason, work.message, work.nominated_node, seen)
+            status.StatusPatch(pod.scheduler_name, reference(pod), work.reason, work.message, work.nominated_node, seen)
         )
 
     def _warn(self, pod: Pod, reason: str, message: str, sort: Literal["Normal", "Warning"] = "Warning") -> None:

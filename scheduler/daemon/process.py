@@ -10,7 +10,6 @@ import uvloop
 
 from scheduler.daemon.daemon import Daemon
 from scheduler.daemon.logs import log
-from scheduler.daemon.observe import ObserveError
 from scheduler.daemon.settings import Settings
 from scheduler.extenders.errors import ExtenderError
 from scheduler.framework.profile import SetupError
@@ -18,6 +17,7 @@ from scheduler.kube.client import Client
 from scheduler.kube.errors import KubeError
 from scheduler.kube.lease import LeaseLost
 from scheduler.plugins.loading import setup_failure
+from scheduler.serve import ObserveError
 
 # Pods and Nodes are not tracked and little else forms a cycle, so collections find next to nothing.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from scheduler.config.load import Config
-from scheduler.daemon.observe import ObserveOptions
 from scheduler.framework.gates import Gates
 from scheduler.framework.plugin import Plugin
+from scheduler.serve import ObserveOptions
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from random import Random
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import structlog
 
+from scheduler.batch.gangs import gangs_of
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.validation import SelfCheck, validate
 from scheduler.engine.entry import Entry, Place
@@ -20,8 +20,9 @@ from scheduler.engine.nominations import Nominations
 from scheduler.engine.queue import Queue
 from scheduler.engine.record_format import DecisionRecord
 from scheduler.engine.records import Records, draft
-from scheduler.engine.work import Bind, Evict, Fetch, Note, Report, Settled, Work
+from scheduler.engine.work import Bind, Evict, Fetch, Note, SetStatus, Settled, Work
 from scheduler.framework.binding import Binding
+from scheduler.framework.clock import Clock
 from scheduler.framework.context import Api, Context, NoApi
 from scheduler.framework.decide import Decision, decide
 from scheduler.framework.failure import Failure
@@ -36,7 +37,6 @@ from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODE
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
-from scheduler.rules.gangs import gangs_of
 
 if TYPE_CHECKING:
     from scheduler.config.model import Config
@@ -56,12 +56,12 @@ class Engine:
         gates: Gates,
         *,
         api: Api | None = None,
-        clock: Callable[[], float] = time.monotonic,
+        clock: Clock | None = None,
         random: Random | None = None,
         longest_parked: float = 300,
     ) -> None:
         self.api: Api = api or NoApi()
-        self.clock = clock
+        self.clock = clock = clock or Clock()
         self.on_wake: Callable[[], None] = lambda: None
         """Called when a plugin, rather than the driver, may have given `step` something to do."""
         self.outbox: deque[Work] = deque()
@@ -69,11 +69,11 @@ class Engine:
         self.cluster, self.stats, self.records = Cluster(), Stats(), Records()
         random = random or Random()
         self.profiles = {
-            spec.name: Profile(spec, registry, Context(self.cluster, gates, clock, random, self), self.stats)
+            spec.name: Profile(registry, Context(self.cluster, gates, clock, random, self, spec, self.stats))
             for spec in config.profiles
         }
         backoff = config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds
-        self.queue = Queue(self.cluster, self.profiles.values(), self.stats, clock, backoff, longest_parked)
+        self.queue = Queue(self.cluster, self.profiles.values(), self.stats, clock.now, backoff, longest_parked)
         self.kinds: list[Kind[Any]] = list(dict.fromkeys([POD, NODE, *self.cluster.stores, *self.queue.parking.kinds]))
         """What the driver must list and watch."""
         self.nominations = Nominations(self.cluster, self.queue)
@@ -127,7 +127,7 @@ class Engine:
         if self.gangs is not None and self.gangs.attempt(entry):
             return True
         started, state = perf_counter(), CycleState(entry.answers)
-        profile.timing_plugins = self._cycles % _TIME_PLUGINS_EVERY == 0
+        self.stats.timing_plugins = self._cycles % _TIME_PLUGINS_EVERY == 0
         self._cycles += 1
         try:
             if entry.trouble is not None:
@@ -140,7 +140,7 @@ class Engine:
             self.fail(entry, self.draft(entry, None, started), started, self.failure_of(pod, error))
             return True
         finally:
-            profile.timing_plugins = False
+            self.stats.timing_plugins = False
         record = self.draft(entry, decision, started)
         if decision.placed is None:
             self._reject(entry, decision, record, started)
@@ -166,7 +166,7 @@ class Engine:
             work.binding.barrier = self.gangs.barrier_for(placed)
         held = self.cluster.nominated.get(placed.uid)
         self.cluster.assume(placed)
-        self.assumed_at[placed.uid] = self.clock()
+        self.assumed_at[placed.uid] = self.clock.now()
         if held is not None and held.node_name != placed.node_name:
             self.nominations.freed(held)
         self.queue.changed(POD, Action.ADD, None, placed, "AssignedPodAdd")
@@ -183,7 +183,7 @@ class Engine:
         nominate = None if plan is None else plan.nominate
         nominated = self.nominations.set(entry, nominate)
         if nominate is not None or not self._awaits_word_of_its_victims(pod):
-            self.outbox.append(Report(pod, "Unschedulable", decision.message, nominated))
+            self.outbox.append(SetStatus(pod, "Unschedulable", decision.message, nominated))
         if plan is not None and (plan.victims or plan.write):
             self.evict(entry, plan)
         if not unseen:
@@ -201,13 +201,13 @@ class Engine:
 
     def evict(self, entry: Entry, plan: Plan) -> None:
         for other in self.nominations.outranked_by(entry.pod, plan.nominate or ""):
-            self.outbox.append(Report(other.pod, nominated_node=self.nominations.set(other, "")))
+            self.outbox.append(SetStatus(other.pod, nominated_node=self.nominations.set(other, "")))
             self.queue.wake(other, "NominationCleared")
         victims = []
         for victim in plan.victims:
             if victim.uid not in self.cluster.doomed:
                 self.cluster.doomed.add(victim.uid)
-                self.cluster.evictions.append((self.clock(), victim))
+                self.cluster.evictions.append((self.clock.now(), victim))
             # A Pod that waits at Permit has not started, so it need only give its room back.
             if (waiting := self.waiting.get(victim.uid)) is not None and waiting.waits:
                 waiting.reject("DefaultPreemption", "preempted")
@@ -226,7 +226,7 @@ class Engine:
         self.conclude(entry, record, started, outcome, failure.message)
         if entry.place is Place.GONE:
             return
-        self.outbox.append(Report(entry.pod, reason, failure.message, self.nominations.set(entry, keep)))
+        self.outbox.append(SetStatus(entry.pod, reason, failure.message, self.nominations.set(entry, keep)))
         if failure.is_error:
             self.queue.retry(entry)
         else:
@@ -234,7 +234,7 @@ class Engine:
 
     def conclude(self, entry: Entry, record: DecisionRecord, started: float, outcome: str, message: str = "") -> None:
         self.stats.attempt_seconds[entry.profile.name, outcome].observe(perf_counter() - started)
-        record.outcome, record.message, record.total_seconds = outcome, message, self.clock() - entry.first_queued
+        record.outcome, record.message, record.total_seconds = outcome, message, self.clock.now() - entry.first_queued
         self.records.add(record)
 
     def _settle(self, uid: str) -> None:
@@ -293,7 +293,7 @@ class Engine:
         entry.evicting = False
         self.queue.take(entry)
         message = f"making room for this Pod: {error}"
-        self.outbox.append(Report(entry.pod, "SchedulerError", message, self.nominations.set(entry, "")))
+        self.outbox.append(SetStatus(entry.pod, "SchedulerError", message, self.nominations.set(entry, "")))
         self.queue.retry(entry)
 
     def fetched(self, work: Fetch, answer: object) -> None:
@@ -309,7 +309,7 @@ class Engine:
     # Looking inside
 
     def oldest_assumed_seconds(self) -> float:
-        return self.clock() - next(iter(self.assumed_at.values())) if self.assumed_at else 0.0
+        return self.clock.now() - next(iter(self.assumed_at.values())) if self.assumed_at else 0.0
 
     def self_check(self) -> list[str]:
         """Checks a few more rows of the cache against its objects. Returns the differences, which are repaired."""
@@ -322,7 +322,7 @@ class Engine:
 
     def debug(self) -> dict[str, Any]:
         """Assumed Pods, queues and nominations, as plain data."""
-        now, pods = self.clock(), self.cluster.pods
+        now, pods = self.clock.now(), self.cluster.pods
         queues: dict[str, list[str]] = {place: [] for place in self.queue.sizes()}
         for entry in self.queue.entries.values():
             queues.get(entry.place, []).append(entry.pod.key)

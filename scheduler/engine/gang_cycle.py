@@ -7,8 +7,11 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import TYPE_CHECKING
 
+from scheduler.actions.gang_room import Member
+from scheduler.actions.gang_trial import GangTrial, Verdict, incomplete
+from scheduler.batch.gangs import Gangs
 from scheduler.engine.entry import Entry, Place
-from scheduler.engine.work import Bind, Fetch, Report
+from scheduler.engine.work import Bind, Fetch, SetStatus
 from scheduler.framework.barrier import Barrier
 from scheduler.framework.binding import Binding
 from scheduler.framework.failure import Failure
@@ -16,9 +19,6 @@ from scheduler.framework.plugin import Plan
 from scheduler.framework.status import Status
 from scheduler.objects.batch import PodGroup, group_of
 from scheduler.objects.pod import Pod
-from scheduler.rules.gang_room import Member
-from scheduler.rules.gang_trial import GangTrial, Verdict, incomplete
-from scheduler.rules.gangs import Gangs
 
 if TYPE_CHECKING:
     from scheduler.engine.engine import Engine
@@ -119,7 +119,7 @@ class GangCycle:
                 self._queue.resume(gang.held.pop())
             return False
         senior = self._senior(entry, gang)
-        if senior and (until := self._by_key[self._key_of[senior.pod.uid]].not_before) > self._engine.clock():
+        if senior and (until := self._by_key[self._key_of[senior.pod.uid]].not_before) > self._engine.clock.now():
             self._queue.defer(entry, until)
         elif senior is not None:
             self._queue.resume(entry)
@@ -128,9 +128,9 @@ class GangCycle:
         elif message := incomplete(self._gangs, entry.pod, len(gang.entries)):
             for uid in self._cluster.nominated.keys() & gang.entries.keys():
                 other = gang.entries[uid]
-                self._engine.outbox.append(Report(other.pod, nominated_node=self._engine.nominations.set(other, "")))
+                self._engine.outbox.append(SetStatus(other.pod, nominated_node=self._engine.nominations.set(other, "")))
             self._park(gang, [entry], entry, message, frozenset())
-        elif self._engine.clock() < gang.not_before:
+        elif self._engine.clock.now() < gang.not_before:
             self._queue.defer(entry, gang.not_before)
         else:
             self._try(gang, entry)
@@ -138,7 +138,7 @@ class GangCycle:
 
     def _senior(self, entry: Entry, own: _Gang) -> Entry | None:
         """A gang that goes first and has been woken, but still sits out a backoff that this one is past."""
-        soon = self._engine.clock() + _LONGEST_DEFERENCE
+        soon = self._engine.clock.now() + _LONGEST_DEFERENCE
         woken = [
             gang.watcher
             for gang in self._by_key.values()
@@ -228,7 +228,7 @@ class GangCycle:
         watcher = members[verdict.culprit] if verdict.culprit else entries[0]
         pause = watcher.profile.plugins[PLUGIN].args.pod_group_backoff_seconds
         if not verdict.later:
-            cost, now = verdict.decisions + len(entries) / _MEMBERS_PER_DECISION, engine.clock()
+            cost, now = verdict.decisions + len(entries) / _MEMBERS_PER_DECISION, engine.clock.now()
             gang.paid_until = max(gang.paid_until, now - 1) + cost / _DECISIONS_PER_SECOND
             gang.not_before = max(gang.paid_until, now + pause)
         homes = {each.pod.uid: each.pod.node_name for each in verdict.placements}
@@ -263,10 +263,10 @@ class GangCycle:
             nomination = engine.nominations.set(entry, "") if nominated is None else nominated[entry]
             if message and (entry.told != message or nomination is not None):
                 entry.told = message
-                engine.outbox.append(Report(entry.pod, "Unschedulable", message, nomination))
+                engine.outbox.append(SetStatus(entry.pod, "Unschedulable", message, nomination))
                 engine.conclude(entry, engine.draft(entry, None, now := perf_counter()), now, "unschedulable", message)
             elif nomination is not None:
-                engine.outbox.append(Report(entry.pod, nominated_node=nomination))
+                engine.outbox.append(SetStatus(entry.pod, nominated_node=nomination))
             if entry is watcher or entry.place is not Place.UNSCHEDULABLE:
                 cheap = not entry.answers
                 self._take(gang, entry)

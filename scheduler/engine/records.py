@@ -35,7 +35,7 @@ def draft(entry: Entry, decision: Decision | None, seconds: float) -> DecisionRe
     pod = entry.pod
     record = DecisionRecord(
         version=VERSION,
-        time=datetime.now(UTC),
+        time=datetime.fromtimestamp(entry.profile.context.clock.wall(), UTC),
         namespace=pod.namespace,
         name=pod.name,
         uid=pod.uid,

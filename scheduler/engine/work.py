@@ -27,7 +27,7 @@ class Bind:
 
 
 @dataclass(slots=True)
-class Report:
+class SetStatus:
     """Write a pending Pod's PodScheduled condition with a FailedScheduling Event, its nominated node, or both."""
 
     pod: Pod
@@ -68,7 +68,7 @@ class Fetch:
 
 @dataclass(slots=True)
 class Settled:
-    """The Pod is bound or gone: drop its unwritten Reports, and cancel its `prepare` if that is still running.
+    """The Pod is bound or gone: drop its unwritten statuses, and cancel its `prepare` if that is still running.
 
     Its Bind must still be answered, with `engine.failed` if it was cancelled.
     """
@@ -76,4 +76,4 @@ class Settled:
     uid: str
 
 
-Work = Bind | Report | Note | Evict | Fetch | Settled
+Work = Bind | SetStatus | Note | Evict | Fetch | Settled

@@ -10,8 +10,8 @@ from scheduler.extenders.errors import ExtenderError
 from scheduler.extenders.transport import Transport
 from scheduler.framework.context import ApiFailure, Context
 from scheduler.framework.status import Status
-from scheduler.kube.complaints import Complaints
 from scheduler.kube.pods import decode_live_pod
+from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.objects.pod import Pod
 
 LANDING_SECONDS = 20.0
@@ -20,8 +20,10 @@ _HEAD_START_SECONDS = 1.0
 
 
 class Binder:
-    def __init__(self, transport: Transport, verb: str, may_bind: Callable[[], bool], complaints: Complaints) -> None:
-        self._transport, self._verb, self._may_bind, self._complaints = transport, verb, may_bind, complaints
+    def __init__(
+        self, transport: Transport, verb: str, may_bind: Callable[[], bool], throttled_log: ThrottledLog
+    ) -> None:
+        self._transport, self._verb, self._may_bind, self._throttled_log = transport, verb, may_bind, throttled_log
         self._calls: dict[asyncio.Future[None], float] = {}
         """Those under way, each with the end of its head start."""
 
@@ -38,7 +40,7 @@ class Binder:
         except ExtenderError as error:
             message, may_land = str(error), error.unanswered
             if may_land:
-                self._complaints.add("an extender may yet bind a Pod, which keeps its room meanwhile", error)
+                self._throttled_log.add("an extender may yet bind a Pod, which keeps its room meanwhile", error)
         found = await _where_it_lands(context, pod, LANDING_SECONDS if may_land else 0)
         if found == node_name:
             return None

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from scheduler.actions.victims import importance
 from scheduler.cache.arrays import Ints, Rows
 from scheduler.extenders import wire
 from scheduler.extenders.errors import ExtenderError
@@ -21,7 +22,6 @@ from scheduler.framework.state import CycleState, Question
 from scheduler.framework.status import Code, Rejections, Status
 from scheduler.framework.victims import Candidate
 from scheduler.objects.pod import Pod
-from scheduler.rules.preemption import importance
 
 MOST_ROUNDS = 3
 _SCALE = 10
@@ -174,7 +174,7 @@ class HttpExtender:
             # Extenders that keep no accounts get no lane of their own. If they did, a Pod that waits for a slow one
             # would hold up, in theirs, the Pods that the slow one does not manage.
             lanes = frozenset(each for each in self._all_services if each.counts and each.manages(pod))
-            key = self._profile.queue_sort(pod, self._profile.context.clock())
+            key = self._profile.queue_sort(pod, self._profile.context.clock.now())
             turn = self._turns.join(pod.uid, lanes or frozenset([None]), key)
         if not turn.granted:
             _set_aside(turn.over_waiting.wait)

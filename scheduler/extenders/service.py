@@ -12,7 +12,7 @@ from scheduler.config.schema import ExtenderSection
 from scheduler.extenders.binder import Binder
 from scheduler.extenders.errors import ExtenderError
 from scheduler.extenders.transport import Transport
-from scheduler.kube.complaints import Complaints
+from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.objects.pod import Pod
 
 _T = TypeVar("_T")
@@ -23,9 +23,9 @@ RETRY_SECONDS = 30.0
 class Service:
     def __init__(self, section: ExtenderSection, wake: Callable[[str], None], may_bind: Callable[[], bool]) -> None:
         self.section, self._wake = section, wake
-        self._transport, self._complaints = Transport(section), Complaints()
+        self._transport, self._throttled_log = Transport(section), ThrottledLog()
         self.name = self._transport.url
-        self.binder = Binder(self._transport, section.bind_verb, may_bind, self._complaints)
+        self.binder = Binder(self._transport, section.bind_verb, may_bind, self._throttled_log)
         self._managed = frozenset(resource.name for resource in section.managed_resources)
         self.counts = bool(self._managed or section.bind_verb)
         """Whether it may keep accounts that another Pod's calls would upset."""
@@ -50,7 +50,7 @@ class Service:
         return await self._transport.call(verb, request, read)
 
     def ignore(self, error: ExtenderError) -> None:
-        self._complaints.add(f"going on without the extender {self.name}", error)
+        self._throttled_log.add(f"going on without the extender {self.name}", error)
 
     def _remind_later(self) -> None:
         """What an extender knows may change with no event in the cluster, so the Pods that it rejects are retried."""

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from random import Random
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from scheduler.cache.cluster import Cluster
+from scheduler.framework.clock import Clock
 from scheduler.framework.gates import Gates
+from scheduler.framework.spec import ProfileSpec
+from scheduler.framework.stats import Stats
+from scheduler.framework.waiting import WaitingPod
 from scheduler.objects.meta import Kind
 from scheduler.objects.pod import Pod
-
-if TYPE_CHECKING:
-    from scheduler.framework.profile import Profile
-    from scheduler.framework.waiting import WaitingPod
 
 
 class ApiFailure(Exception):
@@ -67,12 +66,11 @@ class Host(Protocol):
 class Context:
     cluster: Cluster
     gates: Gates
-    clock: Callable[[], float]
-    """Monotonic seconds."""
+    clock: Clock
     random: Random
     host: Host
-    profile: Profile = field(init=False)
-    """Its plugins are there once all of them have been made."""
+    spec: ProfileSpec
+    stats: Stats
 
     @property
     def api(self) -> Api:

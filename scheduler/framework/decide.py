@@ -174,6 +174,7 @@ def _score(profile: Profile, state: CycleState, pod: Pod, rows: Nodes, by_plugin
 def _run_post_filters(profile: Profile, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Plan:
     started = perf_counter()
     plans: list[Plan] = []
+    state.scratch[Profile] = profile  # The search for victims runs its Filters.
     for hook in profile.post_filter:
         if (plan := hook(state, pod, diagnosis)) is not None:
             hook.checked(plan.status, 0)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from scheduler.formats.nearest import did_you_mean
 from scheduler.framework import gate_names
-from scheduler.framework.nearest import did_you_mean
 
 # Later than 1.34. An API server stores a toleration with Gt or Lt only when its own gate is on, so it is safe to honour
 # one by default.

@@ -9,19 +9,16 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import structlog
 
 from scheduler.framework.answers import IGNORED_AS, checked_answer
 from scheduler.framework.hook import Hook
+from scheduler.framework.plugin import Plugin
 from scheduler.framework.state import CycleState, Question
 from scheduler.framework.status import Code, PluginError, Status
 from scheduler.objects.pod import Pod
-
-if TYPE_CHECKING:
-    from scheduler.framework.plugin import Plugin
-    from scheduler.framework.profile import Profile
 
 _log = structlog.get_logger()
 FAILURES_TO_OPEN = 5
@@ -80,12 +77,12 @@ def _workload_of(pod: Pod) -> Hashable:
 class GuardedHook(Hook):
     __slots__ = ("_fetches", "_ignore", "_timeout", "breaker")
 
-    def __init__(self, profile: Profile, plugin: Plugin, point: str, method: str) -> None:
-        super().__init__(profile, plugin, point, method)
+    def __init__(self, plugin: Plugin, point: str, method: str) -> None:
+        super().__init__(plugin, point, method)
         self._timeout: float = plugin.args.timeout_seconds
         self._ignore = plugin.args.failure_policy == "Ignore"
         self._fetches = asyncio.Semaphore(_FETCHES_AT_ONCE)
-        self.breaker = Breaker(profile.context.clock)
+        self.breaker = Breaker(plugin.context.clock.now)
 
     def __call__(self, *args: Any) -> Any:
         if self._left_out(args):
@@ -102,7 +99,7 @@ class GuardedHook(Hook):
         if perf_counter() - started > self._timeout:
             return self._failed(args, f"it held the event loop for more than {self._timeout:g}s")
         pod = next(each for each in args if isinstance(each, Pod))
-        return self._judged(args, answer, started if self._profile.timing_plugins else 0.0, partial(_workload_of, pod))
+        return self._judged(args, answer, started if self._stats.timing_plugins else 0.0, partial(_workload_of, pod))
 
     async def awaited(self, *args: Any) -> Any:
         if self.point != "Fetch":

@@ -5,29 +5,26 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.status import Code, PluginError, Status
-
-if TYPE_CHECKING:
-    from scheduler.framework.profile import Profile
 
 
 class Hook:
     """One method of one plugin. Calling it turns whatever goes wrong into a PluginError that names both."""
 
-    __slots__ = ("_profile", "evaluations", "is_async", "method", "name", "plugin", "point")
+    __slots__ = ("_stats", "evaluations", "is_async", "method", "name", "plugin", "point")
 
-    def __init__(self, profile: Profile, plugin: Plugin, point: str, method: str) -> None:
-        self._profile, self.plugin, self.name, self.point = profile, plugin, plugin.name, point
+    def __init__(self, plugin: Plugin, point: str, method: str) -> None:
+        self._stats, self.plugin, self.name, self.point = plugin.context.stats, plugin, plugin.name, point
         self.method: Callable[..., Any] = getattr(plugin, method)
         self.is_async = inspect.iscoroutinefunction(self.method)
         self.evaluations = 0
         """Calls, or nodes for Filter and Score."""
 
     def __call__(self, *args: Any) -> Any:
-        started = perf_counter() if self._profile.timing_plugins else 0.0
+        started = perf_counter() if self._stats.timing_plugins else 0.0
         try:
             answer = self.method(*args)
         except Exception as error:
@@ -45,11 +42,11 @@ class Hook:
     def checked(self, answer: Any, started: float) -> Any:
         code = answer.code if type(answer) is Status else Code.SUCCESS
         if started:
-            self._profile.stats.plugin_seconds[self.name, self.point, code.value].observe(perf_counter() - started)
+            self._stats.plugin_seconds[self.name, self.point, code.value].observe(perf_counter() - started)
         if code is Code.ERROR:
             raise self.failure(answer.message)
         return answer
 
     def failure(self, cause: str | Exception) -> PluginError:
-        self._profile.stats.plugin_errors[self._profile.name, self.name, self.point] += 1
+        self._stats.plugin_errors[self.plugin.context.spec.name, self.name, self.point] += 1
         return cause if isinstance(cause, PluginError) else PluginError(self.point, self.name, cause)

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from time import perf_counter
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from scheduler.cache.arrays import Ints, Rows
 from scheduler.framework.context import Context
 from scheduler.framework.guard import GuardedHook
 from scheduler.framework.hook import Hook
 from scheduler.framework.plugin import Plugin
-from scheduler.framework.spec import Point, ProfileSpec
+from scheduler.framework.spec import Point
 from scheduler.framework.state import CycleState
-from scheduler.framework.stats import Stats
 from scheduler.framework.status import Code, Rejections, Status
+from scheduler.framework.victims import Candidate
 from scheduler.objects.pod import Pod
-
-if TYPE_CHECKING:
-    from scheduler.framework.victims import Candidate
 
 # Configurations written for kubernetes-sigs/scheduler-plugins do not list these under `filter`.
 _FILTER_WHEREVER_LISTED = {"CapacityScheduling", "Coscheduling"}
@@ -56,10 +53,9 @@ class SetupError(Exception):
 
 
 class Profile:
-    def __init__(self, spec: ProfileSpec, registry: Mapping[str, type[Plugin]], context: Context, stats: Stats) -> None:
-        self.name, self.spec, self.context, self.cluster, self.stats = spec.name, spec, context, context.cluster, stats
-        context.profile = self
-        self.timing_plugins = False
+    def __init__(self, registry: Mapping[str, type[Plugin]], context: Context) -> None:
+        spec = self.spec = context.spec
+        self.name, self.context, self.cluster, self.stats = spec.name, context, context.cluster, context.stats
         self.next_sampled_row = 0
         self.extenders: list[Extender] = []
         self.plugins: dict[str, Plugin] = {}
@@ -75,7 +71,7 @@ class Profile:
         def hooks(label: str, method: str, *points: Point) -> list[Hook]:
             names = dict.fromkeys(name for point in points for name in spec.plugins.get(point, ()))
             plugins = [self.plugins[name] for name in names if self.plugins[name].overrides(method)]
-            made = [(GuardedHook if each.guarded else Hook)(self, each, label, method) for each in plugins]
+            made = [(GuardedHook if each.guarded else Hook)(each, label, method) for each in plugins]
             self.hooks += made
             return made
 
@@ -87,8 +83,8 @@ class Profile:
         self.filter = hooks("Filter", "filter", Point.FILTER)
         for name in _FILTER_WHEREVER_LISTED & self.plugins.keys() - set(spec.plugins.get(Point.FILTER, ())):
             self.pre_filter = [hook for hook in self.pre_filter if hook.name != name]
-            self.pre_filter.append(Hook(self, self.plugins[name], "PreFilter", "pre_filter"))
-            self.filter.append(Hook(self, self.plugins[name], "Filter", "filter"))
+            self.pre_filter.append(Hook(self.plugins[name], "PreFilter", "pre_filter"))
+            self.filter.append(Hook(self.plugins[name], "Filter", "filter"))
         self.post_filter = hooks("PostFilter", "post_filter", Point.POST_FILTER)
         self.pre_score = hooks("PreScore", "pre_score", Point.PRE_SCORE, Point.SCORE)
         self.score = hooks("Score", "score", Point.SCORE)

@@ -49,5 +49,7 @@ class Stats:
         self.plugin_errors: Counter[Labels] = Counter()  # profile, plugin, extension_point
         self.volume_errors: Counter[Labels] = Counter()  # operation
         self.unreadable: Counter[Labels] = Counter()  # kind
+        self.timing_plugins = False
+        """Whether the decision under way is one of those that `plugin_seconds` samples."""
         self.preemption_attempts = 0
         self.self_check_repairs = 0

@@ -11,16 +11,16 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from scheduler.batch.quotas import quotas_of
 from scheduler.framework.decide import Decision, decide
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import PluginError
-from scheduler.insight.manifests import InsightError
-from scheduler.insight.scene import Scene
 from scheduler.insight.text import Heading, Line, some_of
-from scheduler.insight.workloads import Workload
 from scheduler.objects.pod import Pod
 from scheduler.objects.quantity import format_amount
-from scheduler.rules.quotas import quotas_of
+from scheduler.scene.manifests import InsightError
+from scheduler.scene.scene import Scene
+from scheduler.scene.workloads import Workload
 
 # With no other Filter at work, no replica bears on another except by the room that it takes.
 _INDEPENDENT = {"NodeUnschedulable", "NodeName", "TaintToleration", "NodeAffinity", "NodeResourcesFit"}

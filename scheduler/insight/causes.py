@@ -9,10 +9,10 @@ from typing import NamedTuple
 from scheduler.framework.decide import decide
 from scheduler.framework.status import PluginError
 from scheduler.insight.explain import gang_verdict
-from scheduler.insight.scene import Scene
-from scheduler.insight.stages import Stages
+from scheduler.insight.progress import Progress
 from scheduler.objects.batch import group_of
 from scheduler.objects.pod import Pod
+from scheduler.scene.scene import Scene
 
 
 class Cause(NamedTuple):
@@ -25,7 +25,7 @@ QUEUED = Cause("queued", "they fit, and wait for their turn")
 
 def pending_by_cause(scene: Scene) -> dict[Cause, list[Pod]]:
     """The commonest cause first, and under each the oldest Pod first."""
-    stages, known, found = Stages(scene), dict[Hashable, Cause](), dict[Cause, list[Pod]]()
+    stages, known, found = Progress(scene), dict[Hashable, Cause](), dict[Cause, list[Pod]]()
     for pod in sorted(scene.pending.values(), key=lambda pod: pod.created):
         if (stage := stages.of(pod)) is not None:
             cause = Cause(stage.name, "they wait for a volume" if stage.name == "waiting" else f"each {stage.text}")

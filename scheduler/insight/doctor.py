@@ -8,17 +8,17 @@ from typing import Literal
 import msgspec
 import numpy as np
 
+from scheduler.batch.quotas import quotas_of
 from scheduler.insight.causes import QUEUED, Cause, pending_by_cause
-from scheduler.insight.live import Live
-from scheduler.insight.manifests import InsightError
-from scheduler.insight.scene import Scene
-from scheduler.insight.stages import leases_of
+from scheduler.insight.progress import leases_of
 from scheduler.insight.text import Heading, Line, age, some_of
 from scheduler.kube.rights import Right, rights_to_write
 from scheduler.objects.meta import seconds_of
 from scheduler.objects.pod import Pod
 from scheduler.objects.quantity import format_amount
-from scheduler.rules.quotas import quotas_of
+from scheduler.scene.live import Live
+from scheduler.scene.manifests import InsightError
+from scheduler.scene.scene import Scene
 
 _PATIENCE_SECONDS = 60
 

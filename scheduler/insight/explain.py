@@ -6,19 +6,19 @@ from collections.abc import Mapping
 
 import msgspec
 
+from scheduler.actions.gang_room import Member
+from scheduler.actions.gang_trial import GangTrial, Verdict, incomplete
+from scheduler.batch.gangs import gangs_of
 from scheduler.engine.record_format import DecisionRecord
 from scheduler.framework.decide import Decision, decide
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import PluginError
 from scheduler.insight.checks import Reason, failing_checks
 from scheduler.insight.fixes import smallest_fix
-from scheduler.insight.scene import Scene
-from scheduler.insight.stages import GATED_MESSAGE, Stage, Stages
+from scheduler.insight.progress import GATED_MESSAGE, Progress, Stage
 from scheduler.objects.batch import group_of
 from scheduler.objects.pod import Pod
-from scheduler.rules.gang_room import Member
-from scheduler.rules.gang_trial import GangTrial, Verdict, incomplete
-from scheduler.rules.gangs import gangs_of
+from scheduler.scene.scene import Scene
 
 
 class NodeVerdict(msgspec.Struct):
@@ -59,7 +59,7 @@ def explain(scene: Scene, pod: Pod, long_wait: str = "") -> Explanation:
             f"there is no profile {pod.scheduler_name} here, so {profile.name} stands in; --config gives the real one"
         )
     answer = Explanation(pod=pod.key, profile=profile.name, gang=group_of(pod) or None)
-    stage = Stages(scene).of(pod) or (Stage("waiting", long_wait[0].lower() + long_wait[1:]) if long_wait else None)
+    stage = Progress(scene).of(pod) or (Stage("waiting", long_wait[0].lower() + long_wait[1:]) if long_wait else None)
     pending = pod.on("")
     with cluster.trial():
         cluster.remove_pod(pod.uid)

@@ -10,10 +10,10 @@ from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
+from scheduler.audit.reader import AuditError, log_files, read_records
 from scheduler.engine.record_format import DecisionList, DecisionRecord
-from scheduler.insight.audit_reader import AuditError, log_files, read_records
-from scheduler.insight.manifests import InsightError
 from scheduler.objects.pod import Pod
+from scheduler.scene.manifests import InsightError
 
 _MOST_BYTES = 2**24
 

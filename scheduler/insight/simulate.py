@@ -7,13 +7,10 @@ from dataclasses import dataclass
 
 import msgspec
 
-from scheduler.engine.work import Bind, Evict, Fetch, Report
-from scheduler.framework.nearest import did_you_mean
-from scheduler.insight.manifests import InsightError
-from scheduler.insight.scene import Scene
-from scheduler.insight.stages import Stages
+from scheduler.engine.work import Bind, Evict, Fetch, SetStatus
+from scheduler.formats.nearest import did_you_mean
+from scheduler.insight.progress import Progress
 from scheduler.insight.text import Heading, Line, some_of, table
-from scheduler.insight.workloads import Workload
 from scheduler.objects.devices import RESOURCE_CLAIMS, ResourceClaimStatus
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
@@ -21,6 +18,9 @@ from scheduler.objects.pod_schema import POD
 from scheduler.objects.taints import untolerated
 from scheduler.rules.default_spread import HOSTNAME
 from scheduler.rules.node_masks import HARD_EFFECTS, matching_pod
+from scheduler.scene.manifests import InsightError
+from scheduler.scene.scene import Scene
+from scheduler.scene.workloads import Workload
 
 MOST_PODS = 200_000
 _ROWS_SHOWN = 20
@@ -69,7 +69,7 @@ def simulate(
         _add_nodes(scene, changes.add_nodes, _node(scene, changes.like))
     for name in changes.drain:
         cluster.set_node(msgspec.structs.replace(_node(scene, name), unschedulable=True))
-    stages = Stages(scene)
+    stages = Progress(scene)
     moved = [
         pod
         for pod in cluster.pods.values()
@@ -89,7 +89,7 @@ def simulate(
         if stage is not None and stage.name != "waiting":
             outcomes[pod.uid].message = f"it {stage.text}"
         if stage is None or stage.name in ("waiting", "gated"):
-            scene.now += 1e-6
+            scene.clock.elapsed += 1e-6
             scene.engine.intake.set_pod(
                 msgspec.structs.replace(pod, node_name="", scheduler_name=scene.profile_of(pod).name)
             )
@@ -134,7 +134,7 @@ def _run(scene: Scene, outcomes: dict[str, Outcome], progress: Callable[[str], N
                     outcomes[binding.pod.uid].node, outcomes[binding.pod.uid].message = binding.pod.node_name, ""
                     if (placed := placed + 1) % 1000 == 0:
                         progress(f"{placed:,} of {len(outcomes):,} Pods placed")
-                case Report(pod=pod, message=message) if message:
+                case SetStatus(pod=pod, message=message) if message:
                     outcomes[pod.uid].message = message
                 case Evict() as work:
                     for victim in work.victims:
@@ -146,7 +146,7 @@ def _run(scene: Scene, outcomes: dict[str, Outcome], progress: Callable[[str], N
                 case Fetch() as work:
                     engine.fetched(work, scene.answer(work.question))
         idle_rounds = idle_rounds + 1 if before == (placed, len(evicted)) else 0
-        scene.now += max(_LONGER_THAN_ANY_BACKOFF, scene.config.pod_max_backoff_seconds + 1)
+        scene.clock.elapsed += max(_LONGER_THAN_ANY_BACKOFF, scene.config.pod_max_backoff_seconds + 1)
     return evicted
 
 

@@ -11,13 +11,13 @@ from urllib.parse import parse_qs, urlsplit
 
 import msgspec
 
+from scheduler.batch.quotas import quotas_of
 from scheduler.insight.causes import pending_by_cause
 from scheduler.insight.explain import explain
 from scheduler.insight.explain_text import like_nodes
-from scheduler.insight.manifests import InsightError
-from scheduler.insight.scene import Scene
 from scheduler.objects.quantity import format_amount
-from scheduler.rules.quotas import quotas_of
+from scheduler.scene.manifests import InsightError
+from scheduler.scene.scene import Scene
 
 _FILES = {
     "/": ("index.html", "text/html"),

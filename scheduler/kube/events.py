@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from scheduler.kube.client import MERGE_PATCH, METADATA_ONLY, Client
-from scheduler.kube.complaints import Complaints
 from scheduler.kube.errors import ApiError, KubeError
 from scheduler.kube.pacing import Backoff
 from scheduler.kube.stamps import micro_stamp
+from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.objects.meta import ObjectMeta
 
 _WRITERS = 12
@@ -48,7 +48,7 @@ class EventWriter:
         self,
         client: Client,
         *,
-        complaints: Complaints,
+        throttled_log: ThrottledLog,
         rng: random.Random,
         give_way: Callable[[], bool] = lambda: False,
         longest_hold: float = 10.0,
@@ -56,7 +56,7 @@ class EventWriter:
         clock_ns: Callable[[], int] = time.time_ns,
     ) -> None:
         """While `give_way` says so, an Event is held back, for at most `longest_hold` seconds."""
-        self._client, self._complaints, self._rng, self._clock_ns = client, complaints, rng, clock_ns
+        self._client, self._throttled_log, self._rng, self._clock_ns = client, throttled_log, rng, clock_ns
         self._give_way, self._hold_ns = give_way, int(longest_hold * 1e9)
         self._queue: asyncio.Queue[tuple[Notice, int, int, int]] = asyncio.Queue(capacity)
         """Each with the times of its first and its latest occurrence, and their count."""
@@ -100,7 +100,7 @@ class EventWriter:
         try:
             self._queue.put_nowait((notice, first_ns, last_ns, count))
         except asyncio.QueueFull:
-            self._complaints.add("dropping Events", f"{self._queue.maxsize} are waiting to be written")
+            self._throttled_log.add("dropping Events", f"{self._queue.maxsize} are waiting to be written")
 
     async def _work(self) -> None:
         backoff = Backoff(0.25, 8.0, self._rng)
@@ -116,7 +116,7 @@ class EventWriter:
                 except KubeError as error:
                     if _is_moot(error):
                         break
-                    self._complaints.add("cannot write an Event", error)
+                    self._throttled_log.add("cannot write an Event", error)
                     if not error.transient:
                         break
                     await backoff.wait(error.retry_after)

@@ -12,10 +12,10 @@ from typing import Any, Protocol
 import msgspec
 
 from scheduler.kube.client import PAGE_SIZE, Client, Page
-from scheduler.kube.complaints import Complaints
 from scheduler.kube.connection import Silence
 from scheduler.kube.errors import ApiError, KubeError
 from scheduler.kube.pacing import Backoff
+from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.objects.meta import Kind
 
 _APPLIED_BETWEEN_YIELDS = 250
@@ -87,7 +87,7 @@ class Informer:
         sink: Sink,
         *,
         on_current: Callable[[Informer], None],
-        complaints: Complaints,
+        throttled_log: ThrottledLog,
         rng: random.Random,
         timing: WatchTiming,
     ) -> None:
@@ -102,7 +102,7 @@ class Informer:
         self.forbidden: set[str] = set()
         """The verbs, of list and watch, that were denied when last tried."""
         self._client, self._sink, self._on_current = client, sink, on_current
-        self._complaints, self._rng, self._timing = complaints, rng, timing
+        self._throttled_log, self._rng, self._timing = throttled_log, rng, timing
         self._now = asyncio.get_running_loop().time
         self._known: dict[str, str] = {}
         """UID to resourceVersion, of all that the sink was given."""
@@ -166,7 +166,7 @@ class Informer:
             self.forbidden.add(verb)
         # A 429 is also how the server says for a moment that its cache of a new kind is still filling.
         if status != 410 and (status != 429 or self.lag() > self._timing.grace):
-            self._complaints.add(f"cannot {verb} {self.resource}", error)
+            self._throttled_log.add(f"cannot {verb} {self.resource}", error)
         await backoff.wait(error.retry_after)
 
     async def _wait_until_served(self) -> None:

@@ -18,10 +18,10 @@ import msgspec
 import structlog
 
 from scheduler.kube.client import Client
-from scheduler.kube.complaints import Complaints
 from scheduler.kube.errors import ApiError, KubeError
 from scheduler.kube.pacing import Backoff
 from scheduler.kube.stamps import micro_stamp, seconds_stamp
+from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.objects.meta import Kind, Object
 
 log = structlog.get_logger()
@@ -49,14 +49,14 @@ class Elector:
         client: Client,
         settings: LeaseSettings,
         *,
-        complaints: Complaints,
+        throttled_log: ThrottledLog,
         rng: random.Random,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """`client` should have its connections to itself."""
         self.settings = settings
         self.missing_rights: list[str] = []
-        self._client, self._complaints, self._rng, self._clock = client, complaints, rng, clock
+        self._client, self._throttled_log, self._rng, self._clock = client, throttled_log, rng, clock
         self._key = f"{settings.namespace}/{settings.name}"
         selector = f"metadata.name={settings.name}"
         self._kind = Kind("coordination.k8s.io/v1", "Lease", "leases", Object, True, field_selector=selector)
@@ -78,7 +78,7 @@ class Elector:
             taken = await self._take()
         except KubeError as error:
             if not (isinstance(error, ApiError) and error.status == 409):  # someone else was quicker
-                self._complaints.add(f"cannot take or renew the Lease {self._key}", error)
+                self._throttled_log.add(f"cannot take or renew the Lease {self._key}", error)
             await asyncio.sleep(min(error.retry_after, self.settings.retry_period))
             return False
         if taken or self._spec.get("holderIdentity"):
@@ -124,7 +124,7 @@ class Elector:
                 await self._call("PUT", self._path, {**self._lease, "spec": {**self._spec, **spec}})
                 log.info("released the Lease", lease=self._key)
         except KubeError as error:
-            self._complaints.add(f"cannot release the Lease {self._key}, which will expire instead", error)
+            self._throttled_log.add(f"cannot release the Lease {self._key}, which will expire instead", error)
 
     async def watch(self) -> None:
         """Cuts the wait short when someone else writes the Lease. It only hastens a read, so it may fail or lag."""
@@ -163,7 +163,7 @@ class Elector:
         try:
             await self._client.request("POST", f"/api/v1/namespaces/{self.settings.namespace}/events", event)
         except KubeError as error:
-            self._complaints.add("cannot write the LeaderElection Event", error)
+            self._throttled_log.add("cannot write the LeaderElection Event", error)
 
     @property
     def _spec(self) -> dict[str, Any]:

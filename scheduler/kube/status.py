@@ -9,12 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from scheduler.kube.client import STRATEGIC_MERGE_PATCH, Client
-from scheduler.kube.complaints import Complaints
 from scheduler.kube.errors import ApiError, KubeError
 from scheduler.kube.events import EventWriter, Notice
 from scheduler.kube.pacing import Backoff
 from scheduler.kube.pods import LivePod, decode_live_pod, pod_path, read_pod
 from scheduler.kube.stamps import seconds_stamp
+from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.objects.meta import ObjectMeta
 
 _WRITERS = 16
@@ -22,7 +22,7 @@ _LONGEST_PAUSE_SECONDS = 5.0
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class StatusPatch:
     profile: str
     pod: ObjectMeta
     reason: str = ""
@@ -38,7 +38,7 @@ class Report:
 class _Slot:
     """One Pod's turn. It lasts until a pause has gone by with nothing new to say."""
 
-    waiting: Report | None
+    waiting: StatusPatch | None
     known: LivePod | None = None
     """As the server last answered, which the watch may not have shown yet."""
     nominated_node: str | None = None
@@ -59,16 +59,16 @@ class StatusWriter:
         events: EventWriter,
         tasks: asyncio.TaskGroup,
         *,
-        complaints: Complaints,
+        throttled_log: ThrottledLog,
         rng: random.Random,
         first_pause: float = 0.2,
     ) -> None:
         self._client, self._events, self._tasks = client, events, tasks
-        self._complaints, self._rng, self._first_pause = complaints, rng, first_pause
+        self._throttled_log, self._rng, self._first_pause = throttled_log, rng, first_pause
         self._slots: dict[str, _Slot] = {}
         self._writers = asyncio.Semaphore(_WRITERS)
 
-    def report(self, report: Report) -> None:
+    def report(self, report: StatusPatch) -> None:
         slot = self._slots.get(report.pod.uid)
         if slot is None:
             slot = self._slots[report.pod.uid] = _Slot(report)
@@ -113,7 +113,7 @@ class StatusWriter:
             except KubeError as error:
                 conflict = isinstance(error, ApiError) and error.status == 409
                 if not conflict:
-                    self._complaints.add("cannot write a Pod's status", error)
+                    self._throttled_log.add("cannot write a Pod's status", error)
                 if (conflict or error.transient) and not slot.settled:
                     slot.waiting, slot.known = _merged(replace(report, seen=None), slot.waiting), None
                     return error
@@ -123,7 +123,7 @@ class StatusWriter:
             self._events.write_or_fold(notice)
         return None
 
-    async def _write(self, slot: _Slot, report: Report) -> bool:
+    async def _write(self, slot: _Slot, report: StatusPatch) -> bool:
         """Whether the Pod is still there and pending."""
         live = slot.known or report.seen
         if live is not None:
@@ -144,7 +144,7 @@ class StatusWriter:
             return False
         return True
 
-    async def _patch(self, live: LivePod, report: Report) -> LivePod:
+    async def _patch(self, live: LivePod, report: StatusPatch) -> LivePod:
         status: dict[str, object] = {}
         old = next((condition for condition in live.status.conditions if condition.type == "PodScheduled"), None)
         was_false = old is not None and old.status == "False"
@@ -168,7 +168,7 @@ class StatusWriter:
         return decode_live_pod(await self._client.request("PATCH", path, patch, STRATEGIC_MERGE_PATCH))
 
 
-def _merged(older: Report | None, newer: Report | None) -> Report | None:
+def _merged(older: StatusPatch | None, newer: StatusPatch | None) -> StatusPatch | None:
     """What the newer one leaves as it is, the older one still gets to say."""
     if older is None or newer is None:
         return newer or older

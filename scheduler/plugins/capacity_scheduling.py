@@ -6,12 +6,15 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from scheduler.actions.victims import Preemptor
+from scheduler.batch.quotas import Quota, Quotas
 from scheduler.cache.arrays import Ints
 from scheduler.cache.resources import LIMIT
 from scheduler.framework.context import Context
 from scheduler.framework.diagnosis import Diagnosis
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Hint, Plan
+from scheduler.framework.spec import Point
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import SKIP, Code, Rejections, Status
 from scheduler.objects.batch import ELASTIC_QUOTA, ElasticQuota
@@ -20,8 +23,6 @@ from scheduler.objects.pod import Pod, share
 from scheduler.objects.pod_schema import POD
 from scheduler.objects.quantity import format_amount
 from scheduler.rules.args import DefaultPreemptionArgs
-from scheduler.rules.preemption import Preemptor
-from scheduler.rules.quotas import Quota, Quotas
 
 
 class CapacityScheduling(Preemptor):
@@ -86,7 +87,7 @@ class CapacityScheduling(Preemptor):
 
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Plan | None:
         """Both plugins make the same search, which knows of quotas, so one of them is enough."""
-        if any(hook.name == "DefaultPreemption" for hook in self.context.profile.post_filter):
+        if "DefaultPreemption" in self.context.spec.plugins[Point.POST_FILTER]:
             return None
         return self.search(state, pod).plan(diagnosis)
 

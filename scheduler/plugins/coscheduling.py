@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable
 
+from scheduler.batch.gangs import Gangs
 from scheduler.framework.context import Context
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Action, Hint, Plugin
@@ -15,7 +15,6 @@ from scheduler.objects.node import NODE
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 from scheduler.rules.args import CoschedulingArgs
-from scheduler.rules.gangs import Gangs
 
 
 class Coscheduling(Plugin):
@@ -24,7 +23,7 @@ class Coscheduling(Plugin):
     def __init__(self, args: CoschedulingArgs, context: Context) -> None:
         super().__init__(args, context)
         self._gangs = self.cluster.share(Gangs)
-        self._epoch = time.time() - context.clock()
+        self._epoch = context.clock.wall() - context.clock.now()
 
     def hints(self) -> Iterable[Hint]:
         """Room anywhere may be the last that a gang lacks. The engine itself follows its group and members."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from scheduler.actions.victims import Preemptor
 from scheduler.framework.diagnosis import Diagnosis
 from scheduler.framework.plugin import Action, Hint, Plan
 from scheduler.framework.spec import Point
@@ -12,7 +13,6 @@ from scheduler.objects.kinds import DISRUPTION_BUDGET
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 from scheduler.rules.args import DefaultPreemptionArgs
-from scheduler.rules.preemption import Preemptor
 
 
 class DefaultPreemption(Preemptor):

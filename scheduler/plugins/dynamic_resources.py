@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 import uuid
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +10,16 @@ from functools import partial
 import numpy as np
 
 from scheduler.cache.arrays import Ints, Mask, Rows
+from scheduler.devices import readiness
+from scheduler.devices.allocator import STEP_BUDGET, STEPS_PER_SECOND, TIMED_OUT
+from scheduler.devices.book import Book, Booking, bookings_of, claim_name, extended_owner
+from scheduler.devices.errors import Blocked, ClaimError
+from scheduler.devices.extended import Need, advertised, by_what_they_lack, claim_for, needs_of
+from scheduler.devices.results import allocations
+from scheduler.devices.shortage import shortage
+from scheduler.devices.survey import CANNOT_ALLOCATE, UNKNOWN, Survey, Surveys
+from scheduler.devices.wants import name_claims
+from scheduler.devices.writer import Writer
 from scheduler.framework.context import Context
 from scheduler.framework.diagnosis import Diagnosis
 from scheduler.framework.nodes import Nodes
@@ -29,16 +38,6 @@ from scheduler.objects.node import NODE, Node
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 from scheduler.rules.args import DynamicResourcesArgs
-from scheduler.rules.devices import readiness
-from scheduler.rules.devices.allocator import STEP_BUDGET, STEPS_PER_SECOND, TIMED_OUT
-from scheduler.rules.devices.book import Book, Booking, bookings_of, claim_name, extended_owner
-from scheduler.rules.devices.errors import Blocked, ClaimError
-from scheduler.rules.devices.extended import Need, advertised, by_what_they_lack, claim_for, needs_of
-from scheduler.rules.devices.results import allocations
-from scheduler.rules.devices.shortage import shortage
-from scheduler.rules.devices.survey import CANNOT_ALLOCATE, UNKNOWN, Survey, Surveys
-from scheduler.rules.devices.wants import name_claims
-from scheduler.rules.devices.writer import Writer
 from scheduler.rules.node_masks import matching
 
 IN_USE = "resourceclaim in use"
@@ -101,7 +100,7 @@ class DynamicResources(Plugin):
             return SKIP
         if not self._book.claims.served:
             return Status.unresolvable(NOT_SERVED)
-        now = self.context.clock()
+        now = self.context.clock.now()
         self._book.expire(now)
         attempt = _Attempt(now + _LONGEST_ATTEMPT)
         try:
@@ -169,7 +168,9 @@ class DynamicResources(Plugin):
         return ~selected
 
     def _failure(self, claim: ResourceClaim) -> str:
-        return readiness.failure(claim, time.time()) if self._inventory.features.binding_conditions else ""
+        return (
+            readiness.failure(claim, self.context.clock.wall()) if self._inventory.features.binding_conditions else ""
+        )
 
     def _allocatable(
         self, attempt: _Attempt, pod: Pod, lacking: frozenset[str], rows: Rows
@@ -178,7 +179,7 @@ class DynamicResources(Plugin):
             claims, survey = self._search(attempt, pod, lacking)
         except ClaimError:  # More extended resources than one claim can hold. A device plugin may still have them.
             return np.ones(len(rows), dtype=np.int64), [Status(), Status.unresolvable(CANNOT_ALLOCATE)]
-        codes = survey.codes(rows, lambda: self.context.clock() < attempt.ends)
+        codes = survey.codes(rows, lambda: self.context.clock.now() < attempt.ends)
         for code, status in enumerate(survey.statuses):
             if status.code is Code.ERROR and (codes == code).any():
                 raise PluginError("Filter", self.name, name_claims(status.message, claims))

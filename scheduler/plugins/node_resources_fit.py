@@ -9,6 +9,7 @@ import numpy as np
 from scheduler.cache.arrays import Ints, Mask, Rows
 from scheduler.cache.delta import Delta
 from scheduler.cache.resources import LIMIT
+from scheduler.devices.extended import advertised, served_resources
 from scheduler.framework.context import Context
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Action, Hint, Plugin
@@ -22,7 +23,6 @@ from scheduler.objects.pod_schema import POD
 from scheduler.objects.quantity import format_amount
 from scheduler.objects.requests import is_extended
 from scheduler.rules.args import NodeResourcesFitArgs
-from scheduler.rules.devices.extended import advertised, served_resources
 from scheduler.rules.resource_scores import ResourceScorer
 
 _PODS = "pods"

@@ -18,8 +18,8 @@ from scheduler.framework.status import SKIP, Rejections, Status
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 from scheduler.objects.volumes import CLAIM, CSI_NODE, STORAGE_CLASS, VOLUME, VOLUME_ATTACHMENT, Claim, CsiNode
-from scheduler.rules.volumes.attachments import NO_LIMIT, Attachments, Disk
-from scheduler.rules.volumes.claims import claims_of, is_bound_to, not_found
+from scheduler.volumes.attachments import NO_LIMIT, Attachments, Disk
+from scheduler.volumes.claims import claims_of, is_bound_to, not_found
 
 _TOO_MANY = Status.unschedulable("node(s) exceed max volume count")
 

@@ -31,10 +31,10 @@ from scheduler.objects.volumes import (
 )
 from scheduler.rules.args import VolumeBindingArgs
 from scheduler.rules.scoring import shape_table
-from scheduler.rules.volumes.binder import Binder, BindingError
-from scheduler.rules.volumes.claims import OWN_CLAIM_CHANGED, claims_of, is_made_for, name_in, not_found
-from scheduler.rules.volumes.matching import NO_SPACE, NO_VOLUME, Matching, Need, can_mount
-from scheduler.rules.volumes.stock import Choice, Stock, choices_of
+from scheduler.volumes.binder import Binder, BindingError
+from scheduler.volumes.claims import OWN_CLAIM_CHANGED, claims_of, is_made_for, name_in, not_found
+from scheduler.volumes.matching import NO_SPACE, NO_VOLUME, Matching, Need, can_mount
+from scheduler.volumes.stock import Choice, Stock, choices_of
 
 _OUT_OF_REACH, _VOLUME_GONE = 1, 8
 _REASONS = {
@@ -152,7 +152,7 @@ class VolumeBinding(Plugin):
         try:
             await self._binder.bind(choices_of(pod), node_name)
         except (BindingError, ApiFailure) as error:
-            self.context.profile.stats.volume_errors[("bind",)] += 1
+            self.context.stats.volume_errors[("bind",)] += 1
             return Status.error(f"binding volumes: {error}" if isinstance(error, BindingError) else str(error))
         return None
 

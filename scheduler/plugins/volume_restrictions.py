@@ -19,8 +19,8 @@ from scheduler.objects.node import NODE, Node
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD, Volume
 from scheduler.objects.volumes import CLAIM
-from scheduler.rules.volumes.books import tally
-from scheduler.rules.volumes.claims import OWN_CLAIM_CHANGED, claims_of, not_found
+from scheduler.volumes.books import tally
+from scheduler.volumes.claims import OWN_CLAIM_CHANGED, claims_of, not_found
 
 _DISK_IN_USE = Status.unschedulable("node(s) had no available disk")
 _CLAIM_IN_USE = Status.unschedulable(

@@ -16,8 +16,8 @@ from scheduler.framework.status import SKIP, Rejections, Status
 from scheduler.objects.node import NODE
 from scheduler.objects.pod import Pod
 from scheduler.objects.volumes import CLAIM, STORAGE_CLASS, VOLUME, Claim, PersistentVolume
-from scheduler.rules.volumes.claims import OWN_CLAIM_CHANGED, claims_of, is_bound_to, not_found
-from scheduler.rules.volumes.in_tree import OLD_REGION, OLD_ZONE, REGION, ZONE, ZONE_SEPARATOR
+from scheduler.volumes.claims import OWN_CLAIM_CHANGED, claims_of, is_bound_to, not_found
+from scheduler.volumes.in_tree import OLD_REGION, OLD_ZONE, REGION, ZONE, ZONE_SEPARATOR
 
 _CONFLICT = Status.unresolvable("node(s) had no available volume zone")
 _SUCCESSOR = {OLD_ZONE: ZONE, OLD_REGION: REGION, ZONE: ZONE, REGION: REGION}

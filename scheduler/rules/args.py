@@ -7,9 +7,9 @@ from typing import Literal
 
 import msgspec
 
+from scheduler.formats.durations import parse_duration
+from scheduler.formats.names import label_value_problem, qualified_name_problem
 from scheduler.framework.spec import Args
-from scheduler.rules.durations import parse_duration
-from scheduler.rules.names import label_value_problem, qualified_name_problem
 
 Problems = Iterator[tuple[str, str]]
 

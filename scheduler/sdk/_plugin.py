@@ -12,6 +12,7 @@ import numpy as np
 from scheduler.cache.arrays import Rows
 from scheduler.cache.store import Store
 from scheduler.cache.tally import AmountsOf, Tally
+from scheduler.formats.durations import parse_duration
 from scheduler.framework import plugin, spec
 from scheduler.framework.context import Api, Context
 from scheduler.framework.guard import Call, current_call
@@ -24,7 +25,6 @@ from scheduler.objects.meta import Kind, Object
 from scheduler.objects.node import NODE
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
-from scheduler.rules.durations import parse_duration
 from scheduler.sdk._each_node import Node, for_each
 
 _IN_THE_CYCLE = (
@@ -164,7 +164,7 @@ class Plugin(plugin.Plugin):
 
     def now(self) -> float:
         """Monotonic seconds, which a test can move."""
-        return self.context.clock()
+        return self.context.clock.now()
 
     def pods_on(self, node_name: str) -> list[Pod]:
         """The bound and assumed Pods of a node, as it is."""

@@ -10,13 +10,13 @@ from typing import Any, Self
 
 import msgspec
 
+from scheduler.dispatch.fake_cluster import FakeCluster, Obj
 from scheduler.engine.work import Bind, Fetch, Settled
 from scheduler.framework.context import ApiFailure
 from scheduler.framework.failure import Failure
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.spec import Point
 from scheduler.objects.pod import Pod
-from scheduler.testing._stage import Obj, Stage
 
 _QUIET_TURNS = 12
 """Of the loop with nothing happening, after which whatever still runs waits for something outside."""
@@ -43,7 +43,7 @@ class _Api:
         self.on_bind(pod)
 
 
-class Harness(Stage):
+class Harness(FakeCluster):
     """Takes plugin classes and objects in any order. Each plugin is enabled, and the first gets `args`."""
 
     def __init__(
@@ -79,7 +79,7 @@ class Harness(Stage):
 
     def advance(self, seconds: float, patience: float = 2) -> Self:
         """Lets time pass at once, for backoffs, timeouts and sleeps alike, then runs."""
-        self.now += seconds
+        self.clock.elapsed += seconds
         self._loop.skipped += seconds
         return self.run(patience)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler.rules.quotas import quotas_of
+from scheduler.batch.quotas import quotas_of
 from scheduler.testing import node, pod
 from tests.batch.scenes import batch, elastic_quota, gang, placed
 from tests.shapes import GPU

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from scheduler.formats.durations import format_duration, parse_duration
 from scheduler.framework.gates import GateError, Gates
-from scheduler.rules.durations import format_duration, parse_duration
 
 
 def test_a_gate_set_by_name_wins_over_its_stage():

@@ -5,7 +5,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scheduler.config.yaml_text import YamlError, read_bytes, read_file
+from scheduler.formats.yaml_text import YamlError, read_bytes, read_file
 
 PLAIN = "a:\n  - name: café  # why\n    size: 3\nb: {c: true}\n"
 VALUE = {"a": [{"name": "café", "size": 3}], "b": {"c": True}}

@@ -9,12 +9,13 @@ from random import Random
 import msgspec
 
 from scheduler.config.load import resolve_config
+from scheduler.dispatch.fake_cluster import _merged
 from scheduler.engine.engine import Engine
-from scheduler.engine.work import Bind, Evict, Note, Report
+from scheduler.engine.work import Bind, Evict, Note, SetStatus
+from scheduler.framework.clock import VirtualClock
 from scheduler.framework.context import ApiFailure
 from scheduler.framework.gates import Gates
 from scheduler.plugins.registry import builtin_plugins
-from scheduler.testing._stage import _merged
 
 ALL_GATES = (
     "DRAExtendedResource=true,DRADeviceTaints=true,DRAPartitionableDevices=true,DRAConsumableCapacity=true,"
@@ -22,9 +23,17 @@ ALL_GATES = (
 )
 
 
+class TickingClock(VirtualClock):
+    tick = 0.0
+
+    def now(self):
+        self.elapsed += self.tick
+        return self.elapsed
+
+
 class Rig:
     def __init__(self, *objects, gates="", **profile):
-        self.objects, self.writes, self.now, self.tick = {}, [], 0.0, 0.0
+        self.objects, self.writes, self.clock = {}, [], TickingClock()
         self.before_write = lambda method, path, body: None
         self.lagging = False
         self._gates, self._profile = Gates.parse(gates), {"schedulerName": "berth", **profile}
@@ -34,14 +43,10 @@ class Rig:
 
     def restart(self):
         config = resolve_config({"profiles": [self._profile]}, builtin_plugins(), self._gates)
-        self.engine = Engine(config, builtin_plugins(), self._gates, api=self, clock=self._clock, random=Random(0))
+        self.engine = Engine(config, builtin_plugins(), self._gates, api=self, clock=self.clock, random=Random(0))
         self.messages, self.notes, self.binds, self._unseen = {}, [], [], deque()
         self._unseen += [(obj, False) for obj in self.objects.values()]
         self.catch_up()
-
-    def _clock(self):
-        self.now += self.tick
-        return self.now
 
     # The objects
 
@@ -125,7 +130,7 @@ class Rig:
                 match work := self.engine.outbox.popleft():
                     case Bind():
                         self.binds.append(work)
-                    case Report() if work.message:
+                    case SetStatus() if work.message:
                         self.messages[work.pod.name] = work.message
                     case Note():
                         self.notes.append(work.reason)
@@ -142,7 +147,7 @@ class Rig:
     def run(self, *objects, after=0):
         """Adds the objects, lets time pass, and schedules until nothing is left to do."""
         self.put(*objects)
-        self.now += after
+        self.clock.elapsed += after
         while self.decide() or self.binds:
             asyncio.run(self.finish(self.binds.pop(0)))
         self.engine.validate()

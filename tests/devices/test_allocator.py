@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scheduler.rules.devices.allocator import Demand, Offer, Option, _Search, allocate
-from scheduler.rules.devices.errors import ClaimError, Refused
+from scheduler.devices.allocator import Demand, Offer, Option, _Search, allocate
+from scheduler.devices.errors import ClaimError, Refused
 
 
 def demand(*counts, distinct=()):

@@ -9,13 +9,13 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
+from scheduler.devices.book import bookings_of
+from scheduler.devices.survey import Surveys
 from scheduler.framework.context import ApiFailure
 from scheduler.framework.decide import decide
 from scheduler.framework.failure import Failure
 from scheduler.framework.state import CycleState
 from scheduler.objects.devices import Allocation
-from scheduler.rules.devices.book import bookings_of
-from scheduler.rules.devices.survey import Surveys
 from scheduler.sandbox.builders import node
 from tests.devices.builders import claim, device_class, labelled, resource_slice, user
 from tests.devices.rig import ALL_GATES, Rig
@@ -48,7 +48,7 @@ class Devices(RuleBasedStateMachine):
 
     @rule()
     def pods_are_decided(self):
-        self.rig.now += 10
+        self.rig.clock.elapsed += 10
         self.rig.decide()
 
     @precondition(lambda self: self.rig.binds)

@@ -4,8 +4,8 @@ import sys
 import msgspec
 import pytest
 
+from scheduler.devices.selectors import Selector
 from scheduler.objects.devices import Device
-from scheduler.rules.devices.selectors import Selector
 
 DRIVER = "gpu.example.com"
 OWN = f"device.attributes['{DRIVER}']"

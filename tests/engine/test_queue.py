@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler.engine.work import Bind, Report
+from scheduler.engine.work import Bind, SetStatus
 from scheduler.framework.failure import Failure
 from tests.harness import World, node, pod
 from tests.shapes import ZONE, apart, near, spread, term, with_port
@@ -72,8 +72,8 @@ def test_a_failed_binding_gives_its_room_to_another_and_backs_off():
     (work,) = binds(world.steps())
     world.engine.failed(work, Failure("refused"))
     report, second = world.steps()
-    assert isinstance(report, Report) and report.reason == "SchedulerError" and second.binding.pod.name == "b"
-    assert world.engine.next_due() == world.now + 1
+    assert isinstance(report, SetStatus) and report.reason == "SchedulerError" and second.binding.pod.name == "b"
+    assert world.engine.next_due() == world.clock.now() + 1
 
 
 def test_a_change_during_an_attempt_is_not_lost():
@@ -81,13 +81,13 @@ def test_a_change_during_an_attempt_is_not_lost():
     (work,) = world.steps()
     world.add(node("n", labels={"new": "label"}))
     world.engine.failed(work, Failure("no", "extender", is_error=False))
-    world.now += 1
+    world.clock.elapsed += 1
     assert binds(world.steps())
 
 
 def test_an_assumed_pod_never_expires_and_one_that_cannot_be_read_costs_only_itself():
     world = World(node("n"), pod("a", BIG), pod("odd", {"cpu": "many"}))
     work = world.steps()
-    assert "cannot be read" in next(each.message for each in work if isinstance(each, Report))
-    world.now += 10**6
+    assert "cannot be read" in next(each.message for each in work if isinstance(each, SetStatus))
+    world.clock.elapsed += 10**6
     assert not binds(world.add(pod("b", BIG)).steps())

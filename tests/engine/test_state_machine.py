@@ -86,7 +86,7 @@ class Scheduling(RuleBasedStateMachine):
 
     @rule()
     def time_passes(self):
-        self.world.now += 3
+        self.world.clock.elapsed += 3
 
     @invariant()
     def is_sound(self):
@@ -97,7 +97,7 @@ class Scheduling(RuleBasedStateMachine):
         for work in self.unanswered:
             world.do(work)
         for _ in range(3):
-            world.now += 11
+            world.clock.elapsed += 11
             world.run()
         for entry in world.engine.queue.entries.values():
             if entry.place is Place.UNSCHEDULABLE and not entry.pod.terminating:

@@ -9,7 +9,7 @@ import pytest
 
 from scheduler.config.load import resolve_config
 from scheduler.engine.engine import Engine
-from scheduler.engine.work import Bind, Evict, Fetch, Report
+from scheduler.engine.work import Bind, Evict, Fetch, SetStatus
 from scheduler.extenders.attach import attach_extenders
 from scheduler.framework.gates import Gates
 from scheduler.objects.node import NODE
@@ -67,7 +67,7 @@ class Driver:
             match work := self.engine.outbox.popleft():
                 case Fetch() | Bind():
                     self.tasks.append(asyncio.create_task(self._carry_out(work)))
-                case Report(message=message) if message:
+                case SetStatus(message=message) if message:
                     self.messages[work.pod.name] = message
                 case Evict():
                     self.evicted += [victim.name for victim in work.victims]

@@ -16,9 +16,9 @@ async def test_room_is_held_for_a_bind_that_may_land_and_freed_if_it_never_does(
     server = serve(lambda call: answer)
     driver = drive(server.section("bind"))
     driver.put(node("a"), pod("p"))
-    started = driver.engine.clock()
+    started = driver.engine.clock.now()
     assert words in await driver.outcome("p")
-    assert driver.engine.clock() - started >= 0.19
+    assert driver.engine.clock.now() - started >= 0.19
     assert (driver.engine.cluster.pods, len(server.calls)) == ({}, 1)
 
 

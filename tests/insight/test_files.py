@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from scheduler.insight import manifests
+from scheduler.scene import manifests
 from tests.harness import node, pod
 from tests.insight.scenes import deployment
 

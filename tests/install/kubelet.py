@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from scheduler.sandbox import Process, free_port
-from tests.daemon.observe.web import call, total
 from tests.install.support import NAMESPACE
+from tests.serve.web import call, total
 
 
 @dataclass

@@ -6,8 +6,8 @@ import sys
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.daemon.observe.web import call, total
 from tests.integration.support import free_port, node, pod, priority_class, wait_bound, wait_for, wait_pending
+from tests.serve.web import call, total
 
 
 def start(berth, *flags, **keywords):

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from scheduler.kube.client import PAGE_SIZE
-from scheduler.kube.complaints import Complaints
 from scheduler.kube.informer import WatchTiming
-from scheduler.kube.mirror import Mirror
+from scheduler.kube.informers import Informers
+from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.objects.meta import Kind, Object
 from tests.kube.fake_server import failure, until
 
@@ -39,8 +39,8 @@ class Recorder:
 def follow(server, background):
     def start(*kinds, timing=QUICK, **options):
         sink = Recorder()
-        sink.mirror = Mirror(
-            server.client(), kinds, sink, complaints=Complaints(), rng=random.Random(0), timing=timing, **options
+        sink.mirror = Informers(
+            server.client(), kinds, sink, throttled_log=ThrottledLog(), rng=random.Random(0), timing=timing, **options
         )
         background(sink.mirror.run())
         return sink, sink.mirror

@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from scheduler.kube.complaints import Complaints
 from scheduler.kube.lease import Elector, LeaseLost, LeaseSettings
+from scheduler.kube.throttled_log import ThrottledLog
 from tests.kube.fake_server import LOSE_REPLY, failure, until
 
 
@@ -24,7 +24,7 @@ def clock():
 def elector(server, clock):
     def make(identity, retry_period=0.01):
         settings = LeaseSettings("kube-system", "berth", identity, retry_period=retry_period)
-        return Elector(server.client(), settings, complaints=Complaints(), rng=random.Random(0), clock=clock)
+        return Elector(server.client(), settings, throttled_log=ThrottledLog(), rng=random.Random(0), clock=clock)
 
     return make
 

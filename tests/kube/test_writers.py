@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from scheduler.kube.complaints import Complaints
 from scheduler.kube.events import EventWriter, Notice
 from scheduler.kube.pods import decode_live_pod, evict
-from scheduler.kube.status import Report, StatusWriter
+from scheduler.kube.status import StatusPatch, StatusWriter
+from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.objects.meta import ObjectMeta
 from tests.kube.fake_server import LOSE_REPLY, failure, until
 
@@ -25,7 +25,7 @@ def written(server):
 @pytest.fixture
 def event_writer(server, background):
     def start(**options):
-        writer = EventWriter(server.client(), complaints=Complaints(), rng=random.Random(0), **options)
+        writer = EventWriter(server.client(), throttled_log=ThrottledLog(), rng=random.Random(0), **options)
         background(writer.run())
         return writer
 
@@ -87,7 +87,7 @@ def reporting(server, event_writer):
     async def run(act, first_pause=0.01):
         events = event_writer()
         async with asyncio.TaskGroup() as tasks:
-            options = {"complaints": Complaints(), "rng": random.Random(0), "first_pause": first_pause}
+            options = {"throttled_log": ThrottledLog(), "rng": random.Random(0), "first_pause": first_pause}
             if waiting := act(StatusWriter(server.client(), events, tasks, **options)):
                 await waiting
         await events.drained()
@@ -98,7 +98,7 @@ def reporting(server, event_writer):
 
 def report(server, message="no room", nominated=None):
     seen = decode_live_pod(json.dumps(server.objects["pods"]["p"]).encode())
-    return Report("berth", POD, "Unschedulable", message, nominated, seen)
+    return StatusPatch("berth", POD, "Unschedulable", message, nominated, seen)
 
 
 async def test_the_latest_report_wins_and_keeps_an_unwritten_nomination(server, reporting):

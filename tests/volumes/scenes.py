@@ -1,6 +1,6 @@
 """What the tests of the volume plugins share."""
 
-from scheduler.rules.volumes.stock import choices_of
+from scheduler.volumes.stock import choices_of
 from tests.harness import World, node
 from tests.volumes.builders import LAZY, LOCAL, ZONE
 

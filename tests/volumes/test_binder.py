@@ -5,9 +5,9 @@ import asyncio
 import msgspec
 import pytest
 
+from scheduler.dispatch.fake_cluster import _merged
 from scheduler.engine.work import Bind
 from scheduler.framework.context import ApiFailure
-from scheduler.testing._stage import _merged
 from tests.harness import configured
 from tests.volumes.builders import BOUND, HOST, SELECTED_NODE, claim, reference, user, volume
 from tests.volumes.scenes import world_of

@@ -122,6 +122,6 @@ def test_a_waiting_pod_is_woken_when(case):
     objects, change = WAKERS[case]
     world = limited(1, *objects, user("p", "y")).run()
     assert TOO_MANY in world.messages["p"]
-    world.now += 20
+    world.clock.elapsed += 20
     world.delete(*change) if isinstance(change, tuple) else world.add(change)
     assert world.run().node_of("p") == "n"

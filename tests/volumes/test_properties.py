@@ -14,8 +14,8 @@ from scheduler.framework.filtering import delta_of
 from scheduler.framework.nodes import Nodes
 from scheduler.objects.selectors import selector_of
 from scheduler.objects.volumes import CLAIM, CSI_NODE, STORAGE_CAPACITY, VOLUME, VOLUME_ATTACHMENT
-from scheduler.rules.volumes.claims import claims_of
-from scheduler.rules.volumes.stock import choices_of
+from scheduler.volumes.claims import claims_of
+from scheduler.volumes.stock import choices_of
 from tests.harness import World, node
 from tests.volumes import builders as make
 from tests.volumes.builders import HOST, ZONE, term

@@ -77,7 +77,7 @@ def test_an_ephemeral_volume_waits_for_a_claim_that_its_pod_owns():
     world.add(claim("p-v0")).run()
     assert "PVC default/p-v0 was not created for pod default/p (pod is not owner)" in world.messages["p"]
     owner = {"uid": world.objects["Pod", "p"]["metadata"]["uid"], "controller": True}
-    world.now += 60
+    world.clock.elapsed += 60
     assert world.add(changed(claim("p-v0"), ownerReferences=[owner])).run().node_of("p") == "b"
 
 
@@ -268,7 +268,7 @@ def test_a_chosen_volume_is_held_until_its_pod_is_forgotten_which_wakes_the_next
     (binding,) = [work for work in world.steps() if isinstance(work, Bind)]
     world.engine.failed(binding, Failure("the API server said no"))
     world.delete("first")
-    world.now += 2
+    world.clock.elapsed += 2
     assert world.run().node_of("second")
 
 
@@ -301,7 +301,7 @@ WAKERS = {
 def test_a_waiting_pod_is_woken_when(case):
     objects, change = WAKERS[case]
     world = world_of(*objects, user("p", "data")).run()
-    world.now += 20
+    world.clock.elapsed += 20
     assert not world.run().node_of("p")
     world.delete(*change) if isinstance(change, tuple) else world.add(change)
     assert world.run().node_of("p")
@@ -309,7 +309,7 @@ def test_a_waiting_pod_is_woken_when(case):
 
 def test_other_storage_does_not_wake_a_waiting_pod():
     world = world_of(claim("data"), user("p", "data")).run()
-    world.now += 20
+    world.clock.elapsed += 20
     world.add(
         volume("tiny", "1Gi"), volume("other", of="lazy"), *bound("old"), capacity("c", "1Ti", "a"), csi_node("a")
     )

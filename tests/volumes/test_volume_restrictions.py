@@ -54,7 +54,7 @@ def test_a_read_write_once_pod_claim_waits_for_its_holder_on_every_node():
 @pytest.mark.parametrize("gone", [("old", "Pod"), ("a", "Node")])
 def test_the_claim_is_free_once_its_holder_or_the_holders_node_is_gone(gone):
     world = world_of(*EXCLUSIVE, user("old", "data", nodeName="a"), user("p", "data"), user("q", "data")).run()
-    world.now += 20
+    world.clock.elapsed += 20
     world.delete(*gone)
     assert [bool(world.run().node_of(name)) for name in "pq"] == [True, False]
 
@@ -64,7 +64,7 @@ def test_only_the_holder_is_preempted(mount):
     running = [user("holder", mount, mount, nodeName="a"), pod("neighbour", nodeName="a", priority=-1)]
     world = world_of(*EXCLUSIVE, *running, user("urgent", mount, priority=9, nodeSelector={HOST: "a"})).run()
     assert world.evicted == ["holder"]
-    world.now += 20
+    world.clock.elapsed += 20
     world.delete("holder")
     assert world.run().node_of("urgent") == "a"
 

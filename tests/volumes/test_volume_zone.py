@@ -51,5 +51,5 @@ def test_an_unbound_claim_passes_only_if_it_waits_for_its_pod(class_name, messag
 def test_it_says_which_zone_and_wakes_when_the_label_changes():
     world = world_of(*bound("data", labels={ZONE: "x__y"}), user("p", "data")).run()
     assert world.details(user("q", "data"))["a"] == f"the volume pv-data needs {ZONE}=x or y"
-    world.now += 20
+    world.clock.elapsed += 20
     assert world.add(*bound("data", labels={ZONE: "c"})[:1]).run().node_of("p") == "c"

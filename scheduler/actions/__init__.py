@@ -1,0 +1,1 @@
+"""Private: works out what to do for a Unit, and changes nothing."""

@@ -1,0 +1,1 @@
+"""Private: writes and reads the audit log."""

@@ -1,0 +1,1 @@
+"""Private: counts what gangs and teams have."""

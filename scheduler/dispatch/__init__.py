@@ -1,0 +1,1 @@
+"""Private: carries out the engine's work."""

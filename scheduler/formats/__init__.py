@@ -1,0 +1,1 @@
+"""Private: reads text: YAML, durations and names."""

@@ -1,0 +1,1 @@
+"""Private: loads a cluster into an engine that only answers questions."""

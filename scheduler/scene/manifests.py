@@ -1,0 +1,174 @@
+"""Kubernetes objects out of what people have: files, folders and standard input, in YAML or JSON."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from scheduler.formats.yaml_text import MAX_DEPTH, Document, YamlError, decode_text, read_bytes
+
+MAX_JSON_BYTES = 2**30
+MAX_YAML_BYTES = 2**26
+_SUFFIXES = (".json", ".yaml", ".yml")
+_SURELY_NOT_YAML = 2**22
+"""Text this long that starts like JSON is not given a second, slow reading when it turns out to be broken."""
+_SPACE = re.compile(r"\s*")
+
+
+class InsightError(Exception):
+    """The text is for the user."""
+
+
+class Item(NamedTuple):
+    api_version: str
+    kind: str
+    raw: bytes | msgspec.Raw
+    stored: bool
+    """It has been through an API server, so it has its defaults."""
+    where: Callable[[], str]
+
+
+class _Identity(msgspec.Struct, rename="camel", gc=False):
+    uid: Any = None
+    resource_version: Any = None
+
+
+class _Header(msgspec.Struct, rename="camel", gc=False):
+    api_version: str = ""
+    kind: str = ""
+    metadata: _Identity | None = None
+    items: list[msgspec.Raw] | None = None
+
+
+_decode_header = msgspec.json.Decoder(_Header).decode
+
+
+def read_manifests(paths: Iterable[Path], note: Callable[[str], None]) -> list[Item]:
+    """`-` is standard input. Raises InsightError."""
+    items: list[Item] = []
+    for path in paths:
+        files = [path]
+        if path.is_dir():
+            inside = (each for each in sorted(path.rglob("*")) if each.suffix.lower() in _SUFFIXES and each.is_file())
+            files = [each for each in inside if not any(p.startswith(".") for p in each.relative_to(path).parts)]
+            if not files:
+                raise InsightError(f"{path}: the folder has no .yaml, .yml or .json file")
+        before = len(items)
+        for file in files:
+            name = "standard input" if str(file) == "-" else str(file)
+            try:
+                items += _items_of(_read(file), name, note)
+            except YamlError as error:
+                raise InsightError(f"{name}{f':{error.line}' if error.line else ''}: {error.message}") from None
+        if len(items) == before and not path.is_dir():
+            note(f"{name} holds no Kubernetes object")
+    return items
+
+
+def _read(file: Path) -> bytes:
+    try:
+        if str(file) == "-":
+            data = sys.stdin.buffer.read(MAX_JSON_BYTES + 1)
+        elif file.stat().st_size <= MAX_JSON_BYTES:
+            with file.open("rb") as stream:
+                data = stream.read(MAX_JSON_BYTES + 1 if not file.is_file() else -1)
+        else:
+            data = None
+    except OSError as error:
+        raise YamlError(f"cannot be read: {error.strerror}") from None
+    if data is None or len(data) > MAX_JSON_BYTES:
+        raise YamlError(f"it is larger than the limit of {MAX_JSON_BYTES >> 30} GiB")
+    return data
+
+
+def _items_of(data: bytes, name: str, note: Callable[[str], None]) -> Iterator[Item]:
+    if len(data) > _SURELY_NOT_YAML and data[:64].lstrip().startswith(b"{"):
+        try:  # As kubectl writes a large cluster. No object is built that the cache does not keep.
+            return iter(list(_unpack(data, lambda keys: _place(name, keys), (), _Header(), note)))
+        except InsightError:
+            pass
+    documents = _documents(data, name, note)
+    return (
+        item
+        for document in documents
+        for item in _unpack(_encode(document, name), partial(_line, name, document), (), _Header(), note)
+    )
+
+
+def _documents(data: bytes, name: str, note: Callable[[str], None]) -> list[Document]:
+    text = decode_text(data, [])
+    if text.lstrip().startswith("{") and (len(text) > _SURELY_NOT_YAML or re.search(r"\}\s*\n\s*\{", text)):
+        try:
+            return [Document(value) for value in _joined_json(text)]
+        except json.JSONDecodeError as error:
+            if len(text) > _SURELY_NOT_YAML:
+                raise YamlError(f"this is not JSON: {error.msg}", error.lineno) from None
+    if len(text) > MAX_YAML_BYTES:
+        raise YamlError(f"YAML is read up to {MAX_YAML_BYTES >> 20} MiB; save so large a cluster with -o json")
+    if text.startswith("NAME: ") and (notes := text.find("\nNOTES:\n")) > 0:  # As `helm install --dry-run` ends.
+        data = text[: notes + 1].encode()
+    read = read_bytes(data)
+    for line, warning in read.warnings:
+        note(f"{name}:{line}: {warning}")
+    return read.documents
+
+
+def _joined_json(text: str) -> Iterator[Any]:
+    """As several calls of kubectl leave it in one file."""
+    decoder, position = json.JSONDecoder(), 0
+    while (space := _SPACE.match(text, position)) and space.end() < len(text):
+        try:
+            value, position = decoder.raw_decode(text, space.end())
+        except RecursionError:
+            raise YamlError(f"it is nested deeper than the limit of {MAX_DEPTH} levels") from None
+        yield value
+
+
+def _encode(document: Document, name: str) -> bytes:
+    value = {"kind": "List", "items": document.value} if isinstance(document.value, list) else document.value
+    try:
+        return msgspec.json.encode(value)
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise InsightError(f"{_line(name, document, ())}: {error}") from None
+
+
+_Keys = tuple[str | int, ...]
+
+
+def _place(name: str, keys: _Keys) -> str:
+    return f"{name}, item {int(keys[-1]) + 1}" if keys else name
+
+
+def _line(name: str, document: Document, keys: _Keys) -> str:
+    return f"{name}:{line}" if (line := document.line_of(keys)) else _place(name, keys)
+
+
+def _unpack(
+    raw: bytes | msgspec.Raw, where: Callable[[_Keys], str], keys: _Keys, outer: _Header, note: Callable[[str], None]
+) -> Iterator[Item]:
+    try:
+        header = _decode_header(raw)
+    except RecursionError:
+        raise InsightError(f"{where(keys)}: it is nested deeper than the limit of {MAX_DEPTH} levels") from None
+    except ValueError as error:
+        raise InsightError(f"{where(keys)}: this is not a Kubernetes object: {error}") from None
+    if not header.kind and outer.kind != "List":  # The API server's own lists leave the kind out of their items.
+        header.kind, header.api_version = outer.kind.removesuffix("List"), outer.api_version
+    if header.kind.endswith("List") and (header.items is not None or header.kind == "List"):
+        if len(keys) > MAX_DEPTH:
+            raise InsightError(f"{where(keys)}: it is nested deeper than the limit of {MAX_DEPTH} levels")
+        for i, item in enumerate(header.items or ()):
+            yield from _unpack(item, where, (*keys, "items", i), header, note)
+    elif header.kind:
+        meta = header.metadata
+        stored = meta is not None and bool(meta.uid and meta.resource_version)
+        yield Item(header.api_version, header.kind, raw, stored, partial(where, keys))
+    else:
+        note(f"{where(keys)}: skipped, since it has no kind")

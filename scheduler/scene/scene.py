@@ -1,0 +1,321 @@
+"""A cluster loaded into the engine that schedules, with nothing attached that could write."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+from collections import Counter, defaultdict
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
+from random import Random
+from typing import Any, TypeVar
+
+import msgspec
+
+from scheduler.config.load import Config, resolve_config
+from scheduler.engine.engine import Engine
+from scheduler.framework.clock import VirtualClock
+from scheduler.framework.gates import Gates
+from scheduler.framework.plugin import Plugin
+from scheduler.framework.profile import Profile, SetupError
+from scheduler.framework.state import CycleState, Question
+from scheduler.objects.batch import GROUP_LABEL, MEMBER
+from scheduler.objects.kinds import NAMESPACE
+from scheduler.objects.meta import Kind, Object
+from scheduler.objects.node import NODE, read_node
+from scheduler.objects.pod import Pod, read_pod
+from scheduler.objects.pod_schema import POD
+from scheduler.plugins.loading import setup_failure
+from scheduler.scene.defaults import Admission, Obj, without_nulls
+from scheduler.scene.manifests import InsightError, Item
+from scheduler.scene.new_claims import bind_at_once
+from scheduler.scene.workloads import GROUPS, KINDS, Workload
+
+_T = TypeVar("_T")
+REFERENCE_KINDS = (
+    Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", Object),
+    Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", Object),
+    Kind("v1", "LimitRange", "limitranges", Object, namespaced=True),
+    Kind("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates", Object, True, optional=True),
+    Kind(
+        "coordination.k8s.io/v1", "Lease", "leases", Object, True, field_selector="metadata.namespace!=kube-node-lease"
+    ),
+)
+"""What the engine does not read, but admission, workloads and `doctor` do."""
+_KEPT_WHOLE = {kind.kind for kind in REFERENCE_KINDS} | {"StorageClass"}
+_BOUND_KINDS = ("PersistentVolume", "PersistentVolumeClaim", "ResourceClaim")
+_AS_THE_CHART = {
+    "multiPoint": {"enabled": [{"name": "Coscheduling"}, {"name": "CapacityScheduling"}]},
+    "queueSort": {"disabled": [{"name": "PrioritySort"}]},
+}
+# An object of the wrong shape shows as any of these while its defaults are applied.
+_MALFORMED = (ValueError, TypeError, AttributeError, KeyError, RecursionError)
+
+
+class _LeaseSpec(msgspec.Struct, rename="camel"):
+    holder_identity: str = ""
+    lease_duration_seconds: int = 0
+    renew_time: str = ""
+
+
+@dataclass(frozen=True)
+class Setup:
+    config: Config | None
+    """None for `berth` as the chart installs it, beside `default-scheduler`."""
+    registry: Mapping[str, type[Plugin]]
+    gates: Gates
+    call_out: bool = False
+    seed: int = 0
+
+    def resolved(self) -> Config:
+        if self.config is not None:
+            return self.config
+        own = resolve_config({"profiles": [{"plugins": _AS_THE_CHART}]}, self.registry, self.gates)
+        stock = resolve_config({"profiles": [{"schedulerName": "default-scheduler"}]}, self.registry, self.gates)
+        return replace(own, profiles=own.profiles + stock.profiles)
+
+
+class Scene:
+    """Raises InsightError. Close it if `call_out` is set."""
+
+    def __init__(self, setup: Setup, note: Callable[[str], None]) -> None:
+        self.setup, self.note, self.clock = setup, note, VirtualClock()
+        self.config = config = setup.resolved()
+        try:
+            self.engine = Engine(config, setup.registry, setup.gates, clock=self.clock, random=Random(setup.seed))
+        except SetupError as error:
+            raise InsightError(setup_failure(error)) from None
+        self.cluster = self.engine.cluster
+        self.kinds = [*self.engine.kinds, *REFERENCE_KINDS]
+        self.pending: dict[str, Pod] = {}
+        self.finished: dict[str, Pod] = {}
+        self.objects: defaultdict[str, list[Obj]] = defaultdict(list)
+        """Of the reference kinds."""
+        self._admission = Admission(self.objects.__getitem__)
+        self._by_kind: dict[tuple[str, str], list[Kind[Any]]] = {}
+        self._names: defaultdict[str, set[str]] = defaultdict(set)
+        """By namespace, those of the Pods that were loaded and have not finished."""
+        self._introduced: set[Workload] = set()
+        self._taken_volumes: set[str] = set()
+        self._runner, self._services = asyncio.Runner(), AsyncExitStack()
+        self._cut_off()
+
+    def _cut_off(self) -> None:
+        for profile in self.engine.profiles.values():
+            silent = set() if self.setup.call_out else {hook.name for hook in profile.fetch}
+            for name in sorted(silent):
+                self.note(f"the plugin {name} is left out, since it asks a service; --call-out lets it")
+            for hooks in (profile.fetch, profile.pre_filter, profile.filter, profile.pre_score, profile.score):
+                hooks[:] = [hook for hook in hooks if hook.name not in silent]
+            profile.post_filter[:] = [hook for hook in profile.post_filter if hook.name not in silent]
+            for name, plugin in profile.plugins.items():
+                if plugin.guarded and any(map(plugin.overrides, ("reserve", "permit", "pre_bind", "background"))):
+                    self.note(f"of the plugin {name}, what runs after the decision or in the background is left out")
+            profile.reserve, profile.unreserve, profile.permit = [], [], []
+        if self.config.extenders and self.setup.call_out:
+            from scheduler.extenders.attach import attach_extenders
+
+            async def attach() -> None:
+                await self._services.enter_async_context(attach_extenders(self.config, self.engine, lambda: False))
+
+            self.run(attach())
+        elif self.config.extenders:
+            self.note("the extenders are left out; --call-out asks them")
+
+    def run(self, call: Coroutine[Any, Any, _T]) -> _T:
+        return self._runner.run(call)
+
+    def close(self) -> None:
+        if self.setup.call_out:
+            self.run(self._services.aclose())
+        self._runner.close()
+
+    def answer(self, question: Question) -> object:
+        async def fetch() -> object:
+            try:
+                return await question.fetch()
+            except Exception as error:
+                return error
+
+        return self.run(fetch())
+
+    def asking(self, pod: Pod, attempt: Callable[[CycleState], _T]) -> _T:
+        """Makes an attempt afresh until it has no more questions."""
+        answers: dict[Any, Any] = {}
+        try:
+            while True:
+                try:
+                    return attempt(CycleState(answers))
+                except Question as question:
+                    answers[question.key] = self.answer(question)
+        finally:
+            self.profile_of(pod).end_attempt(pod.uid)
+
+    def profile_of(self, pod: Pod) -> Profile:
+        profiles = self.engine.profiles
+        return profiles.get(pod.scheduler_name) or next(iter(profiles.values()))
+
+    def find(self, namespace: str, name: str) -> Pod | None:
+        everyone = (*self.pending.values(), *self.cluster.pods.values(), *self.finished.values())
+        return next((pod for pod in everyone if pod.name == name and pod.namespace == namespace), None)
+
+    # Loading
+
+    def load(self, items: Iterable[Item], namespace: str = "default", *, given: bool = False) -> list[Workload]:
+        """With `given`, the items are what someone would apply, and the workloads among them are returned."""
+        skipped, workloads = Counter[str](), list[Workload]()
+        gc.disable()
+        try:
+            # What admission consults goes first, and nodes before Pods so that their rows keep the file's order.
+            for item in sorted(
+                items, key=lambda item: (item.kind not in _KEPT_WHOLE, item.kind not in ("Node", "PersistentVolume"))
+            ):
+                try:
+                    if given and item.kind in KINDS and item.api_version.rpartition("/")[0] in GROUPS:
+                        workloads.append(self._workload(item, namespace))
+                    elif not self._take(item, namespace, given):
+                        skipped[item.kind] += 1
+                except _MALFORMED as error:
+                    raise _unreadable(item, error) from None
+        finally:
+            gc.freeze()
+            gc.enable()
+        if skipped:
+            self.note("skipped " + ", ".join(f"{count} {kind}" for kind, count in sorted(skipped.items())))
+        for pod in () if given else (*self.cluster.pods.values(), *self.pending.values()):
+            self._names[pod.namespace].add(pod.name)
+        for name in self._names:
+            self._ensure_namespace(name)
+        return workloads
+
+    def _workload(self, item: Item, namespace: str) -> Workload:
+        obj = self._plain(item, namespace)
+        if item.stored and item.kind == "Pod":  # The question is about its like, which has no node yet.
+            obj.get("spec", {}).pop("nodeName", None)
+        workload = Workload(obj, item.where)
+        for doubt in workload.doubts():
+            self.note(f"{item.where()}: {doubt}")
+        return workload
+
+    def _kinds_of(self, api_version: str, name: str) -> list[Kind[Any]]:
+        if (api_version, name) not in self._by_kind:
+            group = api_version.rpartition("/")[0]
+            self._by_kind[api_version, name] = [
+                kind for kind in self.kinds if kind.names(name) and kind.api_version.rpartition("/")[0] == group
+            ]
+        return self._by_kind[api_version, name]
+
+    def _plain(self, item: Item, namespace: str) -> Obj:
+        obj: Obj = without_nulls(msgspec.json.decode(item.raw)) | {"apiVersion": item.api_version, "kind": item.kind}
+        meta = obj.setdefault("metadata", {})
+        if not meta.setdefault("name", f"{meta['generateName']}new" if "generateName" in meta else ""):
+            raise ValueError("it has no metadata.name")
+        if not isinstance(meta["name"], str) or not isinstance(meta.get("namespace", ""), str):
+            raise ValueError("its name and namespace must be text; put them in quotes")
+        if item.kind == "Lease":
+            msgspec.convert(obj.get("spec", {}), _LeaseSpec)
+        if item.kind in KINDS or any(kind.namespaced for kind in self._kinds_of(item.api_version, item.kind)):
+            meta["namespace"] = meta.get("namespace") or namespace
+        elif not any(kind.kind == kind.plural for kind in self._kinds_of(item.api_version, item.kind)):
+            meta.pop("namespace", None)
+        return obj
+
+    def _take(self, item: Item, namespace: str, given: bool) -> bool:
+        if not item.api_version and any(kind.kind == item.kind for kind in self.kinds):
+            raise ValueError("it has no apiVersion")
+        if not (kinds := self._kinds_of(item.api_version, item.kind)):
+            return False
+        if item.kind in _KEPT_WHOLE:
+            self.objects[item.kind].insert(0, self._plain(item, namespace))
+        if not item.stored or given:
+            (self._create if given else self.add)(self._plain(item, namespace))
+            return True
+        try:
+            self._apply(kinds, item.raw)
+        except ValueError as error:
+            if item.where() != "the cluster":
+                raise
+            self.note(f"a {item.kind} cannot be read in full: {error}")
+            self.engine.unreadable(kinds[0], item.raw, error)
+        return True
+
+    def _create(self, obj: Obj) -> None:
+        """As `add`, with what controllers then do. Applying a claim or volume that exists leaves it bound."""
+        meta, kinds = obj["metadata"], self._kinds_of(obj["apiVersion"], obj["kind"])
+        store = self.cluster.stores.get(kinds[0]) if kinds else None
+        key = f"{meta['namespace']}/{meta['name']}" if "namespace" in meta else meta["name"]
+        if store is None or (obj["kind"] in _BOUND_KINDS and store.get(key) is not None):
+            return
+        if obj["kind"] == "PersistentVolumeClaim":
+            self._admission.admit(obj)
+            if volume := bind_at_once(obj, self.cluster, self.objects["StorageClass"], self._taken_volumes):
+                self.note("new claims that bind at once are taken to get a volume that every node can reach")
+                self.add(volume)
+        self.add(obj)
+
+    def add(self, obj: Obj) -> Pod | None:
+        """An object that has not been through an API server. Returns it if it is a Pod."""
+        meta = obj["metadata"]
+        meta.setdefault("uid", f"{obj['kind']}/{meta.get('namespace', '')}/{meta['name']}")
+        meta.pop("resourceVersion", None)
+        self._admission.admit(obj)
+        return self._apply(self._kinds_of(obj["apiVersion"], obj["kind"]), msgspec.json.encode(obj))
+
+    def _apply(self, kinds: list[Kind[Any]], raw: bytes | msgspec.Raw) -> Pod | None:
+        pod = None
+        for kind in kinds:
+            if kind is POD:
+                self._place(pod := read_pod(POD.decode(raw), raw, self.cluster.kept))
+            elif kind is NODE:
+                obj = NODE.decode(raw)
+                read_node(obj, raw)  # It raises where the engine would only log.
+                self.engine.apply(kind, obj, raw)
+            elif kind not in REFERENCE_KINDS and (kind is not MEMBER or (pod and GROUP_LABEL in pod.labels)):
+                self.engine.apply(kind, kind.decode(raw), raw)
+        return pod
+
+    def _place(self, pod: Pod) -> None:
+        if pod.phase in ("Succeeded", "Failed"):
+            self.finished[pod.uid] = pod
+        elif pod.node_name:
+            self.cluster.set_pod(pod)
+        else:
+            self.pending[pod.uid] = pod
+            if pod.nominated_node and not (pod.terminating or pod.gates):
+                self.cluster.nominate(pod, pod.nominated_node)
+
+    def _ensure_namespace(self, name: str) -> None:
+        if NAMESPACE in self.cluster.stores and self.cluster.stores[NAMESPACE].get(name) is None:
+            self.add({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+
+    def existing(self, workload: Workload) -> set[int]:
+        """The indexes of those of its Pods that have fixed names and are there already."""
+        if workload.kind not in ("StatefulSet", "Pod"):
+            return set()
+        names = self._names[workload.namespace]
+        if workload.kind == "Pod":
+            return {0} if workload.name in names else set()
+        ordinals = (name.removeprefix(f"{workload.name}-") for name in names if name.startswith(f"{workload.name}-"))
+        return {int(each) for each in ordinals if each.isdecimal()}
+
+    def replica(self, workload: Workload, index: int, node_name: str = "") -> Pod:
+        """A new pending Pod, with its owner and claims in the cluster."""
+        try:
+            if workload.owner is not None and workload not in self._introduced:
+                self._introduced.add(workload)
+                self.add(without_nulls(workload.owner))
+            self._ensure_namespace(workload.namespace)
+            *claims, obj = workload.replica(index, self.objects["ResourceClaimTemplate"], node_name)
+            for claim in claims:
+                self._create(claim)
+            pod = self.add(obj)
+        except _MALFORMED as error:
+            raise _unreadable(workload, error) from None
+        assert pod is not None
+        return pod
+
+
+def _unreadable(item: Item | Workload, error: Exception) -> InsightError:
+    cause = str(error) if isinstance(error, ValueError) else f"a field has the wrong shape ({error!r})"
+    return InsightError(f"{item.where()}: this {item.kind} cannot be read: {cause}")

@@ -1,0 +1,103 @@
+"""Cuts objects down to what scheduling reads. What is not listed here or in a kind's schema is never written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from scheduler.objects.pod_schema import Volume
+from scheduler.scene.defaults import Obj
+from scheduler.scene.manifests import Item
+from scheduler.scene.scene import REFERENCE_KINDS, Scene
+
+
+def _fields(names: str, **nested: Any) -> Obj:
+    return dict.fromkeys(names.split(), True) | nested
+
+
+_METADATA = _fields(
+    "name namespace uid resourceVersion generation creationTimestamp deletionTimestamp labels annotations "
+    "ownerReferences finalizers"
+)
+_CONTAINER = _fields("name image resources restartPolicy", ports=_fields("containerPort hostPort hostIP protocol"))
+_STATUS = _fields("name resources allocatedResources")
+_BY_KIND = {
+    "Pod": _fields(
+        "",
+        spec=_fields(
+            "nodeName schedulerName priority priorityClassName preemptionPolicy resources overhead resourceClaims "
+            "schedulingGates nodeSelector affinity tolerations topologySpreadConstraints hostNetwork workloadRef "
+            "schedulingGroup",
+            containers=_CONTAINER,
+            initContainers=_CONTAINER,
+            volumes=_fields(" ".join(Volume.__struct_encode_fields__)),
+        ),
+        status=_fields(
+            "phase startTime nominatedNodeName resourceClaimStatuses extendedResourceClaimStatus",
+            conditions=_fields("type status reason message lastTransitionTime"),
+            containerStatuses=_STATUS,
+            initContainerStatuses=_STATUS,
+        ),
+    ),
+    "Node": _fields("", spec=_fields("unschedulable taints"), status=_fields("allocatable capacity images")),
+    "PriorityClass": _fields("value globalDefault preemptionPolicy"),
+    "RuntimeClass": _fields("handler overhead scheduling"),
+    **{kind: _fields("spec") for kind in ("LimitRange", "ResourceClaimTemplate", "Lease")},
+}
+_ANNOTATIONS = (
+    *("berth/", "pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/"),
+    *("storageclass.kubernetes.io/", "storage.alpha.kubernetes.io/", "resource.kubernetes.io/"),
+)
+# Free-form or naming a Secret, wherever they occur. Labels and selectors are not searched, since their keys are users'.
+_NEVER = frozenset({"opaque", "secretRef", "secretName", "env", "envFrom", "command", "args"})
+_USERS_KEYS = frozenset({"labels", "annotations", "matchLabels", "selector", "nodeSelector", "attributes", "capacity"})
+
+
+def _keep(value: Any, wanted: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_keep(item, wanted) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: item if key in _USERS_KEYS else _keep(item, wanted if wanted is True else wanted[key])
+        for key, item in value.items()
+        if key not in _NEVER and (wanted is True or key in wanted)
+    }
+
+
+def _with_paths(wanted: Obj, paths: Iterable[str]) -> Obj:
+    for path in paths:
+        first, _, rest = path.partition(".")
+        if wanted.get(first) is not True:
+            wanted = wanted | {first: _with_paths(wanted.get(first, {}), [rest]) if rest else True}
+    return wanted
+
+
+def snapshot_objects(scene: Scene, items: Iterable[Item]) -> Iterator[Obj]:
+    """Also with the annotations and fields that the configuration's plugins declare."""
+    kept = {"Pod": scene.cluster.kept, "Node": scene.cluster.kept_of_nodes}
+    shapes = {kind: shape | {"metadata": _METADATA} for kind, shape in _BY_KIND.items()}
+    shapes |= {kind: _with_paths(shapes[kind], each.fields) for kind, each in kept.items()}
+    schemas = {(kind.api_version, kind.kind): kind for kind in scene.kinds if kind not in REFERENCE_KINDS}
+    seen: set[str] = set()
+    for item in items:
+        obj = msgspec.json.decode(item.raw)
+        if (uid := obj["metadata"]["uid"]) in seen:
+            continue
+        seen.add(uid)
+        name = obj.get("kind") or item.kind
+        if item.kind in shapes:
+            obj = _keep(obj, shapes[item.kind])
+        else:
+            try:
+                obj = _keep(msgspec.to_builtins(schemas[item.api_version, item.kind].decode(item.raw)), True)
+            except ValueError as error:
+                scene.note(f"the {item.kind} {obj['metadata']['name']} is left out, since it cannot be read: {error}")
+                continue
+        declared = kept[item.kind].annotations if item.kind in kept else ()
+        annotations = obj["metadata"].pop("annotations", None) or {}
+        if annotations := {k: v for k, v in annotations.items() if k.startswith(_ANNOTATIONS) or k in declared}:
+            obj["metadata"]["annotations"] = annotations
+        yield {"apiVersion": item.api_version, "kind": name, **obj}

@@ -1,0 +1,131 @@
+"""The Pods, and the claims of each, that the controllers would make for a workload."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from scheduler.formats.nearest import did_you_mean
+from scheduler.objects.quantity import parse_quantity
+from scheduler.scene.defaults import Obj, without_nulls
+
+KINDS = ("Pod", "Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job", "CronJob")
+GROUPS = ("", "apps", "batch")
+_POD_FIELDS = """activeDeadlineSeconds affinity automountServiceAccountToken containers dnsConfig dnsPolicy
+enableServiceLinks ephemeralContainers hostAliases hostIPC hostNetwork hostPID hostUsers hostname hostnameOverride
+imagePullSecrets initContainers nodeName nodeSelector os overhead preemptionPolicy priority priorityClassName
+readinessGates resourceClaims resources restartPolicy runtimeClassName schedulerName schedulingGates securityContext
+serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds
+tolerations topologySpreadConstraints volumes"""
+_DAEMONS_TOLERATE = ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
+
+
+class Workload:
+    """Raises ValueError, or what a wrong type leads to, for an object that the API server would refuse."""
+
+    def __init__(self, obj: Obj, where: Callable[[], str]) -> None:
+        self.kind, self._meta, self.where = obj["kind"], obj["metadata"], where
+        self.name: str = self._meta["name"]
+        self.namespace: str = self._meta["namespace"]
+        spec = obj.get("spec", {})
+        self._spec = spec.get("jobTemplate", {}).get("spec", {}) if self.kind == "CronJob" else spec
+        self._template = obj if self.kind == "Pod" else self._spec.get("template", {})
+        if not self._template.get("spec", {}).get("containers"):
+            raise ValueError("its Pod has no containers")
+        self.replicas: int = self._spec.get("replicas", 1)
+        if self.kind in ("Job", "CronJob"):
+            parallelism = self._spec.get("parallelism", 1)
+            self.replicas = min(parallelism, self._spec.get("completions", parallelism))
+        if type(self.replicas) is not int or self.replicas < 0:
+            raise ValueError(f"the number of replicas must be a whole number, not {self.replicas!r}")
+        self._labels: dict[str, str] = dict(self._template.get("metadata", {}).get("labels", {}))
+        self.owner = None if self.kind == "Pod" else self._owner()
+
+    def doubts(self) -> Iterable[str]:
+        """Fields that would be dropped without a word, and with them what their author meant."""
+        spec = self._template["spec"]
+        parts = [("the Pod's spec", spec, _POD_FIELDS)]
+        parts.append(("affinity", spec.get("affinity", {}), "nodeAffinity podAffinity podAntiAffinity"))
+        for container in (*spec["containers"], *spec.get("initContainers", ())):
+            parts.append(("resources", resources := container.get("resources", {}), "requests limits claims"))
+            for name, quantity in (resources.get("limits", {}) | resources.get("requests", {})).items():
+                if parse_quantity(quantity) < 0:
+                    raise ValueError(f"it asks for {quantity} {name}, which is less than none")
+        for where, part, known in parts:
+            for field in sorted(part.keys() - known.split()):
+                yield f"{field} is ignored, since {where} has no such field{did_you_mean(field, known.split())}"
+
+    def _owner(self) -> Obj:
+        """What the Pods name as their controller, which default spreading goes by."""
+        kind, name, selector = self.kind, self.name, self._spec.get("selector")
+        if kind == "Deployment":
+            digest = hashlib.sha256(msgspec.json.encode(self._template)).hexdigest()[:10]
+            kind, name, selector = "ReplicaSet", f"{name}-{digest}", selector or {}
+            self._labels["pod-template-hash"] = digest
+            selector = selector | {"matchLabels": selector.get("matchLabels", {}) | {"pod-template-hash": digest}}
+        elif kind in ("Job", "CronJob"):
+            kind = "Job"
+            self._labels |= {"job-name": name, "batch.kubernetes.io/job-name": name}
+        elif kind == "ReplicationController":
+            selector = selector or self._labels
+        version = {"Job": "batch/v1", "ReplicationController": "v1"}.get(kind, "apps/v1")
+        meta = {"name": name, "namespace": self.namespace, "uid": f"new/{kind}/{self.namespace}/{name}"}
+        return {"apiVersion": version, "kind": kind, "metadata": meta, "spec": {"selector": selector}}
+
+    def replica(self, index: int, templates: Iterable[Obj], node_name: str = "") -> list[Obj]:
+        """Its claims, then the Pod itself. `templates` are the ResourceClaimTemplates; `node_name` is a daemon's."""
+        name = self.name if self.kind == "Pod" and index == 0 else f"{self.name}-{node_name or index}"
+        meta: Obj = {"name": name, "namespace": self.namespace, "uid": f"new/{self.kind}/{self.namespace}/{name}"}
+        given = self._template.get("metadata", {})
+        meta |= {"labels": dict(self._labels), "annotations": given.get("annotations", {})}
+        meta["ownerReferences"] = [_reference(self.owner)] if self.owner else given.get("ownerReferences", [])
+        spec = without_nulls(self._template["spec"])
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": spec}
+        if pinned := spec.pop("nodeName", node_name):
+            _pin(spec, pinned)
+        if self.kind == "DaemonSet":
+            tolerated = [{"key": f"node.kubernetes.io/{key}", "operator": "Exists"} for key in _DAEMONS_TOLERATE]
+            spec["tolerations"] = [*spec.get("tolerations", ()), *tolerated]
+        return [*self._volume_claims(pod), *self._device_claims(pod, templates), pod]
+
+    def _claim(self, kind: str, name: str, spec: Obj, pod: Obj) -> Obj:
+        meta = {"name": name, "namespace": self.namespace, "ownerReferences": [_reference(pod)]}
+        version = "v1" if kind == "PersistentVolumeClaim" else "resource.k8s.io/v1"
+        return {"apiVersion": version, "kind": kind, "metadata": meta, "spec": without_nulls(spec)}
+
+    def _volume_claims(self, pod: Obj) -> Iterable[Obj]:
+        name, volumes = pod["metadata"]["name"], pod["spec"].setdefault("volumes", [])
+        for volume in volumes:
+            if "ephemeral" in volume:
+                spec = volume["ephemeral"].get("volumeClaimTemplate", {}).get("spec", {})
+                yield self._claim("PersistentVolumeClaim", f"{name}-{volume['name']}", spec, pod)
+        for template in self._spec.get("volumeClaimTemplates", ()):
+            own = template["metadata"]["name"]
+            volumes.append({"name": own, "persistentVolumeClaim": {"claimName": f"{own}-{name}"}})
+            yield self._claim("PersistentVolumeClaim", f"{own}-{name}", template.get("spec", {}), pod)
+
+    def _device_claims(self, pod: Obj, templates: Iterable[Obj]) -> Iterable[Obj]:
+        statuses: list[dict[str, Any]] = []
+        for claim in pod["spec"].get("resourceClaims", ()):
+            wanted = self.namespace, claim.get("resourceClaimTemplateName")
+            for template in templates:
+                if (template["metadata"]["namespace"], template["metadata"]["name"]) == wanted:
+                    name = f"{pod['metadata']['name']}-{claim['name']}"
+                    statuses.append({"name": claim["name"], "resourceClaimName": name})
+                    pod["status"] = {"resourceClaimStatuses": statuses}
+                    yield self._claim("ResourceClaim", name, template["spec"]["spec"], pod)
+
+
+def _reference(owner: Obj) -> Obj:
+    named = {key: owner["metadata"][key] for key in ("name", "uid")}
+    return {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": True, **named}
+
+
+def _pin(spec: Obj, node_name: str) -> None:
+    affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
+    required = affinity.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {"nodeSelectorTerms": [{}]})
+    for term in required["nodeSelectorTerms"]:
+        term["matchFields"] = [{"key": "metadata.name", "operator": "In", "values": [node_name]}]

@@ -1,0 +1,175 @@
+"""Every metric of the daemon. A `scheduler_` name has the labels and buckets that kube-scheduler gives it."""
+
+from __future__ import annotations
+
+import platform
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+import structlog
+from prometheus_client import REGISTRY
+from prometheus_client.core import Metric
+
+from scheduler.batch.quotas import quotas_of
+from scheduler.cache.cluster import Cluster
+from scheduler.engine.engine import Engine
+from scheduler.framework.guard import GuardedHook
+from scheduler.framework.stats import Labels, Stats
+from scheduler.objects.pod import Pod
+from scheduler.serve.exposition import counter, gauge, histogram
+from scheduler.serve.health import ENDPOINTS, Health
+from scheduler.serve.subject import DaemonStatus, Observed
+
+if TYPE_CHECKING:
+    from scheduler.audit.log import AuditLog
+
+log = structlog.get_logger()
+
+_HISTOGRAMS = {
+    # The attribute of Stats: the name after "scheduler_", its meaning, and its labels.
+    "attempt_seconds": ("scheduling_attempt_duration_seconds", "An attempt, with its Binding.", "profile", "result"),
+    "algorithm_seconds": ("scheduling_algorithm_duration_seconds", "A decision."),
+    "extension_point_seconds": (
+        "framework_extension_point_duration_seconds",
+        "All plugins of an extension point.",
+        *("profile", "extension_point", "status"),
+    ),
+    "plugin_seconds": (
+        "plugin_execution_duration_seconds",
+        "One call of a plugin, sampled.",
+        *("plugin", "extension_point", "status"),
+    ),
+    "pod_attempts": ("pod_scheduling_attempts", "The attempts that a bound Pod took."),
+    "pod_sli_seconds": ("pod_scheduling_sli_duration_seconds", "From first queued to bound.", "attempts"),
+    "permit_wait_seconds": ("permit_wait_duration_seconds", "A wait at Permit.", "result"),
+    "preemption_victims": ("preemption_victims", "The victims of a preemption."),
+    "event_seconds": ("event_handling_duration_seconds", "Taking in a change of a Pod or Node.", "event"),
+    "hint_seconds": ("queueing_hint_execution_duration_seconds", "One queueing hint.", "plugin", "event", "hint"),
+}
+_UNITS = {"cpu": "cores", "memory": "bytes", "storage": "bytes", "ephemeral-storage": "bytes"}
+
+
+class Metrics:
+    def __init__(self, daemon: Observed, audit: AuditLog | None) -> None:
+        self._daemon, self._audit = daemon, audit
+        self._build = {(version("berth-scheduler"), platform.python_version()): 1}
+        self._last_error = ""
+
+    def collect(self) -> list[Metric]:
+        """On the daemon's loop, between cycles. The result shares nothing with the engine."""
+        engine, audit = self._daemon.engine, self._audit
+        records = {"written": audit.written, "lost": audit.lost} if audit else {}
+        return [
+            *_counted(engine.stats, engine.profiles),
+            *_state(engine),
+            *_batch(engine),
+            *_standing(self._daemon.status(), next(iter(engine.profiles))),
+            counter("berth_audit_records", "Decisions that were due in the audit log.", records, "result"),
+            gauge("berth_build_info", "Always 1.", self._build, "version", "python"),
+            *self._registered(),
+        ]
+
+    def _registered(self) -> Iterator[Metric]:
+        """The process's own and the plugins'. On the loop too, since a plugin's collector may read the cluster."""
+        try:
+            yield from REGISTRY.collect()
+        except Exception as error:
+            if repr(error) != self._last_error:
+                self._last_error = repr(error)
+                log.exception("A plugin's metric cannot be read, so it and later ones are left out")
+
+
+def _counted(stats: Stats, profiles: Iterable[str]) -> Iterator[Metric]:
+    for attribute, (name, text, *labels) in _HISTOGRAMS.items():
+        yield histogram(f"scheduler_{name}", text, getattr(stats, attribute), *labels)
+    # From 0, because rate() misses whatever a series had counted when it first appeared.
+    attempts: dict[Labels, float] = {(p, r): 0 for p in profiles for r in ("scheduled", "unschedulable", "error")}
+    attempts |= {labels: sum(each.counts) for labels, each in stats.attempt_seconds.items()}
+    yield counter("scheduler_schedule_attempts", "Attempts to schedule a Pod.", attempts, "profile", "result")
+    yield counter("scheduler_queue_incoming_pods", "Pods that joined a queue.", stats.queue_incoming, "queue", "event")
+    yield counter("scheduler_preemption_attempts", "Searches for victims.", stats.preemption_attempts)
+    yield counter("scheduler_volume_scheduling_stage_error", "Errors over volumes.", stats.volume_errors, "operation")
+    labels = ["profile", "plugin", "extension_point"]
+    yield counter("berth_plugin_errors", "Calls of a plugin that failed.", stats.plugin_errors, *labels)
+    yield counter("berth_unreadable_objects", "Versions of objects that could not be read.", stats.unreadable, "kind")
+    yield counter("berth_cache_repairs", "Differences that the self-check repaired.", stats.self_check_repairs)
+
+
+def _state(engine: Engine) -> Iterator[Metric]:
+    cluster, queue = engine.cluster, engine.queue
+    yield gauge("scheduler_pending_pods", "Pods in each queue.", queue.sizes(), "queue")
+    parked = queue.parked_by_plugin()
+    yield gauge("scheduler_unschedulable_pods", "Pods that a plugin holds back.", parked, "profile", "plugin")
+    sizes = {"nodes": len(cluster.node_by_uid), "pods": len(cluster.pods), "assumed_pods": len(cluster.assumed)}
+    yield gauge("scheduler_cache_size", "Objects in the cache.", sizes, "type")
+    evaluations: Counter[Labels] = Counter()
+    for profile in engine.profiles.values():
+        for hook in (*profile.pre_filter, *profile.filter, *profile.pre_score, *profile.score):
+            evaluations[profile.name, hook.name, hook.point] += hook.evaluations
+    text = "Calls of a plugin, or nodes for Filter and Score."
+    yield counter("scheduler_plugin_evaluation", text, +evaluations, "profile", "plugin", "extension_point")
+    circuits: Counter[Labels] = Counter()
+    for profile in engine.profiles.values():
+        for hook in profile.hooks:
+            if isinstance(hook, GuardedHook):
+                circuits[profile.name, hook.name] |= hook.breaker.open
+    yield gauge(
+        "berth_plugin_circuit_open", "1 while a hook of the plugin is not called.", circuits, "profile", "plugin"
+    )
+    oldest = engine.oldest_assumed_seconds()
+    yield gauge("berth_oldest_assumed_pod_age_seconds", "The longest that a Pod has held room unbound.", oldest)
+    yield gauge("berth_overcommitted_nodes", "Nodes whose Pods request more than they have.", _overcommitted(cluster))
+
+
+def _batch(engine: Engine) -> Iterator[Metric]:
+    if engine.gangs is not None:
+        waiting = Counter(key.partition("/")[0] for key in engine.gangs.waiting())
+        yield gauge("berth_waiting_gangs", "Gangs with pending members, below their minimum.", waiting, "namespace")
+    if (quotas := quotas_of(engine.cluster)) is not None:
+        amounts: dict[Labels, float] = {}
+        for namespace, quota in quotas.by_namespace.items():
+            used = {resource: quotas.used(namespace, resource) for resource in quota.min | quota.max}
+            for figure, by_resource in (("used", used), ("min", quota.min), ("max", quota.max)):
+                for resource, amount in by_resource.items():
+                    amounts[namespace, resource, figure] = amount / 1000 if resource == "cpu" else amount
+        yield gauge("berth_elastic_quota", "A quota's use and bounds.", amounts, "namespace", "resource", "type")
+
+
+def _overcommitted(cluster: Cluster) -> int:
+    """A resource that a node does not list at all is left out: an extender may manage it, or a profile ignore it."""
+    count = 0
+    for allocatable, requested in zip(cluster.resources.allocatable, cluster.resources.requested, strict=True):
+        for resource, amount in requested.items():
+            if amount > allocatable.get(resource, amount):
+                count += 1
+                break
+    return count
+
+
+def _standing(status: DaemonStatus, first_profile: str) -> Iterator[Metric]:
+    leading = {status.lease or first_profile: int(status.leading)}
+    yield gauge("leader_election_master_status", "1 if this process may bind.", leading, "name")
+    requests = {(code, status.api_host, method): count for (method, code), count in status.requests.items()}
+    yield counter("rest_client_requests", "Requests to the API server.", requests, "code", "host", "method")
+    lag = status.watch_lag_seconds
+    yield gauge("berth_watch_lag_seconds", "By how much a watch may be out of date.", lag, "resource")
+    yield gauge("berth_missing_rights", "Needed rights that the API server refuses.", len(status.missing_rights))
+
+
+def health_checks(health: Health) -> Metric:
+    passing = {(name, each): int(not problem) for each in ENDPOINTS for name, problem in health.checks(each).items()}
+    return gauge("kubernetes_healthcheck", "1 if the check passes.", passing, "name", "type")
+
+
+def pod_requests(pods: Iterable[Pod]) -> Metric:
+    amounts: dict[Labels, float] = {}
+    for pod in pods:
+        for resource, amount in pod.requests.items():
+            unit = "bytes" if resource.startswith("hugepages-") else _UNITS.get(resource, "")
+            key = pod.namespace, pod.name, pod.node_name, pod.scheduler_name, str(pod.priority), resource, unit
+            if amount:
+                amounts[key] = amount / 1000 if resource == "cpu" else amount
+    labels = "namespace", "pod", "node", "scheduler", "priority", "resource", "unit"
+    return gauge("kube_pod_resource_request", "What a Pod requests.", amounts, *labels)

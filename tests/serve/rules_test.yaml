@@ -1,0 +1,161 @@
+# Run by `promtool test rules`. Each alert is tried just before and just after it should fire, beside a healthy twin.
+rule_files: [../../charts/berth/files/rules.yaml]
+evaluation_interval: 1m
+tests:
+  - name: down only when every replica is, and whatever other jobs do
+    interval: 1m
+    input_series:
+      - {series: 'up{job="berth", instance="a"}', values: 0x30}
+      - {series: 'up{job="berth", instance="b"}', values: 1x9 0x20}
+      - {series: 'up{job="other", instance="c"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: BerthDown, eval_time: 14m}
+      - alertname: BerthDown
+        eval_time: 15m
+        exp_alerts: &down
+          - exp_labels: {severity: critical, job: berth}
+            exp_annotations: {summary: No replica of Berth can be scraped.}
+
+  - name: down when there is no target at all
+    interval: 1m
+    alert_rule_test:
+      - {alertname: BerthDown, eval_time: 5m, exp_alerts: *down}
+
+  - name: a failover is no alert, but a Lease that nobody takes is
+    interval: 1m
+    input_series:
+      - {series: 'leader_election_master_status{job="berth", instance="a"}', values: 1 1 0x20}
+      - {series: 'leader_election_master_status{job="berth", instance="b"}', values: 0 0 0 1x6 0x10}
+    alert_rule_test:
+      - {alertname: BerthNoLeader, eval_time: 4m}
+      - {alertname: BerthNoLeader, eval_time: 11m}
+      - alertname: BerthNoLeader
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: berth}
+            exp_annotations: {summary: "No replica holds the Lease, so no Pod is scheduled."}
+
+  - name: gauges that must stay low
+    interval: 1m
+    input_series:
+      - {series: 'berth_missing_rights{job="berth", instance="a"}', values: 0x9 2x40}
+      - {series: 'berth_watch_lag_seconds{job="berth", instance="a", resource="pods"}', values: 20x9 180x40}
+      - {series: 'berth_watch_lag_seconds{job="berth", instance="a", resource="nodes"}', values: 60x50}
+      - {series: 'berth_oldest_assumed_pod_age_seconds{job="berth", instance="a"}', values: 0+60x50}
+      - {series: 'berth_overcommitted_nodes{job="berth", instance="a"}', values: 0x9 3x40}
+      - {series: 'scheduler_pending_pods{job="berth", instance="a", queue="unschedulable"}', values: 0x9 4x40}
+    alert_rule_test:
+      - {alertname: BerthMissingRights, eval_time: 14m}
+      - alertname: BerthMissingRights
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: berth}
+            exp_annotations: {summary: "The API server refuses requests that Berth needs. /readyz?verbose names them."}
+      - {alertname: BerthWatchLagging, eval_time: 14m}
+      - alertname: BerthWatchLagging
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: berth, instance: a, resource: pods}
+            exp_annotations: {summary: The watch of pods has not been current for 3m 0s.}
+      - {alertname: BerthBindingUnconfirmed, eval_time: 16m}
+      - alertname: BerthBindingUnconfirmed
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: berth}
+            exp_annotations: {summary: A Pod has held room on a node for 17m 0s without being bound.}
+      - {alertname: BerthNodesOvercommitted, eval_time: 19m}
+      - alertname: BerthNodesOvercommitted
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: berth}
+            exp_annotations: {summary: The Pods of 3 node(s) request more than the node has.}
+      - {alertname: BerthPodsUnschedulable, eval_time: 39m}
+      - alertname: BerthPodsUnschedulable
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: info, job: berth}
+            exp_annotations: {summary: 4 Pod(s) fit on no node.}
+
+  - name: counters that must stand still fire at once, and clear
+    interval: 1m
+    input_series:
+      - {series: 'berth_cache_repairs_total{job="berth", instance="a"}', values: 0x9 1x50}
+      - {series: 'berth_audit_records_total{job="berth", instance="a", result="lost"}', values: 0x9 7x50}
+      - {series: 'berth_audit_records_total{job="berth", instance="a", result="written"}', values: 0+100x60}
+    alert_rule_test:
+      - {alertname: BerthCacheDrift, eval_time: 9m}
+      - alertname: BerthCacheDrift
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: berth, instance: a}
+            exp_annotations: {summary: The self-check found and repaired a difference in the cache.}
+      - {alertname: BerthCacheDrift, eval_time: 45m}
+      - {alertname: BerthAuditRecordsLost, eval_time: 9m}
+      - alertname: BerthAuditRecordsLost
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: berth, instance: a}
+            exp_annotations: {summary: Decisions are missing from the audit log.}
+      - {alertname: BerthAuditRecordsLost, eval_time: 25m}
+
+  - name: errors are a share of one profile's attempts
+    interval: 1m
+    input_series:
+      - {series: 'scheduler_schedule_attempts_total{job="berth", profile="bad", result="error"}', values: 0+25x20}
+      - {series: 'scheduler_schedule_attempts_total{job="berth", profile="bad", result="scheduled"}', values: 0+75x20}
+      - {series: 'scheduler_schedule_attempts_total{job="berth", profile="good", result="error"}', values: 0+1x20}
+      - {series: 'scheduler_schedule_attempts_total{job="berth", profile="good", result="scheduled"}', values: 0+99x20}
+      - {series: 'scheduler_schedule_attempts_total{job="berth", profile="idle", result="error"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: BerthSchedulingErrors, eval_time: 10m}
+      - alertname: BerthSchedulingErrors
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: berth, profile: bad}
+            exp_annotations: {summary: 25% of the attempts of profile bad end in an error.}
+
+  - name: slow decisions
+    interval: 1m
+    input_series:
+      - series: 'scheduler_scheduling_algorithm_duration_seconds_bucket{job="berth", le="0.512"}'
+        values: 0+100x20 2050+50x20
+      - {series: 'scheduler_scheduling_algorithm_duration_seconds_bucket{job="berth", le="2.048"}', values: 0+100x41}
+      - {series: 'scheduler_scheduling_algorithm_duration_seconds_bucket{job="berth", le="+Inf"}', values: 0+100x41}
+    alert_rule_test:
+      - {alertname: BerthDecisionsSlow, eval_time: 35m}
+      - alertname: BerthDecisionsSlow
+        eval_time: 36m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: berth}
+            exp_annotations: {summary: More than one decision in a hundred takes over a second.}
+
+  - name: only the leader's queue is a backlog
+    interval: 1m
+    input_series:
+      - {series: 'leader_election_master_status{job="berth", instance="a", name="berth"}', values: 1x40}
+      - {series: 'leader_election_master_status{job="berth", instance="b", name="berth"}', values: 0x40}
+      - {series: 'scheduler_pending_pods{job="berth", instance="a", queue="active"}', values: 0x19 200x20}
+      - {series: 'scheduler_pending_pods{job="berth", instance="b", queue="active"}', values: 500x40}
+    alert_rule_test:
+      - {alertname: BerthQueueBacklog, eval_time: 34m}
+      - alertname: BerthQueueBacklog
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: berth}
+            exp_annotations: {summary: 200 Pods are waiting for their turn.}
+
+  - name: the tutorials' names carry Berth's series and nobody else's
+    interval: 1m
+    input_series:
+      - {series: 'scheduler_schedule_attempts_total{job="berth", result="scheduled"}', values: 0+60x10}
+      - {series: 'scheduler_schedule_attempts_total{job="kube-scheduler", result="scheduled"}', values: 0+60x10}
+      - {series: 'scheduler_scheduling_attempt_duration_seconds_bucket{job="berth", le="1"}', values: 0+60x10}
+      - {series: 'scheduler_scheduling_attempt_duration_seconds_bucket{job="berth", le="+Inf"}', values: 0+60x10}
+    promql_expr_test:
+      - expr: scheduler_pod_scheduling_attempts_total{result="scheduled"}
+        eval_time: 10m
+        exp_samples:
+          - {labels: 'scheduler_pod_scheduling_attempts_total{job="berth", result="scheduled"}', value: 600}
+      - expr: histogram_quantile(0.5, sum by (le) (rate(scheduler_scheduling_duration_seconds_bucket[5m])))
+        eval_time: 10m
+        exp_samples: [{labels: "{}", value: 0.5}]
