@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import io
 import re
@@ -11,7 +10,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import msgspec
 
@@ -65,13 +64,12 @@ def read_records(path: Path, note: Callable[[str], None]) -> Iterator[DecisionRe
     skipped = first_skipped = number = 0
     try:
         with ExitStack() as opened:
-            text = _as_text(sys.stdin.buffer if path == STANDARD_INPUT else opened.enter_context(path.open("rb")))
-            while line := text.readline(MAX_LINE + 1):
+            lines = _unzipped(sys.stdin.buffer if path == STANDARD_INPUT else opened.enter_context(path.open("rb")))
+            while line := lines.readline(MAX_LINE + 1):
                 number += 1
                 if len(line) > MAX_LINE:
                     raise AuditError(f"{name}:{number}: a line of more than 1 MiB; this is not an audit log")
-                # Joined files have a BOM in the middle, and a crash can leave NULs before the next line.
-                if not (line := line.strip("\ufeff\0 \t\r\n")):
+                if not (line := line.strip(b"\0 \t\r\n")):  # A crash can leave NULs before the next line.
                     continue
                 if record := _decode(decoder, line, f"{name}:{number}"):
                     yield record
@@ -82,30 +80,28 @@ def read_records(path: Path, note: Callable[[str], None]) -> Iterator[DecisionRe
     except OSError as error:
         raise AuditError(f"{name}: {error.strerror or error}") from None
     if skipped == 1:
-        note(f"{name}:{first_skipped}: skipped a line that is not a whole decision record")
+        note(f"{name}:{first_skipped}: skipped a line that is not a whole decision record in UTF-8")
     elif skipped:
-        note(f"{name}:{first_skipped}: skipped this and {skipped - 1} more lines that are not whole decision records")
+        note(f"{name}:{first_skipped}: skipped {skipped} lines from here on that are not whole records in UTF-8")
 
 
-def _decode(decoder: msgspec.json.Decoder[DecisionRecord], line: str, place: str) -> DecisionRecord | None:
+def _decode(decoder: msgspec.json.Decoder[DecisionRecord], line: bytes, place: str) -> DecisionRecord | None:
     record = None
     try:
+        text = line.decode("utf-8-sig")
         try:
-            record = decoder.decode(line)
+            record = decoder.decode(text)
             version = record.version
         except msgspec.ValidationError:
-            version = msgspec.json.decode(line, type=_Heading).version
-    except (msgspec.DecodeError, RecursionError):
+            version = msgspec.json.decode(text, type=_Heading).version
+    except (ValueError, RecursionError):
         return None
     if version > VERSION:
         raise AuditError(f"{place}: a record of version {version}, and this berth reads version {VERSION}; upgrade it")
     return record
 
 
-def _as_text(binary: Any) -> IO[str]:
+def _unzipped(binary: Any) -> Any:
     if not hasattr(binary, "peek"):
         binary = io.BufferedReader(binary)
-    if binary.peek(2).startswith(b"\x1f\x8b"):
-        binary = gzip.GzipFile(fileobj=binary)
-    utf16 = binary.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return io.TextIOWrapper(binary, encoding="utf-16" if utf16 else "utf-8", errors="replace")
+    return gzip.GzipFile(fileobj=binary) if binary.peek(2).startswith(b"\x1f\x8b") else binary

@@ -1,12 +1,12 @@
-"""Bytes to YAML or JSON documents, read as Kubernetes reads them, however the file was saved.
+"""Bytes to YAML or JSON documents, read as Kubernetes reads them.
 
 Values are built from libyaml's events rather than by PyYAML's loader, which keeps the last duplicate key silently,
-recurses without limit, and reads `1:30` and `2024-01-01` as things other than text.
+recurses without limit, and reads `1:30` and `2024-01-01` as things other than text. Its tree of nodes
+takes four times the time and memory, and does not know where an alias stands.
 """
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -89,7 +89,7 @@ def read_file(path: Path, max_bytes: int, *, merge_overrides: bool = True) -> Te
 def read_bytes(data: bytes, *, merge_overrides: bool = True) -> Text:
     """`merge_overrides` lets a key replace one that `<<` brought in, as kubectl does and kube-scheduler does not."""
     warnings: list[tuple[int, str]] = []
-    text = decode_text(data, warnings)
+    text = decode_text(data)
     values = _as_json(text)
     if values is None:
         text = _mend_spaces(text, warnings)
@@ -112,22 +112,17 @@ def read_bytes(data: bytes, *, merge_overrides: bool = True) -> Text:
     return Text([Document(v, partial(lines_of, i)) for i, v in enumerate(values) if v is not None], warnings)
 
 
-def decode_text(data: bytes, warnings: list[tuple[int, str]]) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    else:
-        encoding = "utf-8"
+class _Decoder(yaml.reader.Reader):
+    def check_printable(self, data: str) -> None:
+        """That is the parser's affair: JSON may hold characters that YAML may not."""
+
+
+def decode_text(data: bytes) -> str:
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding != "utf-8" or b"\0" in data:
-            raise YamlError("the file is not text in UTF-8 or UTF-16") from None
-        warnings.append((data.count(b"\n", 0, error.start) + 1, "this is not UTF-8; it was read as Windows-1252"))
-        text = data.decode("cp1252", errors="replace")
+        text: str = _Decoder(data).prefix(len(data)).removesuffix("\0")
+    except yaml.reader.ReaderError as error:
+        line = data.count(b"\n", 0, error.position) + 1
+        raise YamlError(f"the file is not text in {error.encoding.upper()}; save it as UTF-8", line) from None
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Files that were joined keep a byte-order mark each, and DOS ends a file with Ctrl-Z.
     return text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
@@ -211,7 +206,7 @@ class _Builder:
             raise self._syntax_error(error) from None
         except yaml.reader.ReaderError as error:
             line = self.text.encode().count(b"\n", 0, error.position) + 1
-            raise YamlError("a control character stands here; is this a text file?", line) from None
+            raise YamlError("a control character stands here; is this text in UTF-8?", line) from None
 
     def _syntax_error(self, error: yaml.MarkedYAMLError) -> YamlError:
         lines = self.text.rstrip("\n").split("\n")

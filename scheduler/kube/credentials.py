@@ -109,7 +109,10 @@ def _pem(field: str, path: str, data: str) -> bytes:
 
 
 def _from_files(user: User) -> _Secrets:
-    token = _read("token file", user.token_file).decode("utf-8-sig", "replace") if user.token_file else user.token
+    try:
+        token = _read("token file", user.token_file).decode("utf-8-sig") if user.token_file else user.token
+    except UnicodeError:
+        raise CredentialsError(f"the token file {user.token_file} is not text in UTF-8") from None
     certificate = _pem("client-certificate", user.client_certificate, user.client_certificate_data)
     key = _pem("client-key", user.client_key, user.client_key_data)
     return _Secrets(token.strip(), certificate and certificate + b"\n" + key)

@@ -115,7 +115,7 @@ def _in_cluster(server: str, folder: Path) -> Target:
     return Target(
         Cluster(server=server, certificate_authority=str(folder / "ca.crt")),
         User(token_file=str(folder / "token")),
-        namespace.read_text().strip() if namespace.exists() else "default",
+        namespace.read_text("utf-8").strip() if namespace.exists() else "default",
     )
 
 
@@ -149,8 +149,7 @@ def _read(path: Path) -> _File:
             data = source.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise CredentialsError(f"kubeconfig {path} is larger than {_MAX_BYTES >> 20} MiB")
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        document = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        document = yaml.load(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         if document is None:
             raise CredentialsError(f"kubeconfig {path} is empty")
         file = msgspec.convert(_without_nulls(document), _File)

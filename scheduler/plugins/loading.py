@@ -89,8 +89,7 @@ def _run_file(path: Path) -> Any:
     # Under a name of its own, so that a file called queue.py hides no module of that name.
     name = f"berth_plugin_{path.stem}_{abs(hash(path.resolve())):x}"
     if name not in sys.modules:
-        loader = SourceFileLoader(name, str(path))
-        spec = importlib.util.spec_from_loader(name, loader)
+        spec = importlib.util.spec_from_loader(name, SourceFileLoader(name, str(path)))
         assert spec is not None
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
@@ -101,10 +100,11 @@ def _run_file(path: Path) -> Any:
     return sys.modules[name]
 
 
-def _source_of(path: Path) -> str | bytes:
-    """Python reads a BOM and any line ends itself, but not the UTF-16 that PowerShell writes."""
-    data = path.read_bytes()
-    return data.decode("utf-16") if data[:2] in (b"\xff\xfe", b"\xfe\xff") else data
+def _source_of(path: Path) -> str:
+    try:
+        return importlib.util.decode_source(path.read_bytes())
+    except (SyntaxError, UnicodeError) as error:
+        raise ValueError(f"save it as UTF-8: {error}") from None
 
 
 def _imported(source: str, load: Callable[[], Any]) -> Any:

@@ -103,7 +103,7 @@ def _items_of(data: bytes, name: str, note: Callable[[str], None]) -> Iterator[I
 
 
 def _documents(data: bytes, name: str, note: Callable[[str], None]) -> list[Document]:
-    text = decode_text(data, [])
+    text = decode_text(data)
     if text.lstrip().startswith("{") and (len(text) > _SURELY_NOT_YAML or re.search(r"\}\s*\n\s*\{", text)):
         try:
             return [Document(value) for value in _joined_json(text)]

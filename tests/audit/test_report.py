@@ -122,10 +122,16 @@ def test_a_cut_gzip_file_gives_what_it_can_and_says_so(log):
     assert "cut short" in result.stderr
 
 
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\n"), ("utf-16", "\r\n"), ("utf-8", "\r\n\r\n")])
-def test_it_reads_a_log_however_it_was_saved(encoding, newline):
-    content = line(namespace="é") * 2
-    assert report("-", input=content.decode().replace("\n", newline).encode(encoding)) == report("-", input=content)
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-8", "\r\n\r\n")])
+def test_it_reads_logs_that_were_saved_on_windows_and_joined(encoding, newline):
+    content = line(namespace="café").decode().replace("\n", newline).encode(encoding) * 2
+    assert [(each["namespace"], each["attempts"]) for each in report("-", input=content)["groups"]] == [("café", 2)]
+
+
+def test_a_line_in_another_encoding_is_skipped_and_not_misread(log):
+    log.write_bytes(line(namespace="café") + line(namespace="café").decode().encode("cp1252"))
+    assert [(each["namespace"], each["attempts"]) for each in report(log)["groups"]] == [("café", 1)]
+    assert f"{log}:2: skipped a line that is not a whole decision record in UTF-8" in run(log).stderr
 
 
 @pytest.mark.parametrize(
@@ -134,10 +140,11 @@ def test_it_reads_a_log_however_it_was_saved(encoding, newline):
         (b'{"version": 2, "outcome": {}}\n', "audit.log:1: a record of version 2"),
         (line(version=2), "audit.log:1: a record of version 2"),
         (b"kind: Pod\n" + b"[" * 100_000, "found no decision record"),
+        (line().decode().encode("utf-16"), "audit.log:1: skipped a line that is not a whole decision record in UTF-8"),
         (b"x" * (2 << 20), "more than 1 MiB"),
         (None, "no such file"),
     ],
-    ids=["newer and unlike", "newer and alike", "another kind of file", "no lines", "absent"],
+    ids=["newer and unlike", "newer and alike", "another kind of file", "UTF-16", "no lines", "absent"],
 )
 def test_what_it_cannot_read_is_an_error_that_says_why(log, content, message):
     if content:

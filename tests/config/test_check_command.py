@@ -73,7 +73,7 @@ def test_other_forms_of_a_file_give_the_same_result(check, content, warning):
         pytest.param(CONFIG + "#" * 2**20, "f.yaml: the file is larger than the limit of 1 MiB", id="large"),
         (f"```yaml\n{CONFIG}```\n", "f.yaml:1: this is a Markdown code fence"),
         ("- a\n", "f.yaml:1: the file must be a mapping"),
-        (b"\x1f\x8b\x08\0\xff", "f.yaml: the file is not text"),
+        (b"\x1f\x8b\x08\0\xff", "f.yaml:1: the file is not text in UTF-8"),
         ("kind: ConfigMap\n", "f.yaml:1: one entry in this ConfigMap's data must hold"),
         ("apiVersion: v1\nkind: Config\nusers: []\n", "f.yaml:2: kind: must be KubeSchedulerConfiguration"),
         (CONFIG.replace("/v1", "/v1beta2"), "f.yaml:1: apiVersion: must be kubescheduler.config.k8s.io/v1, not"),

@@ -18,7 +18,10 @@ def values(text):
 @pytest.mark.parametrize(
     "data",
     [
-        *(PLAIN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
+        PLAIN.encode(),
+        *(f"\ufeff{PLAIN}".encode(name) for name in ("utf-8", "utf-16-le", "utf-16-be")),
+        "\ufeff# one file\n\ufeff".encode() + PLAIN.encode(),
+        json.dumps(VALUE, ensure_ascii=False).encode("utf-16"),
         PLAIN.replace("\n", "\r\n").encode(),
         PLAIN.replace("\n", "\r").encode(),
         f"---\n---\n# nothing\n---\n{PLAIN}...\n---\n".encode(),
@@ -32,12 +35,28 @@ def test_a_file_reads_the_same_however_it_was_saved(data):
 
 @pytest.mark.parametrize(
     ("data", "line", "words"),
-    [(PLAIN.replace(" ", "\xa0").encode(), 2, "no-break spaces"), (PLAIN.encode("cp1252"), 2, "Windows-1252")],
+    [
+        pytest.param(PLAIN.encode("cp1252"), 2, "not text in UTF-8", id="Windows-1252"),
+        pytest.param(PLAIN.encode("mac-roman"), 2, "not text in UTF-8", id="Mac Roman"),
+        pytest.param(PLAIN.encode() + "# it\u2019s".encode("cp1252"), 5, "not text in UTF-8", id="one stray byte"),
+        pytest.param(PLAIN.encode("utf-16")[:-1], 4, "not text in UTF-16", id="cut short"),
+        pytest.param("a: 1".encode("utf-16-le"), 1, "is this text in UTF-8", id="UTF-16 with no mark"),
+    ],
 )
-def test_a_file_that_needs_a_guess_is_read_with_a_warning(data, line, words):
-    text = read_bytes(data)
+def test_an_encoding_is_never_guessed(data, line, words):
+    with pytest.raises(YamlError, match=words) as caught:
+        read_bytes(data)
+    assert caught.value.line == line
+
+
+def test_json_may_hold_characters_that_yaml_may_not():
+    assert values('{"a": "\x7f\x9f"}') == [{"a": "\x7f\x9f"}]
+
+
+def test_no_break_spaces_in_the_syntax_are_read_as_spaces_with_a_warning():
+    text = read_bytes(PLAIN.replace(" ", "\xa0").encode())
     assert text.documents[0].value == VALUE
-    assert [(number, words in warning) for number, warning in text.warnings] == [(line, True)]
+    assert [(number, "no-break spaces" in warning) for number, warning in text.warnings] == [(2, True)]
 
 
 def test_a_no_break_space_within_a_value_is_kept():

@@ -16,6 +16,7 @@ FORMS = {
     "windows": YAML.replace("\n", "\r\n").encode("utf-16"),
     "json with a mark": json.dumps({"kind": "List", "items": OBJECTS}, indent=4).encode("utf-8-sig"),
     "joined json": "\n".join(json.dumps(each, indent=2) for each in OBJECTS).encode(),
+    "joined json from windows": "\r\n".join(json.dumps(each) for each in OBJECTS).encode("utf-16"),
     "an array": json.dumps(OBJECTS).encode(),
     "a typed list": f"{json.dumps(TYPED)}\n{json.dumps(OBJECTS[2])}".encode(),
     "helm": b"---\n# Source: x\n---\napiVersion: v1\nkind: Secret\nmetadata: {name: s, labels: }\n---\n"
@@ -66,6 +67,17 @@ BROKEN = {
 def test_a_broken_file_is_named_with_its_place(cli, text, complaint):
     (cli.folder / "in.yaml").write_text(text)
     assert complaint in cli.run("simulate", "--snapshot", cli.folder / "in.yaml", code=1).stderr
+
+
+def test_text_is_read_as_it_was_written_or_not_at_all(tmp_path):
+    path, text = tmp_path / "in.yaml", "kind: Node\nmetadata: {annotations: {place: café}}\n"
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        path.write_bytes(text.encode(encoding))
+        (item,) = manifests.read_manifests([path], pytest.fail)
+        assert json.loads(item.raw)["metadata"]["annotations"] == {"place": "café"}
+    path.write_bytes(text.encode() + "# café".encode("cp1252"))
+    with pytest.raises(manifests.InsightError, match=f"{path}:3: the file is not text in UTF-8"):
+        manifests.read_manifests([path], pytest.fail)
 
 
 def test_a_file_past_the_limit_is_refused_unread(cli):

@@ -125,6 +125,15 @@ async def test_a_token_file_is_read_again_and_outlives_a_failed_read(tmp_path):
     assert await source.identity() == second
 
 
+async def test_a_token_file_is_utf_8(tmp_path):
+    token = tmp_path / "token"
+    token.write_bytes("café\r\n".encode("utf-8-sig"))
+    assert (await credentials(token_file=str(token)).identity()).headers == "Authorization: Bearer café\r\n".encode()
+    token.write_bytes("café".encode("cp1252"))
+    with pytest.raises(CredentialsError, match=f"the token file {token} is not text in UTF-8"):
+        await credentials(token_file=str(token)).identity()
+
+
 async def test_a_401_makes_the_client_look_for_a_new_token_once(server, tmp_path):
     clock, token = Clock(), tmp_path / "token"
     token.write_text("old")

@@ -33,10 +33,19 @@ def check(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_file_is_loaded_however_it_was_saved(check, encoding):
-    result = check(RULE.replace("\n", "\r\n"), encoding=encoding)
-    assert result.exit_code == 0 and "Rule" in result.stdout
+CAFE = RULE.replace("most_pods: int = 3", 'place: str = "café"')
+
+
+@pytest.mark.parametrize(("start", "encoding"), [("", "utf-8"), ("", "utf-8-sig"), ("# coding: cp1252\n", "cp1252")])
+def test_a_file_is_read_as_python_reads_it(check, start, encoding):
+    result = check((start + CAFE).replace("\n", "\r\n"), encoding=encoding)
+    assert result.exit_code == 0 and '"place": "café"' in result.stdout
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_file_that_python_cannot_decode_is_named(check, encoding):
+    result = check(CAFE, encoding=encoding)
+    assert result.exit_code == 1 and "queue.py: ValueError: save it as UTF-8" in result.stderr
 
 
 @pytest.mark.parametrize(
