@@ -16,7 +16,7 @@ MAX_BYTES = 2**20
 def read_source(path: Path, findings: Findings) -> Any:
     """The configuration's plain values. From here on, `findings` knows their lines."""
     try:
-        text = read_file(path, MAX_BYTES, merge_overrides=False)
+        text = read_file(path, MAX_BYTES, overrides="none")
     except YamlError as error:
         raise _refusal(findings, error.message, error.line) from None
     for line, warning in text.warnings:
@@ -62,7 +62,7 @@ def _from_config_map(config_map: Document, findings: Findings) -> Any:
         return start + line if is_block and line else start
 
     try:
-        documents = read_bytes(content.encode(errors="replace"), merge_overrides=False).documents
+        documents = read_bytes(content.encode(errors="replace"), overrides="none").documents
     except YamlError as error:
         raise _refusal(findings, error.message, outer(error.line)) from None
     if not documents:

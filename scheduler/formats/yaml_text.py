@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 
@@ -23,6 +23,9 @@ MAX_ALIASED_VALUES = 100_000
 
 Keys = tuple[str | int, ...]
 """The way from a document's root to one value."""
+
+Overrides = Literal["none", "merged", "any"]
+"""Which keys a later one may replace: none for kube-scheduler, those from `<<` in a manifest, any in a kubeconfig."""
 
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _BLOCK = -1
@@ -74,7 +77,7 @@ class Text:
     """Each with its line."""
 
 
-def read_file(path: Path, max_bytes: int, *, merge_overrides: bool = True) -> Text:
+def read_file(path: Path, max_bytes: int, *, overrides: Overrides = "merged") -> Text:
     """Raises YamlError, also for a file that cannot be read."""
     try:
         with path.open("rb") as file:
@@ -83,11 +86,10 @@ def read_file(path: Path, max_bytes: int, *, merge_overrides: bool = True) -> Te
         raise YamlError(f"cannot be read: {error.strerror}") from None
     if len(data) > max_bytes:
         raise YamlError(f"the file is larger than the limit of {max_bytes / 2**20:g} MiB")
-    return read_bytes(data, merge_overrides=merge_overrides)
+    return read_bytes(data, overrides=overrides)
 
 
-def read_bytes(data: bytes, *, merge_overrides: bool = True) -> Text:
-    """`merge_overrides` lets a key replace one that `<<` brought in, as kubectl does and kube-scheduler does not."""
+def read_bytes(data: bytes, *, overrides: Overrides = "merged") -> Text:
     warnings: list[tuple[int, str]] = []
     text = decode_text(data)
     values = _as_json(text)
@@ -95,14 +97,14 @@ def read_bytes(data: bytes, *, merge_overrides: bool = True) -> Text:
         text = _mend_spaces(text, warnings)
         values = _as_json(text)
     if values is None:
-        values = [value for value, _ in _Builder(text, merge_overrides, with_lines=False).documents()]
+        values = [value for value, _ in _Builder(text, overrides, with_lines=False).documents()]
     else:
         text = text.replace("\t", " ")  # JSON has tabs only between tokens, where YAML may refuse them.
 
     @cache
     def all_lines() -> list[dict[Keys, int]]:
         try:
-            return [lines for _, lines in _Builder(text, merge_overrides, with_lines=True).documents()]
+            return [lines for _, lines in _Builder(text, overrides, with_lines=True).documents()]
         except YamlError:  # A few JSON escapes are not YAML.
             return [{} for _ in values]
 
@@ -110,6 +112,13 @@ def read_bytes(data: bytes, *, merge_overrides: bool = True) -> Text:
         return all_lines()[index]
 
     return Text([Document(v, partial(lines_of, i)) for i, v in enumerate(values) if v is not None], warnings)
+
+
+def without_nulls(value: Any) -> Any:
+    """A copy. To Kubernetes a null is a field that was left out, and templates and kubectl leave many."""
+    if type(value) is dict:
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value if item is not None] if type(value) is list else value
 
 
 class _Decoder(yaml.reader.Reader):
@@ -184,7 +193,7 @@ def _line(event: yaml.Event) -> int:
 @dataclass
 class _Builder:
     text: str
-    merge_overrides: bool
+    overrides: Overrides
     with_lines: bool
     _events: Iterator[yaml.Event] = field(init=False)
     _lines: dict[Keys, int] = field(default_factory=dict)
@@ -289,7 +298,7 @@ class _Builder:
                         raise YamlError("<< takes a mapping or a list of mappings", _line(event))
                     self._refuse_override(source.keys() & (own.keys() | merged.keys()), event)
                     merged = source | merged
-            elif key in own:
+            elif key in own and self.overrides != "any":
                 raise YamlError(f"the key {key!r} is set twice", _line(event))
             else:
                 if key in merged:
@@ -298,5 +307,5 @@ class _Builder:
         return merged | own if merged else own
 
     def _refuse_override(self, keys: set[str], event: yaml.Event) -> None:
-        if keys and not self.merge_overrides:
+        if keys and self.overrides == "none":
             raise YamlError(f"the key {min(keys)!r} is set twice, once through <<", _line(event))

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import yaml
 
+from scheduler.formats.yaml_text import YamlError, read_file, without_nulls
 from scheduler.kube.errors import CredentialsError
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -145,30 +145,18 @@ def _from_files(paths: list[Path], context: str | None, server: str | None) -> T
 
 def _read(path: Path) -> _File:
     try:
-        with path.open("rb") as source:
-            data = source.read(_MAX_BYTES + 1)
-        if len(data) > _MAX_BYTES:
-            raise CredentialsError(f"kubeconfig {path} is larger than {_MAX_BYTES >> 20} MiB")
-        document = yaml.load(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        if document is None:
-            raise CredentialsError(f"kubeconfig {path} is empty")
-        file = msgspec.convert(_without_nulls(document), _File)
-    except OSError as error:
-        raise CredentialsError(f"cannot read kubeconfig {path}: {error.strerror}") from error
-    except yaml.MarkedYAMLError as error:  # its own text would quote the line, which may hold a token
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise CredentialsError(f"kubeconfig {path}{line} is not valid YAML: {error.problem}") from None
-    except (ValueError, RecursionError, yaml.YAMLError) as error:
+        documents = read_file(path, _MAX_BYTES, overrides="any").documents
+        if len(documents) != 1:
+            raise CredentialsError(f"kubeconfig {path} {'holds several documents' if documents else 'is empty'}")
+        file = msgspec.convert(without_nulls(documents[0].value), _File)
+    except YamlError as error:
+        raise CredentialsError(
+            f"cannot read kubeconfig {path}: {str(error).removeprefix('cannot be read: ')}"
+        ) from None
+    except msgspec.ValidationError as error:
         raise CredentialsError(f"{path} is not a kubeconfig: {error}") from error
     _anchor(file, path.absolute().parent)
     return file
-
-
-def _without_nulls(value: Any) -> Any:
-    """kubectl writes `users: null` and the like for what is absent."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def _anchor(file: _File, folder: Path) -> None:

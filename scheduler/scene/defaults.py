@@ -5,18 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from scheduler.formats.yaml_text import without_nulls as without_nulls
 from scheduler.objects.quantity import format_amount, from_nanos, nanos
 
 Obj = dict[str, Any]
 _SYSTEM_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _TOLERATED_FOR_A_WHILE = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
-
-
-def without_nulls(value: Any) -> Any:
-    """A copy. To the API server a null is a field that was left out, and templates leave many."""
-    if type(value) is dict:
-        return {key: without_nulls(item) for key, item in value.items() if item is not None}
-    return [without_nulls(item) for item in value if item is not None] if type(value) is list else value
 
 
 class Admission:

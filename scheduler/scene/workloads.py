@@ -9,8 +9,9 @@ from typing import Any
 import msgspec
 
 from scheduler.formats.nearest import did_you_mean
+from scheduler.formats.yaml_text import without_nulls
 from scheduler.objects.quantity import parse_quantity
-from scheduler.scene.defaults import Obj, without_nulls
+from scheduler.scene.defaults import Obj
 
 KINDS = ("Pod", "Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job", "CronJob")
 GROUPS = ("", "apps", "batch")

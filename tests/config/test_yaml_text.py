@@ -117,7 +117,7 @@ def test_a_merged_key_can_be_overridden_unless_that_is_forbidden():
     text = "a: &a {p: 1, q: 2}\nb: {<<: *a, q: 3}"
     assert values(text)[0]["b"] == {"p": 1, "q": 3}
     with pytest.raises(YamlError, match="'q' is set twice"):
-        read_bytes(text.encode(), merge_overrides=False)
+        read_bytes(text.encode(), overrides="none")
 
 
 def test_each_value_knows_its_line_and_a_missing_one_that_of_its_holder():

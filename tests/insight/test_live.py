@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from scheduler.formats.yaml_text import without_nulls
 from scheduler.objects.pod import read_pod
 from scheduler.objects.pod_schema import POD
-from scheduler.scene.defaults import Admission, without_nulls
+from scheduler.scene.defaults import Admission
 from tests.devices import builders as devices
 from tests.insight.scenes import deployment
 from tests.integration.support import (

@@ -45,6 +45,7 @@ def credentials(clock=None, server="https://a.example", **user):
         lambda document: yaml.safe_dump(document).replace("\n", "\r\n").encode("utf-8-sig"),
         lambda document: yaml.safe_dump(document).encode("utf-16"),
         lambda document: json.dumps(document, indent="\t").encode(),
+        lambda document: f"current-context: replaced below\n{yaml.safe_dump(document)}".encode(),
     ],
 )
 def test_a_kubeconfig_reads_the_same_however_it_was_saved(tmp_path, save):
@@ -78,7 +79,9 @@ def test_in_a_pod_the_service_account_is_used(tmp_path):
     ("text", "message"),
     [
         ("", "is empty"),
-        ("a: [", "line 2 is not valid YAML"),
+        ("a: 1\nb: [", "config: line 2: not valid YAML"),
+        ("a: 1\n---\nb: 2", "holds several documents"),
+        pytest.param("[" * 200 + "]" * 200, "nested deeper than the limit", id="deep"),
         ("- 1", "is not a kubeconfig"),
         ("kind: Pod", "sets no current-context"),
         (yaml.safe_dump({**kubeconfig(), "current-context": "b"}), r"no context named 'b' \(it has: a\)"),
@@ -89,6 +92,13 @@ def test_a_bad_kubeconfig_is_refused_with_the_cause(tmp_path, text, message):
     (tmp_path / "config").write_text(text)
     with pytest.raises(CredentialsError, match=message):
         find_target(tmp_path / "config")
+
+
+def test_a_broken_kubeconfig_is_not_quoted(tmp_path):
+    (tmp_path / "config").write_text("users:\n- user: {token: 'hunter2}\n")
+    with pytest.raises(CredentialsError, match="not valid YAML") as caught:
+        find_target(tmp_path / "config")
+    assert "hunter2" not in str(caught.value)
 
 
 def test_having_no_cluster_at_all_says_what_to_do():
