@@ -5,17 +5,21 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from logging.handlers import WatchedFileHandler
 from pathlib import Path
+from typing import Any
 
 from scheduler.engine.record_format import rotated_name, rotation_time
 
 STANDARD_OUTPUT = "-"
 
 
-class AuditFile:
-    """A limit of 0 is no limit. Only a regular file is rotated; a pipe or a device is just written to."""
+class AuditFile(WatchedFileHandler):
+    """A limit of 0 is no limit. Only a regular file is rotated; a pipe or a device is just written to.
+
+    The handler follows a file that logrotate has moved. Its `emit` goes unused, since it cannot count a short write.
+    """
 
     def __init__(
         self,
@@ -26,6 +30,7 @@ class AuditFile:
         max_days: int = 0,
         now: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
+        super().__init__(path, delay=True)
         self.path = path
         self.written = 0
         """Lines, since the start."""
@@ -33,31 +38,27 @@ class AuditFile:
         self._max_backups = max_backups
         self._max_days = max_days
         self._now = now
-        self._descriptor: int | None = None
         self._rotates = False
         self._torn = False
 
-    def open(self) -> int:
-        if self._descriptor is not None and self._rotates and self._was_moved(self._descriptor):
-            self.close()
-        if self._descriptor is None:
-            if self.path == STANDARD_OUTPUT:
-                self._descriptor = os.dup(1)
-            else:
-                log = Path(self.path)
-                log.parent.mkdir(parents=True, exist_ok=True)
-                self._descriptor = os.open(log, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
-                found = os.fstat(self._descriptor)
-                self._rotates = stat.S_ISREG(found.st_mode) and log.parent != Path("/dev")
-                if self._rotates:
-                    self._torn = found.st_size > 0 and os.pread(self._descriptor, 1, found.st_size - 1) != b"\n"
-        return self._descriptor
+    def _open(self) -> Any:
+        if self.path == STANDARD_OUTPUT:
+            return open(os.dup(1), "wb", buffering=0)
+        log = Path(self.path)
+        log.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(log, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+        found = os.fstat(descriptor)
+        self._rotates = stat.S_ISREG(found.st_mode) and log.parent != Path("/dev")
+        if self._rotates:
+            self._torn = found.st_size > 0 and os.pread(descriptor, 1, found.st_size - 1) != b"\n"
+        return open(descriptor, "ab", buffering=0)
 
-    def close(self) -> None:
-        descriptor, self._descriptor = self._descriptor, None
-        if descriptor is not None:
-            with suppress(OSError):
-                os.close(descriptor)
+    def open(self) -> int:
+        if self.stream is None or self.stream.closed:  # NFS may report a full disk as a file is closed.
+            self.stream = self._open()
+        if self._rotates:
+            self.reopenIfNeeded()
+        return self.stream.fileno()
 
     def write(self, lines: Sequence[bytes]) -> None:
         """Each line ends in a newline. After an OSError, `written` tells how many made it."""
@@ -101,13 +102,5 @@ class AuditFile:
         if backups := self._backups():  # Names must stay unique and in order, even if the clock steps back.
             when = max(when, backups[0][0] + timedelta(milliseconds=1))
         log.rename(rotated_name(log, when))
-        self.close()
         self.prune()
         return self.open()
-
-    def _was_moved(self, descriptor: int) -> bool:
-        """By logrotate, or by someone making room."""
-        try:
-            return not os.path.samestat(os.fstat(descriptor), os.stat(self.path))
-        except FileNotFoundError:
-            return True
