@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import base64
-import binascii
 import math
 import os
 import ssl
@@ -104,7 +103,7 @@ def _read(field: str, path: str) -> bytes:
 def _pem(field: str, path: str, data: str) -> bytes:
     try:
         return base64.b64decode(data) if data else _read(field, path) if path else b""
-    except (binascii.Error, ValueError) as error:
+    except ValueError as error:
         raise CredentialsError(f"{field}-data in the kubeconfig is not base64") from error
 
 
@@ -206,7 +205,7 @@ def tls_context(authority: bytes, certificate: bytes, *, verify: bool) -> ssl.SS
         raise CredentialsError("the certificate-authority holds no PEM certificate") from error
     if certificate:
         try:
-            with _as_file(certificate) as path:
+            with private_file(certificate) as path:
                 context.load_cert_chain(path, password="")
         except ssl.SSLError as error:
             raise CredentialsError("the client-certificate and client-key are not a matching PEM pair") from error
@@ -214,13 +213,10 @@ def tls_context(authority: bytes, certificate: bytes, *, verify: bool) -> ssl.SS
 
 
 @contextmanager
-def _as_file(secret: bytes) -> Iterator[str]:
-    """OpenSSL takes a key only from a path. On Linux it stays in memory, so no folder need be writable."""
-    if hasattr(os, "memfd_create"):
-        with open(os.memfd_create("client-key"), "wb", buffering=0) as memory:
-            memory.write(secret)
-            yield f"/proc/self/fd/{memory.fileno()}"
-    else:
-        with tempfile.NamedTemporaryFile(buffering=0) as file:
-            file.write(secret)
-            yield file.name
+def private_file(content: bytes) -> Iterator[str]:
+    """The ssl module loads keys only from a path. A memfd gives one even under a read-only root."""
+    in_memory = hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd")
+    with open(os.memfd_create("key"), "wb") if in_memory else tempfile.NamedTemporaryFile() as file:
+        file.write(content)
+        file.flush()
+        yield f"/proc/self/fd/{file.fileno()}" if in_memory else file.name

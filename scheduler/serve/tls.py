@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import ipaddress
 import os
 import socket
 import ssl
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import structlog
 
 from scheduler.formats.nearest import did_you_mean
+from scheduler.kube.credentials import private_file
 from scheduler.serve.options import ObserveError, ObserveOptions
 
 log = structlog.get_logger()
@@ -74,7 +70,7 @@ class ServingCertificate:
         if self._pair:
             _load_pair(context, *self._pair)
         else:
-            with _private_file(self._in_memory) as path:
+            with private_file(self._in_memory) as path:
                 context.load_cert_chain(path)
         if options.client_ca_file:
             try:
@@ -116,16 +112,6 @@ def _why(error: OSError, content_problem: str) -> str:
     return content_problem if isinstance(error, ssl.SSLError) else str(error.strerror)
 
 
-@contextmanager
-def _private_file(content: bytes) -> Iterator[str]:
-    """The ssl module loads keys only from a path. A memfd gives one even under a read-only root."""
-    in_memory = hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd")
-    with open(os.memfd_create("key"), "wb") if in_memory else tempfile.NamedTemporaryFile() as file:
-        file.write(content)
-        file.flush()
-        yield f"/proc/self/fd/{file.fileno()}" if in_memory else file.name
-
-
 def _kept_pair(folder: Path, address: str) -> tuple[Path, Path]:
     pair = folder / "berth.crt", folder / "berth.key"
     try:
@@ -140,27 +126,11 @@ def _kept_pair(folder: Path, address: str) -> tuple[Path, Path]:
 
 
 def self_signed(address: str) -> tuple[bytes, bytes]:
-    """A certificate and its key, as PEM, for this host's names. An EC key takes a millisecond to make."""
+    """A certificate and its key, as PEM, for this host's names."""
     from cryptography import x509
-    from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
 
-    key = ec.generate_private_key(ec.SECP256R1())
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "berth")])
-    addresses = {ipaddress.ip_address(text) for text in ("127.0.0.1", "::1", address)}
-    names: list[x509.GeneralName] = [x509.IPAddress(each) for each in addresses if not each.is_unspecified]
-    names += [x509.DNSName(name) for name in {"localhost", socket.gethostname()} if name.isascii()]
-    now = datetime.now(UTC)
-    certificate = (
-        x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
-        .not_valid_before(now - timedelta(hours=1))
-        .not_valid_after(now + timedelta(days=3650))
-        .add_extension(x509.SubjectAlternativeName(names), critical=False)
-        .add_extension(x509.ExtendedKeyUsage([x509.oid.ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    return (
-        certificate.public_bytes(pem),
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()),
-    )
+    from scheduler.serve.certificates import Certificate, for_hosts
+
+    hosts = for_hosts({"localhost", socket.gethostname()}, {"127.0.0.1", "::1", address})
+    made = Certificate("berth", hosts, x509.ExtendedKeyUsage([x509.oid.ExtendedKeyUsageOID.SERVER_AUTH]))
+    return made.pem, made.key_pem
