@@ -50,7 +50,7 @@ def command(
     period: str,
     output: str,
 ) -> None:
-    """AuditSummary success rate, latency and top causes from audit logs.
+    """Report success rate, latency and top causes from audit logs.
 
     A LOG is a file that `berth run --audit-log-path` wrote, which brings its rotated files with it, a folder of
     such files, or - for standard input.
