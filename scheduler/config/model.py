@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ RETRY_JITTER = 1.2
 DEFAULT_EXTENDER_TIMEOUT = 5.0
 
 _SECRET_FIELD = re.compile(r"(keyData|token|password|secret|credentials?|api[-_]?key|authorization)$", re.IGNORECASE)
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+URL_LOGIN = re.compile(r"(://)[^/\s]*(?=@)")
 
 
 @dataclass(frozen=True)
@@ -111,16 +111,19 @@ class Config:
             "profiles": file.profiles,
             "extenders": list(self.extenders),
         }
-        return {key: _without_secrets(value) for key, value in msgspec.to_builtins(document, str_keys=True).items()}
+        return dict(without_secrets(msgspec.to_builtins(document, str_keys=True), _SECRET_FIELD, URL_LOGIN))
 
 
-def _without_secrets(value: Any) -> Any:
-    if isinstance(value, dict):
+def without_secrets(value: Any, field: re.Pattern[str], *in_text: re.Pattern[str]) -> Any:
+    """Hides the values of the fields whose names match, and in any text what a match has after its first group."""
+    if isinstance(value, Mapping):
         return {
-            key: "REDACTED" if _SECRET_FIELD.search(key) and item else _without_secrets(item)
+            key: "REDACTED" if item and field.search(str(key)) else without_secrets(item, field, *in_text)
             for key, item in value.items()
             if item is not None
         }
     if isinstance(value, list | tuple):
-        return [_without_secrets(item) for item in value]
-    return _URL_CREDENTIALS.sub("REDACTED@", value) if isinstance(value, str) else value
+        return [without_secrets(item, field, *in_text) for item in value]
+    for pattern in in_text if isinstance(value, str) else ():
+        value = pattern.sub(r"\1REDACTED", value)
+    return value

@@ -14,6 +14,7 @@ from scheduler.config.model import DEFAULT_PROFILE, ClientConnection, LeaderElec
 from scheduler.formats.durations import parse_duration
 from scheduler.formats.names import qualified_name_problem, subdomain_problem
 from scheduler.formats.yaml_text import Keys
+from scheduler.objects.requests import is_extended
 
 _STOCK_PROFILE = "default-scheduler"
 _STOCK_LEASE = ("kube-system", "kube-scheduler")
@@ -134,5 +135,4 @@ def _is_http_url(text: str) -> bool:
 
 
 def _is_extended_resource(name: str) -> bool:
-    is_native = "/" not in name or "kubernetes.io/" in name
-    return not is_native and not name.startswith("requests.") and not qualified_name_problem(f"requests.{name}")
+    return is_extended(name) and not qualified_name_problem(f"requests.{name}")

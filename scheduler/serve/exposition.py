@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from scheduler.framework.stats import Histogram, Labels
@@ -53,6 +53,4 @@ def as_text(families: Iterable[Metric]) -> bytes:
     by_name: dict[str, Metric] = {}
     for family in families:
         by_name.setdefault(family.name, family)
-    registry = CollectorRegistry()
-    registry.register(_Collected([family for family in by_name.values() if family.samples]))
-    return generate_latest(registry)
+    return generate_latest(_Collected([family for family in by_name.values() if family.samples]))

@@ -40,17 +40,7 @@ class ObserveOptions:
     audit_policy_file: str | None = None
 
 
-_SECURE_PORT_FLAGS = (
-    "cert_dir",
-    "tls_cert_file",
-    "tls_private_key_file",
-    "tls_min_version",
-    "tls_cipher_suites",
-    "client_ca_file",
-    "authentication_kubeconfig",
-    "authorization_kubeconfig",
-    "authorization_always_allow_paths",
-)
+_SECURE_PORT_FLAGS = [f.name for f in fields(ObserveOptions) if f.name.startswith(("cert_", "tls_", "client_", "auth"))]
 _AUDIT_FLAGS = ("audit_log_maxage", "audit_log_maxbackup", "audit_log_maxsize", "audit_policy_file")
 _DEFAULTS = ObserveOptions()
 
