@@ -3,20 +3,14 @@
 from __future__ import annotations
 
 from scheduler.objects.devices import Capacity
-from scheduler.objects.quantity import NANO, Quantity, nanos
+from scheduler.objects.quantity import NANO, Quantity, format_amount, nanos
 
 
 def format_nanos(value: int) -> str:
     """With a binary suffix where one fits exactly."""
     if value % NANO:
         return f"{value // 10**6}m" if value % 10**6 == 0 else f"{value}n"
-    value //= NANO
-    suffix = ""
-    for larger in ("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"):
-        if value == 0 or value % 1024:
-            break
-        value, suffix = value // 1024, larger
-    return f"{value}{suffix}"
+    return format_amount("memory", value // NANO)
 
 
 def consumed(capacity: Capacity, asked: Quantity | None) -> Quantity | None:

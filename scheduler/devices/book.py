@@ -20,8 +20,6 @@ from scheduler.objects.devices import (
     RESOURCE_CLAIMS,
     RESOURCE_SLICES,
     Allocation,
-    DeviceClass,
-    DeviceTaintRule,
     ResourceClaim,
 )
 from scheduler.objects.pod import Pod
@@ -76,12 +74,12 @@ class Book(Ledger):
         self._held: dict[str, list[Allocation]] = {}
         self._wake: Callable[[], object] | None = None
         self._sources: list[tuple[Store[Any], Callable[[Any, Any], None]]] = [
-            (cluster.store(DEVICE_CLASSES), self._class_changed),
+            (cluster.store(DEVICE_CLASSES), self.inventory.replace_class),
             (cluster.store(RESOURCE_SLICES), self.inventory.replace_slice),
             (self.claims, self._claim_changed),
         ]
-        if features.taints:
-            self._sources += [(cluster.store(kind), partial(self._rule_changed, kind)) for kind in DEVICE_TAINT_RULES]
+        for kind in DEVICE_TAINT_RULES if features.taints else ():
+            self._sources.append((cluster.store(kind), partial(self.inventory.replace_rule, kind.api_version)))
 
     @staticmethod
     def of(context: Context) -> Book:
@@ -193,14 +191,6 @@ class Book(Ledger):
         return stored.metadata.resource_version == base.resource_version or self.claims.is_news(sent.claim)
 
     # Keeping up
-
-    def _class_changed(self, old: DeviceClass | None, new: DeviceClass | None) -> None:
-        if (either := new or old) is not None:
-            self.inventory.set_class(either.key, new)
-
-    def _rule_changed(self, kind: Any, old: DeviceTaintRule | None, new: DeviceTaintRule | None) -> None:
-        if (either := new or old) is not None:
-            self.inventory.set_rule(f"{kind.api_version}/{either.key}", new)
 
     def _claim_changed(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
         either = new or old

@@ -13,7 +13,6 @@ from scheduler.objects.devices import (
     Device,
     DeviceClass,
     DeviceResult,
-    DeviceTaint,
     DeviceTaintRule,
     Reach,
     ResourceSlice,
@@ -21,6 +20,7 @@ from scheduler.objects.devices import (
 )
 from scheduler.objects.quantity import nanos
 from scheduler.objects.selectors import NodeSelector
+from scheduler.objects.taints import Taint
 
 PoolId = tuple[str, str]
 """A driver and the name of one of its pools."""
@@ -90,19 +90,19 @@ class Inventory:
         self._unsettled: set[PoolId] = set()
         self._served: dict[str, str] | None = None
 
-    def set_class(self, name: str, device_class: DeviceClass | None) -> None:
-        if device_class is None:
-            self.classes.pop(name, None)
-        else:
-            self.classes[name] = device_class
+    def replace_class(self, old: DeviceClass | None, new: DeviceClass | None) -> None:
+        if new is not None:
+            self.classes[new.key] = new
+        elif old is not None:
+            del self.classes[old.key]
         self._served = None
         self.rules_version += 1
 
-    def set_rule(self, key: str, rule: DeviceTaintRule | None) -> None:
-        if rule is None:
-            self.rules.pop(key, None)
-        else:
-            self.rules[key] = rule
+    def replace_rule(self, api_version: str, old: DeviceTaintRule | None, new: DeviceTaintRule | None) -> None:
+        if new is not None:
+            self.rules[f"{api_version}/{new.key}"] = new
+        elif old is not None:
+            del self.rules[f"{api_version}/{old.key}"]
         self.rules_version += 1
 
     def replace_slice(self, old: ResourceSlice | None, new: ResourceSlice | None) -> None:
@@ -245,7 +245,7 @@ class Inventory:
                     pool.invalid = str(error)
         return tuple(sorted(draws.items()))
 
-    def taints_of(self, item: Item) -> list[DeviceTaint]:
+    def taints_of(self, item: Item) -> list[Taint]:
         """Those that keep requests away: the driver's, and those of every rule that selects the device."""
         if not self.features.taints:
             return []

@@ -173,7 +173,7 @@ class Wants:
             return "a partition, and DRAPartitionableDevices is off"
         for taint in self._inventory.taints_of(item):
             if not any(toleration.tolerates(taint) for toleration in self.asks[option].request.tolerations):
-                return f"tainted {taint.key}{'=' if taint.value else ''}{taint.value}:{taint.effect}"
+                return f"tainted {taint}"
         for constraint in self.demand.options[option].constraints:
             if look_up(item.device.attributes, self.attributes[constraint], item.id[0]) in (None, _UNKNOWN_TYPE):
                 return f"without the attribute {self.attributes[constraint]}"

@@ -10,6 +10,7 @@ from scheduler.kube.client import METADATA_ONLY, STRATEGIC_MERGE_PATCH, Client
 from scheduler.kube.errors import ApiError, KubeError
 from scheduler.kube.stamps import seconds_stamp
 from scheduler.objects.meta import ObjectMeta, Struct
+from scheduler.objects.pod_schema import Condition
 
 BINDING_SECONDS = 20
 """The server is told to give up on a Binding after this long, so that a lost one cannot land much later."""
@@ -25,15 +26,8 @@ class _Spec(Struct):
     node_name: str = ""
 
 
-class _Condition(Struct):
-    type: str = ""
-    status: str = ""
-    reason: str = ""
-    message: str = ""
-
-
 class _Status(Struct):
-    conditions: tuple[_Condition, ...] = ()
+    conditions: tuple[Condition, ...] = ()
     nominated_node_name: str = ""
 
 

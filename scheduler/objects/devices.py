@@ -9,6 +9,7 @@ import msgspec
 from scheduler.objects.meta import Frozen, Kind, Object, Struct
 from scheduler.objects.quantity import Quantity
 from scheduler.objects.selectors import NodeSelector
+from scheduler.objects.taints import Taint, Toleration
 
 FINALIZER = "resource.kubernetes.io/delete-protection"
 EXTENDED_CLAIM_ANNOTATION = "resource.kubernetes.io/extended-resource-claim"
@@ -80,23 +81,8 @@ class CounterConsumption(Struct):
     counters: dict[str, Counter] = msgspec.field(default_factory=dict)
 
 
-class DeviceTaint(Struct):
-    key: str = ""
-    value: str = ""
-    effect: str = ""
-
-
-class DeviceToleration(Struct):
-    key: str = ""
-    operator: str = ""
-    value: str = ""
-    effect: str = ""
+class DeviceToleration(Toleration, frozen=True):
     toleration_seconds: int | None = None
-
-    def tolerates(self, taint: DeviceTaint) -> bool:
-        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
-            return False
-        return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value)
 
 
 class Reach(Struct):
@@ -112,7 +98,7 @@ class Device(Reach):
     attributes: dict[str, Attribute] = msgspec.field(default_factory=dict)
     capacity: dict[str, Capacity] = msgspec.field(default_factory=dict)
     consumes_counters: tuple[CounterConsumption, ...] = ()
-    taints: tuple[DeviceTaint, ...] = ()
+    taints: tuple[Taint, ...] = ()
     binds_to_node: bool = False
     binding_conditions: tuple[str, ...] = ()
     binding_failure_conditions: tuple[str, ...] = ()
@@ -250,7 +236,7 @@ class TaintSelector(Struct):
 
 class DeviceTaintRuleSpec(Struct):
     device_selector: TaintSelector | None = None
-    taint: DeviceTaint = msgspec.field(default_factory=DeviceTaint)
+    taint: Taint = msgspec.field(default_factory=Taint)
 
 
 class DeviceTaintRule(Object):

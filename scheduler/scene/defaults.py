@@ -5,8 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import msgspec
+
 from scheduler.formats.yaml_text import without_nulls as without_nulls
-from scheduler.objects.quantity import format_amount, from_nanos, nanos
+from scheduler.objects.pod_schema import PodSpec, PodStatus
+from scheduler.objects.quantity import format_amount
+from scheduler.objects.requests import demand_of
 
 Obj = dict[str, Any]
 _SYSTEM_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
@@ -95,17 +99,10 @@ class Admission:
 
 def _default_pod_level_requests(spec: Obj) -> None:
     """What the containers request together where they name a resource, and otherwise the Pod's limit."""
-    own, sidecars, peak = spec["resources"], dict[str, int](), dict[str, int]()
-    for container in spec.get("initContainers", ()):
-        for name, quantity in container["resources"]["requests"].items():
-            peak[name] = max(peak.get(name, 0), sidecars.get(name, 0) + nanos(quantity))
-            if container.get("restartPolicy") == "Always":
-                sidecars[name] = sidecars.get(name, 0) + nanos(quantity)
-    for container in spec.get("containers", ()):
-        for name, quantity in container["resources"]["requests"].items():
-            sidecars[name] = sidecars.get(name, 0) + nanos(quantity)
-            peak[name] = max(peak.get(name, 0), sidecars[name])
-    summed = {name: format_amount(name, from_nanos(name, peak[name])) for name in ("cpu", "memory") if name in peak}
+    own, containers = spec["resources"], {key: spec.get(key, ()) for key in ("initContainers", "containers")}
+    total = demand_of(msgspec.convert(containers, PodSpec), PodStatus()).requests
+    named = {name for listed in containers.values() for each in listed for name in each["resources"]["requests"]}
+    summed = {name: format_amount(name, total.get(name, 0)) for name in ("cpu", "memory") if name in named}
     own["requests"] = own["limits"] | summed | own.get("requests", {})
 
 
