@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import http.client
 import json
 import ssl
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
+
+from urllib3 import BaseHTTPResponse, HTTPSConnectionPool
+from urllib3.exceptions import HTTPError
 
 from scheduler.sandbox.processes import wait_for
 
@@ -35,10 +37,9 @@ class Api:
     """Safe to share between threads."""
 
     def __init__(self, port: int, ca_path: Path, token: str) -> None:
-        self._port = port
-        self._tls = ssl.create_default_context(cafile=ca_path)
+        tls = ssl.create_default_context(cafile=ca_path)
+        self._pool = HTTPSConnectionPool("127.0.0.1", port, 120, maxsize=64, retries=False, ssl_context=tls)
         self._token = token
-        self._idle: list[http.client.HTTPSConnection] = []
         self._resources: dict[str, dict[str, Obj]] = {}
 
     def create(self, obj: Obj) -> Obj:
@@ -113,42 +114,24 @@ class Api:
 
     def request(self, method: str, path: str, body: Any = None, content_type: str = "application/json") -> bytes:
         """The body of the answer. Raises ApiError for a refusal, and OSError if there is no answer."""
-        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": content_type}
-        while True:
-            try:
-                connection, reused = self._idle.pop(), True
-            except IndexError:
-                connection = http.client.HTTPSConnection("127.0.0.1", self._port, context=self._tls, timeout=120)
-                reused = False
-            try:
-                connection.request(method, path, None if body is None else json.dumps(body), headers)
-                response = connection.getresponse()
-                data = response.read()
-                break
-            except (OSError, http.client.HTTPException) as error:
-                connection.close()
-                if not reused or isinstance(error, TimeoutError):  # A kept connection may be from before a restart.
-                    raise OSError(f"{method} {path}: {error}") from error
-        self._idle.append(connection)
-        if response.status >= 300:
-            raise ApiError(response.status, data.decode(errors="replace"))
-        return data
+        return self._send(method, path, None if body is None else json.dumps(body), content_type).data
 
     def lines(self, path: str) -> Iterator[bytes]:
         """Of a watch, which has begun by the time that this returns."""
-        connection = http.client.HTTPSConnection("127.0.0.1", self._port, context=self._tls, timeout=300)
-        connection.request("GET", path, headers={"Authorization": f"Bearer {self._token}"})
-        response = connection.getresponse()
-
-        def read() -> Iterator[bytes]:
-            with contextlib.closing(connection):
-                yield from response
-
-        return read()
+        return iter(self._send("GET", path, None, "application/json", preload_content=False, timeout=300))
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        self._pool.close()
+
+    def _send(self, method: str, path: str, body: str | None, content_type: str, **options: Any) -> BaseHTTPResponse:
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": content_type}
+        try:
+            response = self._pool.urlopen(method, path, body, headers, **options)
+        except HTTPError as error:
+            raise OSError(f"{method} {path}: {error}") from error
+        if response.status >= 300:
+            raise ApiError(response.status, response.data.decode(errors="replace"))
+        return response
 
     def _wait_until_served(self, spec: Obj) -> None:
         version = next(version["name"] for version in spec["versions"] if version["served"])

@@ -44,7 +44,8 @@ class ControlPlane:
         self._apiserver_flags = list(apiserver_flags)
         self._gate_flags = [f"--feature-gates={feature_gates}"] if feature_gates else []
         self._controllers = controllers
-        self._guests: list[Process] = []
+        self.guests: list[Process] = []
+        """What was started against the control plane since the last `wipe`."""
         self._file_numbers = itertools.count()
 
     def __enter__(self) -> Self:
@@ -71,15 +72,10 @@ class ControlPlane:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    @property
-    def guests(self) -> list[Process]:
-        """What was started against the control plane since the last `wipe`."""
-        return list(self._guests)
-
     def wipe(self) -> None:
         """End every guest, and put all objects back as they were at the start."""
-        while self._guests:
-            self._guests.pop().kill()
+        while self.guests:
+            self.guests.pop().kill()
         self._checkpoint.restore()
         if not self.apiserver.alive():
             self.start_apiserver()
@@ -125,8 +121,8 @@ class ControlPlane:
         self, name: str, argv: Iterable[Argument], env: Mapping[str, str] | None = None, cwd: Path | None = None
     ) -> Process:
         """Start any program, to be ended by `wipe` or with the control plane."""
-        self._guests.append(self._nursery.spawn(name, argv, env, cwd))
-        return self._guests[-1]
+        self.guests.append(self._nursery.spawn(name, argv, env, cwd))
+        return self.guests[-1]
 
     def start_controllers(self, names: str) -> Process:
         return self.spawn(

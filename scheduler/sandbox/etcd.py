@@ -7,10 +7,9 @@ keys takes milliseconds, and the API server's watches see ordinary deletes.
 from __future__ import annotations
 
 import base64
-import contextlib
-import http.client
-import json
 from typing import Any
+
+import urllib3
 
 from scheduler.sandbox.errors import SandboxError
 
@@ -61,9 +60,7 @@ class Checkpoint:
         }
 
     def _call(self, method: str, body: dict[str, Any]) -> Any:
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=60)) as connection:
-            connection.request("POST", f"/v3/kv/{method}", json.dumps(body))
-            response = connection.getresponse()
-            if response.status != 200:
-                raise SandboxError(f"etcd refused a {method}: {response.read().decode(errors='replace')}")
-            return json.load(response)
+        response = urllib3.request("POST", f"http://127.0.0.1:{self._port}/v3/kv/{method}", json=body, timeout=60)
+        if response.status != 200:
+            raise SandboxError(f"etcd refused a {method}: {response.data.decode(errors='replace')}")
+        return response.json()
