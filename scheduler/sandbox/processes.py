@@ -62,7 +62,7 @@ class Process:
     def signal(self, number: int) -> None:
         self._popen.send_signal(number)
 
-    def wait(self, timeout: float = 60) -> int:
+    def wait(self, timeout: float | None = 60) -> int:
         """The exit code."""
         return self._popen.wait(timeout)
 
@@ -114,7 +114,12 @@ class Nursery:
         )
 
     def spawn(
-        self, name: str, argv: Iterable[Argument], env: Mapping[str, str] | None = None, cwd: Path | None = None
+        self,
+        name: str,
+        argv: Iterable[Argument],
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        log_stderr: bool = True,
     ) -> Process:
         """Start `argv`, with `env` added to this process's environment."""
         log_path = self.dir / f"{name}-{len(self.processes)}.log"
@@ -123,7 +128,7 @@ class Nursery:
                 [str(argument) for argument in argv],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
-                stderr=log,
+                stderr=log if log_stderr else None,
                 env={**os.environ, **(env or {})},
                 cwd=cwd,
                 process_group=self._janitor.pid,

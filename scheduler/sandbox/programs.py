@@ -9,11 +9,10 @@ import os
 import re
 import shutil
 import sys
-import time
 from pathlib import Path
 
 from scheduler.sandbox.errors import SandboxError
-from scheduler.sandbox.processes import Nursery, Process
+from scheduler.sandbox.processes import Argument, Nursery
 
 KUBERNETES_VERSION = "1.34.3"
 
@@ -76,22 +75,8 @@ def _fetched(spec: str) -> Path:
 def _install(spec: str, prefix: Path) -> None:
     script = Path(__file__).with_name("_install.py")
     with contextlib.closing(Nursery()) as nursery:
-        installer = nursery.spawn("fetch", [sys.executable, "-P", script, prefix, cache_folder() / "downloads", spec])
-        _show_progress(spec, installer)
-        if installer.wait() != 0:
-            cause = installer.log().partition("error ")[2].strip() or installer.tail()
-            raise SandboxError(f"cannot fetch {spec} from conda-forge: {cause}")
-
-
-def _show_progress(spec: str, installer: Process) -> None:
-    from rich.console import Console
-    from rich.progress import BarColumn, DownloadColumn, Progress
-
-    with Progress("{task.description}", BarColumn(), DownloadColumn(), console=Console(stderr=True)) as progress:
-        bar = progress.add_task(f"Fetching {spec} (once)", total=None)
-        running = True
-        while running:
-            time.sleep(0.1)
-            running = installer.alive()
-            if reports := re.findall(r"^progress (\d+) (\d+)\n", installer.log(), re.MULTILINE):
-                progress.update(bar, completed=int(reports[-1][0]), total=int(reports[-1][1]))
+        print(f"Fetching {spec} (once)", file=sys.stderr)
+        argv: list[Argument] = [sys.executable, "-P", script, prefix, cache_folder() / "downloads", spec]
+        installer = nursery.spawn("fetch", argv, log_stderr=False)
+        if code := installer.wait(None):
+            raise SandboxError(f"cannot fetch {spec} from conda-forge: {installer.tail() or f'exit code {code}'}")
