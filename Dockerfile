@@ -3,11 +3,15 @@ ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS build
 WORKDIR /src
-COPY pyproject.toml README.md LICENSE ./
+COPY pyproject.toml requirements.lock README.md LICENSE ./
 COPY scheduler scheduler
+# The wheel is built apart, which keeps the build backend out of the image.
+RUN python -m venv /src/backend \
+ && /src/backend/bin/pip install --no-cache-dir --disable-pip-version-check --constraint requirements.lock hatchling \
+ && /src/backend/bin/hatchling build --target wheel
 # py-rattler only fetches the demo's control plane, and the running scheduler installs nothing.
 RUN python -m venv /opt/berth \
- && /opt/berth/bin/pip install --no-cache-dir --disable-pip-version-check . \
+ && /opt/berth/bin/pip install --no-cache-dir --disable-pip-version-check --constraint requirements.lock dist/*.whl \
  && /opt/berth/bin/pip uninstall --yes py-rattler setuptools pip
 
 FROM ${BASE}

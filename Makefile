@@ -4,21 +4,32 @@ PYTHON ?= python3
 WORKERS ?= 2
 BIN := .venv/bin
 VENV := .venv/.installed
+LOCK := requirements.lock
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 
-.PHONY: help venv test lint demo bench deploy kind metrics
+.PHONY: help venv lock test lint demo bench deploy kind metrics
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-7s %s\n", $$1, $$2}' Makefile
 
 venv: $(VENV) ## Install Berth and its development tools into .venv
 
-$(VENV): pyproject.toml
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Berth needs Python 3.11 or later: make PYTHON=python3.11")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(PYTHON) -m venv .venv
+
+$(VENV): pyproject.toml $(LOCK) | $(BIN)/pip
+	$(INSTALL) --requirement $(LOCK)
+	$(INSTALL) --constraint $(LOCK) --no-build-isolation --editable '.[dev]'
 	@# pip compiles a wheel's modules but not a checkout's, and Python may be told not to.
 	@$(BIN)/python -m compileall -q scheduler
 	@touch $@
+
+# Not after `venv`, which fails while the lock is outside pyproject.toml's ranges.
+lock: | $(BIN)/pip ## Bring requirements.lock into line with pyproject.toml (ARGS=--upgrade takes the newest versions)
+	$(INSTALL) uv
+	$(BIN)/uv pip compile --quiet --universal --python-version=3.11 --custom-compile-command='make lock' \
+		--extra=dev --output-file=$(LOCK) pyproject.toml $(ARGS)
 
 test: $(VENV) ## Run all tests, against a real API server and browser (ARGS go to pytest)
 	$(BIN)/python -m tests.browser

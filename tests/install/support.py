@@ -5,12 +5,24 @@ import subprocess
 from pathlib import Path
 
 import yaml
+from packaging.requirements import Requirement
 
 from scheduler.sandbox import KUBERNETES_VERSION, program
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "charts/berth"
 NAMESPACE = "berth-system"
+LOCK = ROOT / "requirements.lock"
+
+
+def locked(place=None):
+    """Each pinned version by name, for these values of the markers or else for this Python."""
+    pins = [Requirement(line) for line in LOCK.read_text().splitlines() if line[:1].isalnum()]
+    return {
+        each.name: str(each.specifier).removeprefix("==")
+        for each in pins
+        if each.marker is None or each.marker.evaluate(place)
+    }
 
 
 def run(*argv, env=None, **options):

@@ -12,9 +12,11 @@ from pathlib import Path
 import pytest
 
 from scheduler.sandbox import program
-from tests.install.support import ROOT, attempt, run
+from tests.install.support import LOCK, ROOT, attempt, run
 
-PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check")
+# Both pin the build backend: the first for older pips, and the second for newer ones.
+PINS = [f"{name}={LOCK.as_uri()}" for name in ("PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT")]
+PIP = ("env", *PINS, sys.executable, "-m", "pip", "--disable-pip-version-check")
 
 
 def files_of(package):

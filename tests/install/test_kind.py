@@ -2,14 +2,16 @@
 
 import os
 import shutil
+from importlib.metadata import distributions
 
 import pytest
 import yaml
+from packaging.utils import canonicalize_name
 
 from scheduler.sandbox import program
 from tests.install import image
 from tests.install.kubelet import Kubelet
-from tests.install.support import NAMESPACE, ROOT, attempt, rendered, run
+from tests.install.support import NAMESPACE, ROOT, attempt, locked, rendered, run
 from tests.integration.support import events, node, wait_bound, wait_event, wait_for
 
 
@@ -46,6 +48,12 @@ def test_the_three_commands_install_the_image_place_pods_and_scrape(open_folder,
     # What is imported late must be there too.
     modules = "import scheduler.daemon.process, aiohttp.web, cel_expr_python.cel, cryptography.x509, kopf, kubernetes"
     run(*image.Image(["python", "-c"], built.env, built.launcher).argv([modules]), cwd=open_folder)
+    (site,) = open_folder.glob("root/opt/berth/lib/python*/site-packages")
+    installed = {canonicalize_name(each.name): each.version for each in distributions(path=[str(site)])}
+    python = site.parent.name.removeprefix("python")
+    pins = locked({"python_version": python, "python_full_version": f"{python}.0"})
+    assert dict(installed.items() - pins.items()).keys() == {"berth-scheduler"}
+    assert not installed.keys() & {"hatchling", "pytest", "py-rattler"}
 
     api.create(node("only", labels={"kubernetes.io/os": "linux"}))
     plane.start_controllers("deployment,replicaset")

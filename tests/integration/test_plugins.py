@@ -53,7 +53,8 @@ def test_a_plugin_of_an_installed_package_watches_filters_and_counts(api, berth,
     (tmp_path / "rack_rule").mkdir()
     (tmp_path / "rack_rule/__init__.py").write_text(RULE)
     (tmp_path / "pyproject.toml").write_text(PACKAGE)
-    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", tmp_path / "site", tmp_path], check=True)
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-build-isolation"]
+    subprocess.run([*install, "--target", tmp_path / "site", tmp_path], check=True)
     api.create_all([node("a", labels={"rack": "1"}), node("b", labels={"rack": "2"}), pod("p")])
     port = free_port()
     berth(enabling("RackRule"), [f"--metrics-port={port}"], env={"PYTHONPATH": str(tmp_path / "site")})
