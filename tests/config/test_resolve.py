@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scheduler.config.load import ConfigError, resolve_config
+from scheduler.config.schema import Configuration
 from scheduler.framework.gates import Gates
 from scheduler.framework.spec import Args, Point
 from scheduler.plugins.registry import builtin_plugins
@@ -216,7 +217,9 @@ DOCUMENTS = [document for document in [*ACCEPTED.values(), *(case[0] for case in
 
 @settings(derandomize=True, max_examples=400, deadline=None, database=None)
 @given(st.sampled_from(DOCUMENTS), st.integers(0, 100), JSON_VALUES)
-def test_any_value_in_any_place_is_accepted_or_refused_but_never_crashes(document, choice, value):
+def test_any_value_in_any_place_is_refused_by_its_field_or_gives_a_configuration_that_reads_back(
+    document, choice, value
+):
     document = copy.deepcopy(document)
     places = list(_places(document))
     holder, key = places[choice % len(places)]
@@ -224,6 +227,8 @@ def test_any_value_in_any_place_is_accepted_or_refused_but_never_crashes(documen
     try:
         config = resolve(document)
     except ConfigError as error:
-        assert error.problems
+        fields = (*Configuration.__struct_encode_fields__, *document)
+        assert error.problems and all(problem.startswith(fields) for problem in error.problems)
     else:
         assert len(config.as_document()["profiles"]) == len(config.profiles)
+        assert resolve(config.as_document()).leader_election == config.leader_election

@@ -147,10 +147,27 @@ def test_what_is_written_as_yaml_or_json_is_read_back(tree, flow):
 
 @settings(derandomize=True, max_examples=500, deadline=None, database=None)
 @given(st.lists(st.sampled_from([*"[]{}:,-&*!|>'\"#%?\t\n a1\xa0\x85\0", "<<: ", "---\n", "!!int ", "\\ud800"])))
-def test_any_text_is_read_or_refused_but_never_crashes(pieces):
+def test_any_text_gives_values_that_json_can_hold_or_an_error_on_one_of_its_lines(pieces):
+    text = "".join(pieces)
+    lines = range(1, len(f"{text}.".splitlines()) + 1)
     try:
-        documents = read_bytes("".join(pieces).encode()).documents
+        documents = read_bytes(text.encode()).documents
     except YamlError as error:
-        assert error.message
+        assert error.message and error.line in lines
     else:
-        assert all(json.dumps(document.value) and document.line_of(("x",)) != 0 for document in documents)
+        for document in documents:
+            assert values(json.dumps([document.value])) == [[document.value]]
+            assert document.line_of(("x",)) in lines
+
+
+@settings(derandomize=True, max_examples=500, deadline=None, database=None)
+@given(st.lists(st.sampled_from([*"[]{},|>'\"#\n a", ": ", "- ", "---\n"])))
+def test_text_is_refused_if_and_only_if_pyyaml_refuses_its_syntax_or_its_keys(pieces):
+    text = "".join(pieces)
+    try:
+        expected = [each for each in yaml.load_all(text, yaml.CSafeLoader) if each is not None]
+    except yaml.YAMLError:
+        with pytest.raises(YamlError):
+            values(text)
+    else:
+        assert len(read_bytes(text.encode(), overrides="any").documents) == len(expected)

@@ -37,16 +37,16 @@ def test_a_flag_without_effect_is_warned_of(flags, message):
 
 
 @pytest.mark.parametrize(
-    ("flags", "message"),
+    ("flags", "code", "message"),
     [
-        ("--metrics-port=10259", "are both 10259"),
-        ("--bind-address=localhost", "not an IP address"),
-        (f"--tls-cert-file={__file__}", "must be given together"),
+        ("--metrics-port=10259", 1, "are both 10259"),
+        ("--bind-address=localhost", 2, "not an IP address"),
+        (f"--tls-cert-file={__file__}", 1, "must be given together"),
     ],
 )
-def test_flags_that_cannot_work_are_refused(flags, message):
+def test_flags_that_cannot_work_are_refused(flags, code, message):
     result = run(flags)
-    assert result.exit_code != 0
+    assert result.exit_code == code
     assert message in result.stderr
 
 
