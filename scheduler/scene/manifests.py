@@ -89,6 +89,8 @@ def _read(file: Path) -> bytes:
 
 
 def _items_of(data: bytes, name: str, note: Callable[[str], None]) -> Iterator[Item]:
+    if len(data) > _SURELY_NOT_YAML and not data[:64].isascii():  # msgspec takes only UTF-8 with no mark.
+        data = decode_text(data).encode()
     if len(data) > _SURELY_NOT_YAML and data[:64].lstrip().startswith(b"{"):
         try:  # As kubectl writes a large cluster. No object is built that the cache does not keep.
             return iter(list(_unpack(data, lambda keys: _place(name, keys), (), _Header(), note)))

@@ -23,6 +23,7 @@ FORMS = {
     + YAML.encode(),
     "a dry run": f"NAME: x\nMANIFEST:\n---\n{YAML}\nNOTES:\n** Wait: it starts: soon".encode(),
     "large": json.dumps({"kind": "List", "items": OBJECTS}).encode() + b" " * 2**22,
+    "large from windows": (json.dumps({"kind": "List", "items": OBJECTS}) + " " * 2**22).encode("utf-16"),
 }
 
 
