@@ -132,7 +132,8 @@ async def _from_plugin(target: Target) -> _Secrets:
 
     Thread(target=run, name="credential-plugin", daemon=True).start()
     try:
-        return await asyncio.wait_for(asyncio.wrap_future(result), _PLUGIN_TIMEOUT_SECONDS)
+        async with asyncio.timeout(_PLUGIN_TIMEOUT_SECONDS):
+            return await asyncio.wrap_future(result)
     except TimeoutError:
         raise CredentialsError(f"the credential plugin {name!r} took over {_PLUGIN_TIMEOUT_SECONDS:.0f} s") from None
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import asyncio
 import random
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import Any
 
 from scheduler.kube.client import Client
 from scheduler.kube.informer import Informer, Sink, WatchTiming
+from scheduler.kube.pacing import wait_up_to
 from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.objects.meta import Kind
 
@@ -53,8 +53,7 @@ class Informers:
     async def until_current(self) -> None:
         while not self.current():
             self._changed.clear()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), self._patience / 10)
+            await wait_up_to(self._patience / 10, self._changed)
 
     def doubt(self) -> None:
         """Someone else may have been writing: not current again until all their writes have been applied."""

@@ -19,7 +19,7 @@ import structlog
 
 from scheduler.kube.client import Client
 from scheduler.kube.errors import ApiError, KubeError
-from scheduler.kube.pacing import Backoff
+from scheduler.kube.pacing import Backoff, wait_up_to
 from scheduler.kube.stamps import micro_stamp, seconds_stamp
 from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.objects.meta import Kind, Object
@@ -227,6 +227,5 @@ class Elector:
         self._lease = lease
 
     async def _sleep(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._news.wait(), max(seconds, 0))
+        await wait_up_to(seconds, self._news)
         self._news.clear()

@@ -4,6 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import random
+from contextlib import suppress
+
+
+async def wait_up_to(seconds: float, event: asyncio.Event) -> None:
+    """Not by `wait_for`, which in Python 3.11 swallows a cancellation that comes just as the event is set."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
 
 
 class Backoff:

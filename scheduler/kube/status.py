@@ -5,13 +5,12 @@ from __future__ import annotations
 import asyncio
 import random
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from scheduler.kube.client import STRATEGIC_MERGE_PATCH, Client
 from scheduler.kube.errors import ApiError, KubeError
 from scheduler.kube.events import EventWriter, Notice
-from scheduler.kube.pacing import Backoff
+from scheduler.kube.pacing import Backoff, wait_up_to
 from scheduler.kube.pods import LivePod, decode_live_pod, pod_path, read_pod
 from scheduler.kube.stamps import seconds_stamp
 from scheduler.kube.throttled_log import ThrottledLog
@@ -95,8 +94,7 @@ class StatusWriter:
                 if (error := await self._take_turn(slot)) is not None:
                     await backoff.wait(error.retry_after)
                 elif not slot.settled:
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(slot.urgent.wait(), pause)
+                    await wait_up_to(pause, slot.urgent)
                     pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
         finally:
             del self._slots[uid]

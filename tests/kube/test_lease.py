@@ -129,3 +129,17 @@ async def test_a_missing_right_is_named(server, elector):
     candidate = elector("a")
     assert not await candidate.try_acquire()
     assert candidate.missing_rights == ["get leases.coordination.k8s.io kube-system/berth"]
+
+
+async def test_a_standby_that_is_cancelled_just_as_news_comes_stops(server, elector):
+    leader, standby = elector("a"), elector("b", retry_period=60)
+    assert await leader.try_acquire()
+    waiting = asyncio.create_task(standby.acquire())
+    await until(lambda: standby._spec)
+    await leader.release()
+    standby._news.set()
+    await asyncio.sleep(0)
+    waiting.cancel()
+    await asyncio.wait([waiting])
+    assert waiting.cancelled()
+    assert not standby.leading()
