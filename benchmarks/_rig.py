@@ -1,5 +1,6 @@
 """The engine with no cluster, and a way to say whether a figure meets its target."""
 
+import asyncio
 import gc
 import statistics
 import time
@@ -7,11 +8,13 @@ from pathlib import Path
 from random import Random
 
 import msgspec
+import uvloop
 
 from benchmarks._workloads import nodes, running, stamped
 from scheduler.config.load import resolve_config
+from scheduler.dispatch.dispatcher import Dispatcher
+from scheduler.dispatch.effects import Effects
 from scheduler.engine.engine import Engine
-from scheduler.engine.work import Bind
 from scheduler.framework.gates import Gates
 from scheduler.plugins.registry import builtin_plugins
 
@@ -20,12 +23,18 @@ def encoded(objects, version=1):
     return [(obj["kind"], msgspec.json.encode(stamped(obj, version))) for obj in objects]
 
 
-class Rig:
+class Rig(Effects):
+    """A Pod that passes Permit and PreBind counts as bound, and stays assumed."""
+
     def __init__(self, node_count=5000, running_count=5000, config=None, plugins=()):
         registry, gates = {**builtin_plugins(), **{each.name: each for each in plugins}}, Gates.parse("")
         self.engine = Engine(resolve_config(config or {}, registry, gates), registry, gates, random=Random(0))
         self._kinds = {kind.kind: kind for kind in reversed(self.engine.kinds)}
-        self._made = 0
+        self._made = self._bound = 0
+        self._dispatcher, self._runner = (
+            Dispatcher(self.engine, self),
+            asyncio.Runner(loop_factory=uvloop.new_event_loop),
+        )
         self.apply(encoded(nodes(node_count)))
         self.apply(encoded(running(running_count, node_count)))
         gc.freeze()
@@ -37,13 +46,17 @@ class Rig:
 
     def drain(self):
         """Returns how many Pods got a node."""
-        bound = 0
-        while self.engine.step():
-            while self.engine.outbox:
-                if isinstance(work := self.engine.outbox.popleft(), Bind):
-                    self.engine.bound(work)
-                    bound += 1
-        return bound
+        self._bound = 0
+        self._runner.get_loop().run_until_complete(self._drained())
+        return self._bound
+
+    async def _drained(self):
+        await self._dispatcher.settle(patience=60)
+        while self.engine.paused_gangs or self._dispatcher.unanswered:
+            await self._dispatcher.settle(patience=60)
+
+    async def bind(self, binding):
+        self._bound += 1
 
     def decision_seconds(self, make, pods=600, rounds=5):
         """From the queue to the assumed Pod and its record: the median over rounds."""

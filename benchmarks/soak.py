@@ -6,6 +6,7 @@ once or, now and then, fails, and PreBind is not run. Exits 1 if memory still gr
 
 from __future__ import annotations
 
+import asyncio
 import gc
 import itertools
 import sys
@@ -19,8 +20,11 @@ import msgspec
 
 from benchmarks._churn import PODS_IN_WAVE, Obj, lasting, wave
 from scheduler.config.load import resolve_config
+from scheduler.dispatch.dispatcher import Dispatcher
+from scheduler.dispatch.effects import Effects
 from scheduler.engine.engine import Engine
-from scheduler.engine.work import Bind, Evict, Work
+from scheduler.engine.work import Evict
+from scheduler.framework.binding import Binding
 from scheduler.framework.clock import VirtualClock
 from scheduler.framework.failure import Failure
 from scheduler.framework.gates import Gates
@@ -30,7 +34,7 @@ MOST_GROWTH = 0.03
 _FAILED_BINDINGS = 0.02
 
 
-class Soak:
+class Soak(Effects):
     def __init__(self, live_waves: int = 50) -> None:
         self.clock = VirtualClock()
         self.outcomes: Counter[str] = Counter()
@@ -39,6 +43,7 @@ class Soak:
         self.leader, self.standby = (
             Engine(config, registry, gates, clock=self.clock, random=Random(0)) for _ in range(2)
         )
+        self._dispatcher, self._runner = Dispatcher(self.leader, self), asyncio.Runner()
         self._live_waves = live_waves
         self._kinds = {kind.kind: kind for kind in self.leader.kinds}
         self._objects: dict[str, Obj] = {}
@@ -54,25 +59,27 @@ class Soak:
             if len(self._waves) > self._live_waves:
                 for uid in self._waves.popleft():  # Nodes go before their Pods.
                     self._delete(uid)
-            while self.leader.step() or self.leader.outbox:
-                while self.leader.outbox:
-                    self._do(self.leader.outbox.popleft())
+            self._runner.run(self._dispatcher.settle(patience=0))
 
-    def _do(self, work: Work) -> None:
-        match work:
-            case Bind() if self._random.random() < _FAILED_BINDINGS:
-                self.leader.failed(work, Failure(f"refused at {self.clock.elapsed}"))
-                self.outcomes["failed Bindings"] += 1
-            case Bind(binding=binding):
-                self.leader.bound(work)
-                self._objects[binding.pod.uid]["spec"]["nodeName"] = binding.pod.node_name
-                self._put(self._objects[binding.pod.uid])
-                self.outcomes["bound"] += 1
-            case Evict(victims=victims):
-                for victim in victims:
-                    self._delete(victim.uid)
-                self.leader.evicted(work)
-                self.outcomes["preempted"] += len(victims)
+    async def prepare(self, binding: Binding) -> None:
+        pass
+
+    async def bind(self, binding: Binding) -> Failure | None:
+        if self._random.random() >= _FAILED_BINDINGS:
+            return None
+        self.outcomes["failed Bindings"] += 1
+        return Failure(f"refused at {self.clock.elapsed}")
+
+    async def bound(self, binding: Binding) -> None:
+        if (obj := self._objects.get(binding.pod.uid)) is not None:
+            obj["spec"]["nodeName"] = binding.pod.node_name
+            self._put(obj)
+        self.outcomes["bound"] += 1
+
+    async def evict(self, work: Evict) -> None:
+        for victim in work.victims:
+            self._delete(victim.uid)
+        self.outcomes["preempted"] += len(work.victims)
 
     def _put(self, obj: Obj) -> str:
         version = obj["metadata"]["resourceVersion"] = str(next(self._versions))
@@ -86,7 +93,7 @@ class Soak:
 
     def _delete(self, uid: str) -> None:
         if (obj := self._objects.pop(uid, None)) is not None:
-            self.outcomes["deleted while pending"] += uid in self.leader.queue.entries
+            self.outcomes["deleted while pending"] += uid in self.leader.queue.members
             for engine in self.leader, self.standby:
                 engine.delete(self._kinds[obj["kind"]], uid)
 

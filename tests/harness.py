@@ -14,22 +14,32 @@ def configured(plugin, **args):
 class World(FakeCluster):
     """Nothing is awaited: a Bind succeeds at once, without its PreBind."""
 
-    def run(self):
-        """Until nothing is left to do. Victims are left terminating."""
-        while work := self.steps():
-            for item in work:
-                self.do(item)
-        self.engine.validate()
-        return self
+    async def prepare(self, binding):
+        return None
+
+    bind = prepare
+
+    def steps(self):
+        """Attempts every Unit that is ready, and returns the work that came of it without doing any."""
+        while self.engine.step():
+            pass
+        work = list(self.engine.outbox)
+        self.engine.outbox.clear()
+        return work
+
+    def succeed(self, bind):
+        """Answers a Bind that `steps` has returned."""
+        self.engine.bound(bind)
+        self.land(bind.binding.pod)
 
     def reasons(self, obj):
         """By the name of each node that fails, why."""
-        groups = self.decide(obj, post_filter=False).diagnosis.groups()
+        groups = self.decide(obj).diagnosis.groups()
         return {self.cluster.names[row]: status.message for _, status, rows in groups for row in rows}
 
     def details(self, obj):
         """By the name of each node that fails, what its plugin's `describe` says."""
-        groups = list(self.decide(obj, post_filter=False).diagnosis.groups())
+        groups = list(self.decide(obj).diagnosis.groups())
         plugins = self.engine.profiles[self.asked.scheduler_name].plugins
         return {
             self.cluster.names[row]: "; ".join(

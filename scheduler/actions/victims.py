@@ -3,33 +3,37 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from math import ceil
+from typing import Any
 
 import numpy as np
 
 from scheduler.actions.disruption_budgets import Budgets
 from scheduler.batch.gangs import Gangs, gangs_of
-from scheduler.batch.quotas import Claim, quotas_of
 from scheduler.cache.arrays import Ints, Rows
+from scheduler.cache.transaction import Transaction
 from scheduler.framework.context import Context
 from scheduler.framework.decide import decide
 from scheduler.framework.diagnosis import Diagnosis, summary
 from scheduler.framework.filtering import delta_of, run_filters_around_rivals
-from scheduler.framework.plugin import Plan, Plugin
-from scheduler.framework.profile import Profile
+from scheduler.framework.plugin import Action, Hint, Plan, Plugin
+from scheduler.framework.profile import Extender, Profile
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import PluginError, Status
+from scheduler.framework.unit import Unit
 from scheduler.framework.victims import Candidate
 from scheduler.objects.batch import group_of
-from scheduler.objects.pod import Pod
-from scheduler.rules.args import DefaultPreemptionArgs
+from scheduler.objects.kinds import DISRUPTION_BUDGET
+from scheduler.objects.pod import Pod, share
+from scheduler.objects.pod_schema import POD
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
 PROTECTED = "Preemption would violate a PodDisruptionBudget"
 OUTRANKED = "Preemption would break up a gang with members of no lower priority"
+_CANDIDATES_OF_A_GANG = 3200
+"""Nodes on which victims are looked for, shared among its members."""
 _NOT_STARTED = "~"
 """Sorts after every time."""
 
@@ -39,49 +43,50 @@ def importance(pod: Pod) -> tuple[int, str]:
     return -pod.priority, pod.started or _NOT_STARTED
 
 
-@dataclass
-class Search:
-    """One Pod's search. It honours gangs and quotas if any profile has their plugins."""
+class _Search:
+    """One Pod's search. It spares gangs if any profile gathers them, and takes only what every policy lets it."""
 
-    profile: Profile
-    state: CycleState
-    pod: Pod
-    args: DefaultPreemptionArgs
-    budgets: Budgets
-    may_reclaim: bool = True
-    """False for a member of a gang that as a whole would take its team past its min."""
-    obstacles: Diagnosis = field(default_factory=lambda: Diagnosis(0))
-    """The Filters that still fail with every possible victim gone."""
-    reasons: Counter[str] = field(default_factory=Counter)
-    """Why other nodes are no candidates."""
-    earlier: Sequence[Pod] = ()
-    """The victims of its gang's other members, whom the budgets have not counted."""
-    enough: int | None = None
-    """Candidates, if fewer than the args ask for will do."""
+    def __init__(self, preemptor: Preemptor, profile: Profile, state: CycleState, pod: Pod) -> None:
+        self.name, self.args, self.budgets = preemptor.name, preemptor.args, preemptor.budgets
+        self.profile, self.state, self.pod, self.unit = profile, state, pod, state.unit or Unit({pod.uid: pod})
+        self.obstacles = Diagnosis(0)
+        """The Filters that still fail with every possible victim gone."""
+        self.reasons = Counter[str]()
+        """Why other nodes are no candidates."""
+        gangs = gangs_of(profile.cluster)
+        self._gangs = gangs if gangs is not None and gangs.by_key else None
 
-    def __post_init__(self) -> None:
-        cluster = self.profile.cluster
-        gangs, quotas = gangs_of(cluster), quotas_of(cluster)
-        self._gangs = gangs if gangs is not None and gangs.groups.by_key else None
-        self._claim = (
-            Claim(quotas, cluster, self.pod, self.may_reclaim) if quotas is not None and quotas.by_namespace else None
-        )
+    def outranks(self, other: Pod) -> bool:
+        return other.priority < self.pod.priority or (self.state.guaranteed and other.namespace != self.pod.namespace)
 
     def may_have_victims(self, rows: Rows) -> Rows:
-        if self._claim is not None and self._claim.entitled:
+        if self.state.guaranteed:
             return rows
         return rows.where(self.profile.cluster.lowest_priority[rows.index] < self.pod.priority)
 
     def evictable(self, row: int) -> list[Pod]:
         """In the order in which they are to be spared."""
-        priority, there = self.pod.priority, self.profile.cluster.pods_on[row].values()
-        pods = sorted(there if self._claim else [p for p in there if p.priority < priority], key=importance)
+        cluster = self.profile.cluster
+        pods = sorted(filter(self.outranks, cluster.pods_on[row].values()), key=importance)
         if (gangs := self._gangs) is not None:
             own = group_of(self.pod)
             pods = sorted(
                 [p for p in pods if not (gangs.is_member(p) and group_of(p) == own)], key=gangs.dispensability
             )
-        return pods if self._claim is None else self._claim.evictable(row, pods)
+        if not (pods and self.profile.may_evict):
+            return pods
+        wanting = [self.pod, *cluster.rivals_on(row, self.pod)]
+        lacking = [
+            resource
+            for resource in (*self.pod.requests, "pods")
+            if sum(share(each, resource) for each in wanting) > cluster.resources.free(row, resource)
+        ]
+        return self._allowed(pods[::-1], lacking)[::-1]
+
+    def _allowed(self, pods: list[Pod], lacking: list[str] | None) -> list[Pod]:
+        for hook in self.profile.may_evict:
+            pods = hook(self.unit, pods, lacking) if pods else pods
+        return pods
 
     def plan(self, diagnosis: Diagnosis) -> Plan:
         self.profile.stats.preemption_attempts += 1
@@ -93,7 +98,7 @@ class Search:
         for extender in self.profile.extenders if candidates else ():
             refusal = "no candidate node for preemption"
             try:
-                candidates = extender.preempt(self.state, self.pod, candidates)
+                candidates = self._approved_by(extender, candidates)
             except PluginError as error:
                 candidates, refusal = [], str(error)
             if not candidates:
@@ -103,12 +108,20 @@ class Search:
             best = self._without_needless_victims(best)
             return Plan(Status(), nominate=self.profile.cluster.names[best.row], victims=best.victims)
         message = "preemption: " + summary(diagnosis.nodes, self.reasons + self.obstacles.reasons())
-        blockers = self.obstacles.rejecting_plugins() | ({"DefaultPreemption"} if self.reasons[PROTECTED] else set())
-        if "CapacityScheduling" in self.profile.plugins:
-            blockers |= {"CapacityScheduling"}
-        if "DefaultPreemption" not in self.profile.plugins:
-            blockers -= {"DefaultPreemption"}
-        return Plan(Status.unschedulable(message), nominate="", blockers=blockers)
+        own = {self.name} if self.reasons[PROTECTED] or self.reasons[OUTRANKED] else set()
+        return Plan(Status.unschedulable(message), nominate="", blockers=self.obstacles.rejecting_plugins() | own)
+
+    def _approved_by(self, extender: Extender, candidates: list[Candidate]) -> list[Candidate]:
+        """It is shown a node's own victims, and may change them. Their gangs' other members follow from its answer."""
+        if self._gangs is None:
+            return extender.preempt(self.state, self.pod, candidates)
+        pods_on = self.profile.cluster.pods_on
+        shown = [c._replace(victims=tuple(pod for pod in c.victims if pod.uid in pods_on[c.row])) for c in candidates]
+        return [
+            each._replace(victims=tuple(sorted([*each.victims, *rest], key=importance)))
+            for each in extender.preempt(self.state, self.pod, shown)
+            if self._may_drag_down(rest := self._gangs.dragged_down_by(each.victims))
+        ]
 
     def _sparing_gangs(self, candidates: list[Candidate], gangs: Gangs) -> list[Candidate]:
         """Of those that violate the fewest budgets, the ones that take the fewest members."""
@@ -123,46 +136,42 @@ class Search:
             return best
         victims = [victim for victim in best.victims if gangs.is_member(victim)]
         plain = [victim for victim in best.victims if not gangs.is_member(victim)]
-        with cluster.trial():
+        with Transaction(cluster) as transaction:
             for victim in best.victims:
-                cluster.remove_pod(victim.uid)
+                transaction.evict(victim.uid)
             for victim in plain:
-                cluster.set_pod(victim)
-                if decide(self.profile, CycleState(), self.pod, Rows.of(best.row), post_filter=False).placed is None:
+                transaction.restore(victim.uid)
+                if decide(self.profile, CycleState(), self.pod, Rows.of(best.row)).placed is None:
                     victims.append(victim)
-                    cluster.remove_pod(victim.uid)
+                    transaction.evict(victim.uid)
         return best._replace(victims=tuple(sorted(victims, key=importance)))
 
     def ineligibility(self, resolvable: Rows) -> str:
         if not self.pod.may_preempt:
             return "preemptionPolicy=Never"
         cluster = self.profile.cluster
-        held = cluster.nominated.get(self.pod.uid)
-        row = None if held is None else cluster.row_of.get(held.node_name)
+        row = cluster.row_of.get(self.state.home) if self.unit.gang is None else None
         if row is not None and row in resolvable.numbers and any(map(self.is_leaving, cluster.pods_on[row].values())):
             return "a terminating pod on the nominated node"
         return ""
 
     def is_leaving(self, other: Pod) -> bool:
-        reclaimed = self._claim is not None and other.namespace != self.pod.namespace
-        return (other.priority < self.pod.priority or reclaimed) and (
-            other.preempted or other.uid in self.profile.cluster.doomed
-        )
+        return self.outranks(other) and (other.preempted or other.uid in self.profile.cluster.doomed)
 
     def candidates(self, resolvable: Rows) -> list[Candidate]:
         """As upstream, it starts at a random node and stops once it has enough, of which one violates no budget."""
         rows = self.may_have_victims(resolvable).numbers
         self.reasons[NO_VICTIMS] += len(resolvable) - len(rows)
-        share = len(resolvable) * self.args.min_candidate_nodes_percentage // 100
-        enough = batch = max(share, self.args.min_candidate_nodes_absolute, 1)
-        if self.enough is not None:
-            enough = batch = min(enough, self.enough)
+        wanted = len(resolvable) * self.args.min_candidate_nodes_percentage // 100
+        enough = batch = max(wanted, self.args.min_candidate_nodes_absolute, 1)
+        if self.unit.gang is not None:
+            enough = batch = min(enough, max(4, _CANDIDATES_OF_A_GANG // self.unit.minimum))
         if len(rows) > enough:
             # A decision that is made afresh after a question must find the candidates that the question was about.
             start = self.profile.context.random.random()
-            start = start if self.state.answers is None else self.state.answers.get(Search, start)
+            start = start if self.state.answers is None else self.state.answers.get(_Search, start)
             if self.state.answers is not None and self.profile.extenders:
-                self.state.answers[Search] = start
+                self.state.answers[_Search] = start
             rows = np.roll(rows, -int(start * len(rows)))
         found: list[Candidate] = []
         tried = 0
@@ -183,8 +192,7 @@ class Search:
         removed = [pod for pods, _ in lined_up.values() for pod in pods]
         lengths = np.array([len(pods) for pods, _ in lined_up.values()], dtype=np.int64)
         turns = np.arange(len(removed)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-        nominees = (other for row in lined_up for other in cluster.nominated_to(cluster.names[row]))
-        held = [other for other in nominees if cluster.goes_before(other, self.pod)]
+        held = [other for row in lined_up for other in cluster.rivals_on(row, self.pod)] if cluster.holds.pods else []
         delta = delta_of(cluster, held, removed)
         rows = run_filters_around_rivals(self.profile, self.state, self.pod, rows, delta, self.obstacles.rejected)
 
@@ -219,7 +227,7 @@ class Search:
         strict = self.args.never_violate_disruption_budgets and self.budgets
         spent, doomed, found = self.budgets.unreported() if strict else None, self.profile.cluster.doomed, []
         if spent is not None:
-            spent += self.budgets.spent_by(self.earlier)
+            spent += self.budgets.spent_by(self.state.victims)
         for row, pods in victims.items():
             rest = self._gangs.dragged_down_by(pods) if self._gangs is not None else []
             if rest:
@@ -227,7 +235,7 @@ class Search:
                 protected |= {pod.uid for pod in self.budgets.violating(pods)} if self.budgets else set()
             if not pods:  # Nothing that runs there was in the way.
                 self.reasons[NOT_HELPFUL] += 1
-            elif not all(map(self._may_drag_down, rest)):
+            elif rest and not self._may_drag_down(rest):
                 self.reasons[OUTRANKED] += 1
             elif strict and self.budgets.violating(
                 [p for p in pods if not p.terminating and p.uid not in doomed], spent
@@ -240,22 +248,38 @@ class Search:
                 found.append(Candidate(row, tuple(pods), 0))
         return found
 
-    def _may_drag_down(self, member: Pod) -> bool:
-        reclaims = self._claim is not None and self._claim.entitled and member.namespace != self.pod.namespace
-        return reclaims or member.priority < self.pod.priority
+    def _may_drag_down(self, rest: list[Pod]) -> bool:
+        return all(map(self.outranks, rest)) and len(self._allowed(rest, None)) == len(rest)
 
 
 class Preemptor(Plugin):
     """The base of the plugins that search for victims."""
 
-    args: DefaultPreemptionArgs
+    args: Any
+    """With the fields of DefaultPreemptionArgs."""
 
-    def __init__(self, args: DefaultPreemptionArgs, context: Context) -> None:
+    def __init__(self, args: Any, context: Context) -> None:
+        self.budgets = Budgets(context.cluster, context.clock.now)
         super().__init__(args, context)
-        self.budgets = Budgets(self.cluster, context.clock.now)
 
-    def search(self, state: CycleState, pod: Pod, may_reclaim: bool = True) -> Search:
-        return Search(state.scratch[Profile], state, pod, self.args, self.budgets, may_reclaim)
+    def hints(self) -> Iterable[Hint]:
+        """For a Pod that only a PodDisruptionBudget, or the rest of a victim's gang, kept from preempting."""
+        yield Hint(POD, Action.UPDATE | Action.DELETE, self._may_lift_a_protection)
+        if self.args.never_violate_disruption_budgets:
+            yield Hint(DISRUPTION_BUDGET)
+
+    def _may_lift_a_protection(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
+        return self.args.never_violate_disruption_budgets or (old.priority >= pod.priority and bool(group_of(old)))
+
+    def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Plan | None:
+        profile: Profile = state.scratch[Profile]
+        return _Search(self, profile, state, pod).plan(diagnosis) if preemptor_of(profile) is self else None
+
+
+def preemptor_of(profile: Profile) -> Preemptor | None:
+    """All make the same search, so one is enough: kube-scheduler's own, if the profile has it."""
+    found = (hook.plugin for hook in profile.post_filter if isinstance(hook.plugin, Preemptor))
+    return min(found, key=lambda plugin: plugin.guarded, default=None)
 
 
 def _harm(candidate: Candidate) -> tuple[int, int, int, int]:

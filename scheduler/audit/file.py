@@ -10,7 +10,7 @@ from logging.handlers import WatchedFileHandler
 from pathlib import Path
 from typing import Any
 
-from scheduler.engine.record_format import rotated_name, rotation_time
+from scheduler.formats.records import rotated_name, rotation_time
 
 STANDARD_OUTPUT = "-"
 

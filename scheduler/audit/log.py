@@ -14,7 +14,7 @@ import structlog
 from scheduler.audit.file import AuditFile
 from scheduler.audit.policy import Level, Policy, read_policy
 from scheduler.audit.reader import AuditError
-from scheduler.engine.record_format import DecisionRecord
+from scheduler.formats.records import DecisionRecord
 
 log = structlog.get_logger()
 

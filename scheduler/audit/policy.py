@@ -14,7 +14,7 @@ import msgspec
 
 from scheduler.audit.reader import AuditError
 from scheduler.config.findings import printable
-from scheduler.engine.record_format import DecisionRecord
+from scheduler.formats.records import DecisionRecord
 from scheduler.formats.yaml_text import YamlError, read_file
 
 _MAX_BYTES = 2**20

@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from scheduler.engine.record_format import VERSION, DecisionRecord, rotation_time
+from scheduler.formats.records import VERSION, DecisionRecord, rotation_time
 
 MAX_LINE = 1 << 20
 STANDARD_INPUT = Path("-")

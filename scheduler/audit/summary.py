@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from scheduler.engine.record_format import DecisionRecord
+from scheduler.formats.records import DecisionRecord
 
 TOP_CAUSES = 5
 PERIODS = {"minute": "%Y-%m-%dT%H:%MZ", "hour": "%Y-%m-%dT%H:00Z", "day": "%Y-%m-%d", "month": "%Y-%m", "all": ""}

@@ -1,15 +1,14 @@
-"""What each namespace is guaranteed, may borrow and uses, and whose Pods that leaves open to eviction."""
+"""What each namespace is guaranteed, may borrow and uses."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.ledger import Ledger
 from scheduler.objects.batch import ELASTIC_QUOTA, ElasticQuota, amounts
-from scheduler.objects.pod import Pod, share
+from scheduler.objects.pod import Pod
 from scheduler.objects.quantity import format_amount
 
 
@@ -41,44 +40,55 @@ def _read(objects: list[ElasticQuota]) -> Quota:
 
 
 class _Usage(Ledger):
-    def __init__(self) -> None:
+    def __init__(self, doomed: set[str]) -> None:
+        self._doomed = doomed
         self.used: dict[str, dict[str, int]] = {}
         """By namespace. `pods` is their number."""
-        self.terminating: dict[str, Pod] = {}
+        self.leaving: dict[str, dict[str, int]] = {}
+        """The part of that which is used by Pods on their way out."""
+        self._leavers: set[str] = set()
 
     def add(self, pod: Pod, row: int) -> None:
-        used = self.used.get(pod.namespace) or self.used.setdefault(pod.namespace, {"pods": 0})
-        used["pods"] += 1
-        for resource, amount in pod.demand.requests.items():
-            used[resource] = used.get(resource, 0) + amount
-        if pod.terminating:
-            self.terminating[pod.uid] = pod
+        _count(self.used, pod, 1)
+        if pod.terminating or pod.uid in self._doomed:
+            self._leavers.add(pod.uid)
+            _count(self.leaving, pod, 1)
 
     def remove(self, pod: Pod, row: int) -> None:
-        used = self.used[pod.namespace]
-        for resource, amount in (*pod.demand.requests.items(), ("pods", 1)):
-            used[resource] -= amount
-            if not used[resource]:
-                del used[resource]
-        if not used:
-            del self.used[pod.namespace]
-        self.terminating.pop(pod.uid, None)
+        _count(self.used, pod, -1)
+        if pod.uid in self._leavers:
+            self._leavers.remove(pod.uid)
+            _count(self.leaving, pod, -1)
+
+    def of(self, namespace: str, resource: str) -> int:
+        return self.used.get(namespace, {}).get(resource, 0)
 
     def contents(self) -> object:
-        return self.used, set(self.terminating)
+        return self.used, self.leaving
+
+
+def _count(by_namespace: dict[str, dict[str, int]], pod: Pod, sign: int) -> None:
+    sums = by_namespace.setdefault(pod.namespace, {})
+    for resource, amount in (*pod.demand.requests.items(), ("pods", 1)):
+        if total := sums.get(resource, 0) + sign * amount:
+            sums[resource] = total
+        else:
+            sums.pop(resource, None)
+    if not sums:
+        del by_namespace[pod.namespace]
 
 
 class Quotas:
-    """One for the cluster, in `cluster.shared`, if any profile has CapacityScheduling."""
+    """One for the cluster, in `cluster.shared`, if any plugin asks for it."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._usage = cluster.ledger(_Usage, _Usage)
+        self._usage = cluster.ledger(_Usage, lambda: _Usage(cluster.doomed))
         self.objects = cluster.store(ELASTIC_QUOTA)
+        self.kind = ELASTIC_QUOTA
         self.by_namespace: dict[str, Quota] = {}
         self._objects_of: dict[str, dict[str, ElasticQuota]] = {}
         self.objects.listen(self._note)
-        cluster.is_entitled = lambda pod: self.is_within_min(pod, ())
 
     def _note(self, old: ElasticQuota | None, new: ElasticQuota | None) -> None:
         changed = new or old
@@ -94,82 +104,27 @@ class Quotas:
         else:
             del self._objects_of[namespace], self.by_namespace[namespace]
 
+    def of(self, namespace: str) -> Quota | None:
+        return self.by_namespace.get(namespace)
+
     def used(self, namespace: str, resource: str) -> int:
-        return self._usage.used.get(namespace, {}).get(resource, 0)
+        return self._usage.of(namespace, resource)
 
-    def is_within_min(self, pod: Pod, promised: Iterable[Pod]) -> bool:
-        """With the Pod itself, and those others of its namespace."""
-        if (quota := self.by_namespace.get(pod.namespace)) is None:
-            return False
-        own = [pod, *(other for other in promised if other.namespace == pod.namespace and other.uid != pod.uid)]
-        guaranteed = [resource for resource in quota.min if share(pod, resource)]
-        return bool(guaranteed) and all(
-            self.used(pod.namespace, r) + sum(share(each, r) for each in own) <= quota.min[r] for r in guaranteed
-        )
-
-    def is_borrowing(self, namespace: str) -> bool:
-        quota = self.by_namespace.get(namespace)
-        return quota is not None and any(self.used(namespace, r) > least for r, least in quota.min.items())
+    def held(self, namespace: str, resource: str, before: Pod | None = None) -> int:
+        """For its nominated Pods: all of them, or those that go before one Pod."""
+        rivals = self._cluster.holds.before(before)
+        return 0 if rivals is None else rivals.ledger(self._usage).of(namespace, resource)
 
     def borrowed(self, namespace: str) -> Counter[str]:
         """By resource, its use above its min once the Pods that are leaving have left."""
-        over, cluster = Counter(self._usage.used.get(namespace, {})), self._cluster
+        over = Counter(self._usage.used.get(namespace, {}))
         over.subtract(self.by_namespace[namespace].min)
-        for uid in cluster.doomed | self._usage.terminating.keys():
-            if (pod := cluster.pods[uid]).namespace == namespace:
-                over.subtract({**pod.requests, "pods": 1})
+        over.subtract(self._usage.leaving.get(namespace, {}))
         return over
 
-
-class Claim:
-    """One preemptor's standing against other namespaces."""
-
-    def __init__(self, quotas: Quotas, cluster: Cluster, pod: Pod, may_reclaim: bool) -> None:
-        self._quotas, self._cluster, self._pod = quotas, cluster, pod
-        self.entitled = may_reclaim and quotas.is_within_min(pod, cluster.nominated.values())
-        self._guaranteed = quotas.by_namespace[pod.namespace].min if self.entitled else {}
-        self._borrowed: dict[str, Counter[str]] = {}
-
-    def evictable(self, row: int, pods: list[Pod]) -> list[Pod]:
-        """Of a node's Pods, which come and stay in the order in which they are to be spared.
-
-        Of another team it takes no more than that team has borrowed, counting a Pod that is partly borrowed.
-        """
-        pod, cluster = self._pod, self._cluster
-        nominees = cluster.rivals_on(row, pod)
-        short = [
-            resource
-            for resource in (*pod.requests, "pods")
-            if sum(share(each, resource) for each in (pod, *nominees)) > cluster.resources.free(row, resource)
-        ]
-        reclaims = any(resource in self._guaranteed for resource in short)
-        left: dict[str, Counter[str]] = {}
-        found = []
-        for other in reversed(pods):
-            lower, theirs = other.priority < pod.priority, self._quotas.by_namespace.get(other.namespace)
-            if theirs is None or other.namespace == pod.namespace or not (lower or reclaims):
-                may_go = lower
-            elif other.terminating or other.uid in cluster.doomed:
-                may_go = True
-            else:
-                if other.namespace not in left:
-                    left[other.namespace] = self._borrowed_by(other.namespace).copy()
-                over = left[other.namespace]
-                contested = [r for r in short if share(other, r) and (r in theirs.min or r in self._guaranteed)]
-                if contested:
-                    may_go = all(over[r] > 0 for r in contested)
-                else:
-                    may_go = lower and all(over[r] > 0 for r in theirs.min if share(other, r))
-                if may_go:
-                    over.subtract({**other.requests, "pods": 1})
-            if may_go:
-                found.append(other)
-        return found[::-1]
-
-    def _borrowed_by(self, namespace: str) -> Counter[str]:
-        if namespace not in self._borrowed:
-            self._borrowed[namespace] = self._quotas.borrowed(namespace)
-        return self._borrowed[namespace]
+    def status(self, quota: ElasticQuota) -> dict[str, Any]:
+        limits = self.by_namespace[namespace := quota.metadata.namespace]
+        return {"used": {name: format_amount(name, self.used(namespace, name)) for name in limits.min | limits.max}}
 
 
 def quotas_of(cluster: Cluster) -> Quotas | None:

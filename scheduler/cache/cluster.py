@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import heapq
 from collections import deque
-from collections.abc import Callable, Collection, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import numpy as np
 
 from scheduler.cache.arrays import Ints, Rows
 from scheduler.cache.codes import CodeColumn, V
+from scheduler.cache.holds import Holds, Rivals
 from scheduler.cache.ledger import Ledger
 from scheduler.cache.queries import Queries
 from scheduler.cache.resources import Resources
@@ -41,7 +41,7 @@ class Cluster:
         self.nodes: list[Node | None] = []
         self.names: list[str] = []
         self.row_of: dict[str, int] = {}
-        """A name has a row for as long as it has a node or a Pod."""
+        """A name has a row for as long as it has a node, a Pod or a Hold."""
         self.node_by_uid: dict[str, Node] = {}
         self.raw_nodes: dict[str, bytes] = {}
         """JSON by name, only if `kept_of_nodes.whole`."""
@@ -51,11 +51,7 @@ class Cluster:
         self.assumed: set[str] = set()
         self.doomed: set[str] = set()
         """Pods that this scheduler has set out to evict, which the watch may not show as terminating yet."""
-        self.nominated: dict[str, Pod] = {}
-        """Pending Pods by UID, each with the node on which it holds room as its `node_name`."""
-        self._nominated_to: dict[str, dict[str, Pod]] = {}
-        self.is_entitled: Callable[[Pod], bool] | None = None
-        """Whether a quota guarantees a nominated Pod its room against other namespaces, whatever their priority."""
+        self.holds = Holds(lambda: Rivals(self.row_of, self.size, self._blank))
         self.evictions: deque[tuple[float, Pod]] = deque(maxlen=1024)
         """The latest Pods to be doomed, and when."""
         self.lowest_priority: Ints = np.zeros(0, dtype=np.int64)
@@ -72,7 +68,6 @@ class Cluster:
         self._memos: dict[Hashable, Any] = {}
         self._all_rows: Rows | None = None
         self._free_rows: list[int] = []
-        self._undo: list[Callable[[], object]] | None = None
 
     # Reading
 
@@ -92,32 +87,13 @@ class Cluster:
         assert node is not None, "only rows with a node are filtered or scored"
         return node
 
-    def nominated_to(self, node_name: str) -> Collection[Pod]:
-        nominees = self._nominated_to.get(node_name)
-        return nominees.values() if nominees else ()
-
-    def goes_before(self, nominee: Pod, pod: Pod) -> bool:
-        """Whether `pod` must leave alone the room that `nominee` holds."""
-        if nominee.priority >= pod.priority:
-            return nominee.uid != pod.uid
-        return self.is_entitled is not None and nominee.namespace != pod.namespace and self.is_entitled(nominee)
-
-    def rivals_of(self, pod: Pod) -> list[Pod]:
-        """The nominated Pods that go before `pod`."""
-        row_of, priority, uid = self.row_of, pod.priority, pod.uid
-        return [
-            other
-            for other in self.nominated.values()
-            if (other.uid != uid if other.priority >= priority else self.goes_before(other, pod))
-            and other.node_name in row_of
-        ]
-
     def rivals_on(self, row: int, pod: Pod) -> list[Pod]:
-        """Those of `rivals_of` that are nominated to one node."""
-        return [other for other in self.nominated_to(self.names[row]) if self.goes_before(other, pod)]
+        """The Holds on one node that go before `pod`."""
+        holds, rank = self.holds, (pod.priority, pod.namespace)
+        return [held for held in holds.on(row) if held.uid != pod.uid and holds.outranks(held, *rank)]
 
     def holding_room_on(self, row: int, pod: Pod) -> list[Pod]:
-        """The Pods on a node, and those nominated to it that `pod` must leave room for."""
+        """The Pods on a node, and the Holds that `pod` must leave room for."""
         return [*self.pods_on[row].values(), *self.rivals_on(row, pod)]
 
     def label(self, key: str) -> CodeColumn[str]:
@@ -154,7 +130,7 @@ class Cluster:
     def ledger(self, key: Hashable, make: Callable[[], _L]) -> _L:
         """The one ledger of this key, which all profiles share."""
         if key not in self.ledgers:
-            self.ledgers[key] = self.filled(make()), make
+            self.ledgers[key] = make().filled(self.pods.values(), self.row_of), make
         return self.ledgers[key][0]  # type: ignore[return-value]
 
     def share(self, make: Callable[[Cluster], _M]) -> _M:
@@ -164,10 +140,8 @@ class Cluster:
         found: _M = self.shared[make]
         return found
 
-    def filled(self, ledger: _L) -> _L:
-        for pod in self.pods.values():
-            ledger.add(pod, self.row_of[pod.node_name])
-        return ledger
+    def _blank(self, like: Ledger) -> Ledger:
+        return next(make() for ledger, make in self.ledgers.values() if ledger is like)
 
     # Nodes
 
@@ -177,8 +151,6 @@ class Cluster:
         old = self.nodes[row]
         if old != node:
             self._write_node(row, old, node)
-            if self._undo is not None:
-                self._undo.append(lambda: self.remove_node(node.name) if old is None else self.set_node(old))
         return old
 
     def remove_node(self, name: str) -> Node | None:
@@ -187,9 +159,7 @@ class Cluster:
         if old is not None:
             row = self.row_of[name]
             self._write_node(row, old, None)
-            self._release(row)
-            if self._undo is not None:
-                self._undo.append(lambda: self.set_node(old))
+            self._free_row(row)
         return old
 
     def _write_node(self, row: int, old: Node | None, new: Node | None) -> None:
@@ -234,12 +204,13 @@ class Cluster:
         self.pods_on += [{} for _ in range(more)]
         self.lowest_priority = np.concatenate([self.lowest_priority, np.full(more, NO_PODS, dtype=np.int64)])
         self.resources.grow(more)
+        self.holds.rivals.clear()
         self.code_columns.clear()
         self._memos.clear()
         self.node_version += 1
 
-    def _release(self, row: int) -> None:
-        if self.nodes[row] is None and not self.pods_on[row]:
+    def _free_row(self, row: int) -> None:
+        if self.nodes[row] is None and not self.pods_on[row] and not self.holds.on(row):
             del self.row_of[self.names[row]]
             self.names[row] = ""
             heapq.heappush(self._free_rows, row)
@@ -249,23 +220,22 @@ class Cluster:
     def set_pod(self, pod: Pod) -> Pod | None:
         """Count a bound Pod, in place of any earlier or assumed version of it, which is returned."""
         old = self.pods.get(pod.uid)
-        if self._undo is None and old is not None and old.counts_like(pod):
+        if old is not None and old.counts_like(pod):
             self.pods[pod.uid] = self.pods_on[self.row_of[pod.node_name]][pod.uid] = pod
             self.assumed.discard(pod.uid)
             return old
         doomed = pod.uid in self.doomed
         if old is not None:
             self.remove_pod(pod.uid)
-        self._add(pod, assumed=False, doomed=doomed)
+        self.add_pod(pod, assumed=False, doomed=doomed)
         return old
 
     def assume(self, pod: Pod) -> None:
         """Count a Pod on its `node_name` before it is bound. It stays until it is confirmed or removed."""
-        assert pod.uid not in self.pods, "a Pod is assumed once"
-        self._add(pod, assumed=True, doomed=False)
-        self.unnominate(pod.uid)
+        assert pod.uid not in self.pods and pod.uid not in self.holds.pods, "a Pod counts once"
+        self.add_pod(pod, assumed=True, doomed=False)
 
-    def _add(self, pod: Pod, assumed: bool, doomed: bool) -> None:
+    def add_pod(self, pod: Pod, assumed: bool, doomed: bool) -> None:
         row = self._row_for(pod.node_name)
         self.pods[pod.uid] = self.pods_on[row][pod.uid] = pod
         if assumed:
@@ -278,8 +248,6 @@ class Cluster:
         self.queries.count(row, pod, 1)
         for ledger, _ in self.ledgers.values():
             ledger.add(pod, row)
-        if self._undo is not None:
-            self._undo.append(lambda: self.remove_pod(pod.uid))
 
     def remove_pod(self, uid: str) -> Pod | None:
         """Of a Pod that is gone, and of an assumed one that is to be forgotten."""
@@ -288,7 +256,6 @@ class Cluster:
             return None
         row = self.row_of[pod.node_name]
         del self.pods_on[row][uid]
-        assumed, doomed = uid in self.assumed, uid in self.doomed
         self.assumed.discard(uid)
         self.doomed.discard(uid)
         if pod.priority == self.lowest_priority.item(row):
@@ -297,42 +264,25 @@ class Cluster:
         self.queries.count(row, pod, -1)
         for ledger, _ in self.ledgers.values():
             ledger.remove(pod, row)
-        self._release(row)
-        if self._undo is not None:
-            self._undo.append(lambda: self._add(pod, assumed, doomed))
+        self._free_row(row)
         return pod
 
-    def nominate(self, pod: Pod, node_name: str) -> Pod | None:
-        """Returns the nomination that this replaces."""
-        old = self.unnominate(pod.uid)
-        self.nominated[pod.uid] = self._nominated_to.setdefault(node_name, {})[pod.uid] = pod.on(node_name)
-        if self._undo is not None:
-            self._undo.append(lambda: self.unnominate(pod.uid))
+    def set_doomed(self, uid: str, doomed: bool) -> None:
+        """Ledgers may count a Pod that is being evicted differently, so it is counted anew."""
+        assumed = uid in self.assumed
+        if doomed != (uid in self.doomed) and (pod := self.remove_pod(uid)) is not None:
+            self.add_pod(pod, assumed, doomed)
+
+    # Holds
+
+    def hold(self, held: Pod, guaranteed: bool = False) -> Pod | None:
+        """Returns the Hold that this replaces."""
+        old = self.release(held.uid)
+        self.holds.add(held, self._row_for(held.node_name), guaranteed)
         return old
 
-    def unnominate(self, uid: str) -> Pod | None:
-        old = self.nominated.pop(uid, None)
-        if old is not None:
-            del self._nominated_to[old.node_name][uid]
-            if not self._nominated_to[old.node_name]:
-                del self._nominated_to[old.node_name]
-            if self._undo is not None:
-                self._undo.append(lambda: self.nominate(old, old.node_name))
+    def release(self, uid: str) -> Pod | None:
+        if (old := self.holds.pods.get(uid)) is not None:
+            self.holds.remove(old, row := self.row_of[old.node_name])
+            self._free_row(row)
         return old
-
-    @property
-    def in_trial(self) -> bool:
-        return self._undo is not None
-
-    @contextmanager
-    def trial(self) -> Iterator[None]:
-        """Every change to nodes, Pods and nominations in this block is undone at its end. Trials nest."""
-        outer, undo = self._undo, list[Callable[[], object]]()
-        self._undo = undo
-        try:
-            yield
-        finally:
-            self._undo = None
-            for step in reversed(undo):
-                step()
-            self._undo = outer

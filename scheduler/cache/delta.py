@@ -6,8 +6,10 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from scheduler.cache.arrays import Ints
+from scheduler.cache.arrays import Ints, Mask
+from scheduler.cache.queries import PodQuery
 from scheduler.cache.resources import LIMIT
+from scheduler.cache.tally import Tally
 from scheduler.objects.pod import Pod
 
 
@@ -16,8 +18,6 @@ class Delta:
 
     That is how upstream treats nominated Pods and victims, and it lets preemption try every node at once.
     """
-
-    __slots__ = ("_values", "pods", "rows", "signs", "size")
 
     def __init__(self, size: int, pods: Sequence[Pod], rows: Ints, signs: Ints) -> None:
         self.size, self.pods, self.rows = size, pods, rows
@@ -30,14 +30,26 @@ class Delta:
         other._values = self._values
         return other
 
-    def removals(self) -> Delta:
-        """Without the Pods that it adds."""
-        return self.with_signs(np.minimum(self.signs, 0))
+    def removals(self) -> Delta | None:
+        """Without the Pods that it adds. None if nothing is left."""
+        return self.with_signs(np.minimum(self.signs, 0)) if (self.signs < 0).any() else None
+
+    def adds_to(self) -> Mask:
+        rows = np.zeros(self.size, dtype=np.bool_)
+        rows[self.rows[self.signs > 0]] = True
+        return rows
+
+    def matching(self, query: PodQuery) -> Ints:
+        return self.total(query, query.matches)
+
+    def counted(self, ledger: Tally, key: Hashable) -> Ints:
+        return self.total((ledger, key), lambda pod: ledger.amounts(pod).get(key, 0))
 
     def total(self, key: Hashable, value_of: Callable[[Pod], int]) -> Ints:
         """For every row, by how much the sum of `value_of` over its Pods changes.
 
-        `key` names the function: it is called once for each Pod however many signs are tried.
+        `key` names the function: it is called once for each Pod however many signs are tried. Of the Holds it may
+        see only those with host ports, volumes or anti-affinity, so for anything else use the other sums.
         """
         values = self._values.get(key)
         if values is None:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import Self
 
 from scheduler.objects.pod import Pod
 
 
 class Ledger(ABC):
-    """The cache drives it alike for informer events, assume, forget and trials, so it is right through all of them.
+    """The cache drives it alike for events, assume, forget and Transactions, so it is right through all of them.
 
     Every `add` is undone by exactly one `remove`, of a Pod that `counts_like` the one added but may be a newer
     version of it. A row keeps its meaning for as long as any Pod is on it.
@@ -23,3 +25,8 @@ class Ledger(ABC):
     @abstractmethod
     def contents(self) -> object:
         """Equal for two ledgers that hold the same Pods, whatever came and went before."""
+
+    def filled(self, pods: Iterable[Pod], row_of: Mapping[str, int]) -> Self:
+        for pod in pods:
+            self.add(pod, row_of[pod.node_name])
+        return self

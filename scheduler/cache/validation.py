@@ -9,11 +9,12 @@ import numpy as np
 
 from scheduler.cache.cluster import NO_PODS, Cluster
 from scheduler.cache.resources import LIMIT, held_by
+from scheduler.objects.pod import Pod
 
 
 def validate(cluster: Cluster) -> None:
     """Raises AssertionError, naming every difference. It walks everything, so it is for tests."""
-    found = [*_rows(cluster, range(cluster.size)), *_indexes(cluster)]
+    found = [*_rows(cluster, range(cluster.size)), *_indexes(cluster), *_holds(cluster)]
     assert not found, "; ".join(found)
 
 
@@ -21,9 +22,9 @@ def _rows(cluster: Cluster, rows: Iterable[int]) -> Iterator[str]:
     return (f"{what} of row {row} ({cluster.names[row]})" for row in rows for what in _differences(cluster, row))
 
 
-def _requested(cluster: Cluster, row: int) -> dict[str, int]:
+def _requested(pods: Iterable[Pod]) -> dict[str, int]:
     total: Counter[str] = Counter()
-    for pod in cluster.pods_on[row].values():
+    for pod in pods:
         total.update(dict(held_by(pod)))
     return dict(+total)
 
@@ -33,7 +34,7 @@ def _lowest_priority(cluster: Cluster, row: int) -> int:
 
 
 def _differences(cluster: Cluster, row: int) -> Iterator[str]:
-    node, resources, requested = cluster.nodes[row], cluster.resources, _requested(cluster, row)
+    node, resources, requested = cluster.nodes[row], cluster.resources, _requested(cluster.pods_on[row].values())
     allocatable = node.allocatable if node else {}
     if (resources.allocatable[row], resources.requested[row]) != (allocatable, requested):
         yield "the amounts"
@@ -58,13 +59,14 @@ def _indexes(cluster: Cluster) -> Iterator[str]:
     if on_rows != {uid: (cluster.row_of.get(pod.node_name), pod) for uid, pod in cluster.pods.items()}:
         yield "the Pods of each row"
     nodes = {row: node for row, node in enumerate(cluster.nodes) if node is not None}
-    in_use = {cluster.names[row]: row for row in range(cluster.size) if row in nodes or cluster.pods_on[row]}
+    taken = (row for row in range(cluster.size) if row in nodes or cluster.pods_on[row] or cluster.holds.on(row))
+    in_use = {cluster.names[row]: row for row in taken}
     if cluster.row_of != in_use or cluster.node_by_uid != {node.uid: node for node in nodes.values()}:
         yield "the rows in use"
     if not np.array_equal(cluster.all_rows.numbers, list(nodes)):
         yield "the rows with a node"
-    if not cluster.assumed | cluster.doomed <= cluster.pods.keys() or cluster.nominated.keys() & cluster.pods.keys():
-        yield "the assumed, doomed or nominated Pods"
+    if not cluster.assumed | cluster.doomed <= cluster.pods.keys() or cluster.holds.pods.keys() & cluster.pods.keys():
+        yield "the assumed, doomed or holding Pods"
     indexed = {(image, row, size) for image, sizes in cluster.images.items() for row, size in sizes.items()}
     if indexed != {(image, row, size) for row, node in nodes.items() for image, size in node.images.items()}:
         yield "the images"
@@ -75,8 +77,22 @@ def _indexes(cluster: Cluster) -> Iterator[str]:
         if len(cluster.queries.matching(query)) != expected.total():
             yield f"the label index under {query}"
     for key, (ledger, make) in cluster.ledgers.items():
-        if ledger.contents() != cluster.filled(make()).contents():
+        if ledger.contents() != make().filled(cluster.pods.values(), cluster.row_of).contents():
             yield f"the ledger {key}"
+
+
+def _holds(cluster: Cluster) -> Iterator[str]:
+    holds, rows = cluster.holds, range(cluster.size)
+    on_rows = {held.uid: (cluster.names[row], held) for row in rows for held in holds.on(row)}
+    if (
+        on_rows != {uid: (held.node_name, held) for uid, held in holds.pods.items()}
+        or holds.guaranteed - on_rows.keys()
+    ):
+        yield "the Holds of each row"
+    for rank, rivals in holds.rivals.items():
+        ahead = [[held for held in holds.on(row) if holds.outranks(held, *rank)] for row in rows]
+        if rivals.resources.requested != list(map(_requested, ahead)) or len(rivals.pods) != sum(map(len, ahead)):
+            yield f"the Holds before {rank}"
 
 
 class SelfCheck:
@@ -108,7 +124,7 @@ class SelfCheck:
 
     def _repair(self, row: int) -> None:
         cluster, node = self._cluster, self._cluster.nodes[row]
-        cluster.resources.requested[row] = _requested(cluster, row)
+        cluster.resources.requested[row] = _requested(cluster.pods_on[row].values())
         cluster.resources.offer(row, node.allocatable if node else {})
         cluster.lowest_priority[row] = _lowest_priority(cluster, row)
         for column in cluster.code_columns.values():

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from scheduler.cli._demo import Demo
 from scheduler.objects.batch import GROUP_LABEL
 from scheduler.sandbox import KUBERNETES_VERSION, Obj
-from scheduler.sandbox.builders import custom_resource_definition, node, pod, pod_group
+from scheduler.sandbox.builders import custom_resource_definition, elastic_quota, namespace, node, pod, pod_group
+from scheduler.scene.scene import AS_THE_CHART
 
 ZONE = "topology.kubernetes.io/zone"
 HOST = "kubernetes.io/hostname"
 GPU = "nvidia.com/gpu"
 
-_GANGS = {"multiPoint": {"enabled": [{"name": "Coscheduling"}]}, "queueSort": {"disabled": [{"name": "PrioritySort"}]}}
-CONFIG: Obj = {"profiles": [{"schedulerName": "berth", "plugins": _GANGS}]}
+CONFIG: Obj = {"profiles": [{"schedulerName": "berth", "plugins": AS_THE_CHART}]}
 
 _SHOWN_METRICS = (
     "scheduler_schedule_attempts_total{",
@@ -26,7 +26,7 @@ _SHOWN_METRICS = (
 
 def scenery() -> list[Obj]:
     return [
-        custom_resource_definition("podgroups"),
+        *map(custom_resource_definition, ("podgroups", "elasticquotas")),
         node("a-1", labels={ZONE: "a"}),
         node("a-2", labels={ZONE: "a"}),
         node("b-1", {"cpu": "8"}, {ZONE: "b", "disk": "ssd"}),
@@ -105,6 +105,19 @@ def two_gangs(demo: Demo) -> None:
     )
 
 
+def a_gang_under_a_quota(demo: Demo) -> None:
+    members = [pod(f"tune-{i}", {"cpu": "2"}, {GROUP_LABEL: "tune"}, namespace="research") for i in range(3)]
+    quota = elastic_quota("research", {}, {"cpu": "4"})
+    demo.heading("A gang of three Pods of 2 CPUs, in a namespace whose ElasticQuota has a max of 4")
+    for obj in (namespace("research"), quota, pod_group("tune", 3, namespace="research"), *members):
+        demo.api.create(obj)
+    demo.say(f"  {demo.why_pending(members[0], mentions='ElasticQuota')}")
+    demo.api.patch(quota, {"spec": {"max": {"cpu": "6"}}})
+    demo.say(f"  The max is raised to 6, and tune starts on {', '.join(map(demo.node_of, members))}.")
+    used = demo.api.wait_for(quota, lambda live: live.get("status", {}).get("used") == {"cpu": "6"})["status"]["used"]
+    demo.say(f"  The quota's status has {used['cpu']} CPUs in use.")
+
+
 def some_metrics(demo: Demo) -> None:
     demo.heading("A few lines of /metrics, under kube-scheduler's names")
     for line in demo.metrics():
@@ -118,5 +131,6 @@ CHAPTERS: list[Callable[[Demo], None]] = [
     why_one_is_pending,
     room_comes_free,
     two_gangs,
+    a_gang_under_a_quota,
     some_metrics,
 ]

@@ -153,7 +153,7 @@ def source_options(failure_code: int = 1, *, live_only: bool = False) -> Callabl
 
 
 def _log_to_stderr() -> None:
-    from scheduler.daemon import logs
+    from scheduler.dispatch import logs
 
     logs.configure("text", 0)
 

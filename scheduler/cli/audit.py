@@ -14,8 +14,8 @@ import msgspec
 from scheduler.audit.reader import AuditError, log_files, read_records
 from scheduler.audit.summary import PERIODS, AuditSummary, Percentiles, Summary, summarise
 from scheduler.config.findings import printable
-from scheduler.engine.record_format import DecisionRecord
 from scheduler.formats.durations import parse_duration
+from scheduler.formats.records import DecisionRecord
 
 _HEADINGS = ("PERIOD", "NAMESPACE", "ATTEMPTS", "SUCCESS", "DECISION p50/p90/p99", "TO BOUND p50/p90/p99", "TOP CAUSES")
 _PROGRESS_EVERY = 100_000

@@ -13,7 +13,7 @@ from scheduler.formats.nearest import did_you_mean
 from scheduler.scene.manifests import InsightError
 
 if TYPE_CHECKING:
-    from scheduler.engine.record_format import DecisionRecord
+    from scheduler.formats.records import DecisionRecord
     from scheduler.kube.client import Client
     from scheduler.objects.pod import Pod
     from scheduler.scene.scene import Scene
@@ -70,16 +70,12 @@ def _new_pods(source: Source, scene: Scene, files: tuple[Path, ...], name: str |
 
 def _example(scene: Scene, workload: Workload) -> Pod:
     """The next to be made; of a DaemonSet, one that does not fit if there is any."""
-    from scheduler.framework.decide import decide
+    from scheduler.actions.place import place
     from scheduler.insight.simulate import add_workloads
 
-    def is_stuck(pod: Pod) -> bool:
-        return (
-            scene.asking(pod, lambda state: decide(scene.profile_of(pod), state, pod, post_filter=False)).placed is None
-        )
-
     if workload.kind == "DaemonSet" and (pods := add_workloads(scene, [workload])):
-        return next(filter(is_stuck, pods), pods[0])
+        scene.enqueue()
+        return next((pod for pod in pods if not scene.propose(pod, [place])[1].placements), pods[0])
     existing = scene.existing(workload) if workload.kind == "StatefulSet" else set()
     return scene.replica(workload, min(set(range(len(existing) + 1)) - existing))
 

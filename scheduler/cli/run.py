@@ -58,7 +58,7 @@ def command(configuration: ConfigOptions, observe: ObserveOptions, **flags: Any)
     gc.disable()  # imports and the first LIST make no garbage to speak of; the daemon turns it on again
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start one for each of the host's cores, in vain
     _import_structlog_alone()
-    from scheduler.daemon import logs
+    from scheduler.dispatch import logs
 
     logs.configure(flags["logging_format"], flags["verbosity"])
     config = _with_flags(configuration.load(), flags, click.get_current_context().meta["flag_warnings"])

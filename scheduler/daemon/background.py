@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 
-from scheduler.daemon.logs import log
+from scheduler.dispatch.logs import log
 from scheduler.framework.guard import Blocked
 from scheduler.framework.plugin import Plugin
 

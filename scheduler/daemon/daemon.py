@@ -15,18 +15,16 @@ from typing import Any
 
 import msgspec
 
-from scheduler.batch.gangs import gangs_of
-from scheduler.batch.quotas import quotas_of
 from scheduler.config.model import LeaderElection
-from scheduler.daemon import logs
 from scheduler.daemon.background import keep_running
-from scheduler.daemon.batch_status import BatchStatuses
-from scheduler.daemon.cycles import Cycles
-from scheduler.daemon.errands import Errands
-from scheduler.daemon.logs import log
+from scheduler.daemon.batch_status import keep_statuses
 from scheduler.daemon.rights import WriteRights
 from scheduler.daemon.settings import Settings
 from scheduler.daemon.watchdog import Watchdog
+from scheduler.dispatch import logs
+from scheduler.dispatch.dispatcher import Dispatcher
+from scheduler.dispatch.live import LiveEffects
+from scheduler.dispatch.logs import log
 from scheduler.engine.engine import Engine
 from scheduler.extenders.attach import attach_extenders
 from scheduler.kube.client import Client
@@ -55,12 +53,12 @@ class Daemon:
         self._extenders = attach_extenders(config, self.engine, self._may_write)
         self._plugins = [each for profile in self.engine.profiles.values() for each in profile.plugins.values()]
         self.profiling = config.enable_profiling
-        self._cycles = Cycles(self.engine)
+        self._dispatcher: Dispatcher | None = None
         self._lease_client = client.apart()
         self._informers = Informers(
             client.unlimited(),  # on the same connections, so that a silent watch gets them all replaced
             self.engine.kinds,
-            self._cycles,
+            self.engine,
             throttled_log=self._throttled_log,
             rng=self._rng,
             timing=timing or WatchTiming(),
@@ -88,7 +86,7 @@ class Daemon:
     def _caught_up(self) -> None:
         for informer in self._informers.informers:
             self.engine.set_served(informer.kind, informer.served)
-        self._cycles.wake()
+        self.engine.on_wake()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -99,32 +97,32 @@ class Daemon:
         async with self._lease_client, self._extenders, _services() as observing:
             observing.create_task(serve(self._settings.observe, self), name="observe")
             async with _services() as tasks:
-                errands = Errands(
+                effects = LiveEffects(
                     self.engine,
                     self._client,
                     tasks,
                     may_write=self._may_write,
-                    on_news=self._cycles.wake,
                     throttled_log=self._throttled_log,
                     rng=self._rng,
                 )
+                dispatcher = self._dispatcher = Dispatcher(self.engine, effects)
                 tasks.create_task(self._informers.run(), name="informers")
-                tasks.create_task(self._cycles.run(errands, self._may_decide), name="cycles")
+                tasks.create_task(dispatcher.run(self._may_decide), name="dispatcher")
                 tasks.create_task(self._rights.follow(self._client.unlimited()), name="rights")
-                tasks.create_task(self._do_chores(errands), name="chores")
+                tasks.create_task(self._do_chores(dispatcher, effects), name="chores")
                 if any(plugin.guarded for plugin in self._plugins):
                     tasks.create_task(Watchdog().run(), name="watchdog")
-                lead = tasks.create_task(self._lead(), name="lead")
+                lead = tasks.create_task(self._lead(effects), name="lead")
                 await self._stopping.wait()
                 log.info("stopping")
-                await self._hand_over(errands, lead)
+                await self._hand_over(dispatcher, effects, lead)
 
-    async def _lead(self) -> None:
+    async def _lead(self, effects: LiveEffects) -> None:
         """A replica that cannot fill its cache never takes the Lease from one that can."""
         await self._informers.until_current()
         gc.freeze()  # what was listed mostly stays, and need not be looked at again
         cluster = self.engine.cluster
-        log.info("caches are synced", nodes=len(cluster.node_by_uid), pending=len(self.engine.queue.entries))
+        log.info("caches are synced", nodes=len(cluster.node_by_uid), pending=len(self.engine.queue.members))
         async with asyncio.TaskGroup() as tasks:
             if self._elector is not None:
                 tasks.create_task(self._elector.watch(), name="lease watch")
@@ -133,24 +131,19 @@ class Daemon:
                 tasks.create_task(self._elector.keep(), name="lease")
                 tasks.create_task(self._elector.announce(next(iter(self.engine.profiles))))
             self._leading = True
-            self._cycles.wake()
-            self._start_leader_services(tasks)
+            self.engine.on_wake()
+            # What only the leader runs beside scheduling. It is cancelled before the Lease is given up.
+            statuses = keep_statuses(cluster, self._client.credentials, effects.events, self._may_write)
+            tasks.create_task(statuses, name="batch statuses")
+            for plugin in self._plugins:
+                if plugin.overrides("background"):
+                    tasks.create_task(keep_running(plugin), name=f"plugin {plugin.name}")
 
-    def _start_leader_services(self, tasks: asyncio.TaskGroup) -> None:
-        """What only the leader runs beside scheduling. `tasks` is cancelled before the Lease is given up."""
-        cluster = self.engine.cluster
-        if gangs_of(cluster) or quotas_of(cluster):
-            statuses = BatchStatuses(cluster, self._client, self._may_write, self._throttled_log)
-            tasks.create_task(statuses.run(), name="batch statuses")
-        for plugin in self._plugins:
-            if plugin.overrides("background"):
-                tasks.create_task(keep_running(plugin), name=f"plugin {plugin.name}")
-
-    async def _hand_over(self, errands: Errands, lead: asyncio.Task[None]) -> None:
-        errands.wind_down()
-        await errands.finished(_SENDING_SECONDS)
+    async def _hand_over(self, dispatcher: Dispatcher, effects: LiveEffects, lead: asyncio.Task[None]) -> None:
+        dispatcher.wind_down()
+        await dispatcher.finished(_SENDING_SECONDS)
         self._leading = False
-        settled = await errands.finished(_ANSWER_SECONDS)
+        settled = await dispatcher.finished(_ANSWER_SECONDS)
         lead.cancel()
         await asyncio.wait([lead])
         if self._elector is not None and self._elector.leading():
@@ -159,12 +152,13 @@ class Daemon:
             else:
                 log.warning("leaving the Lease to expire, because a Binding that was sent may still land")
         with suppress(TimeoutError):
-            await asyncio.wait_for(errands.events.drained(), _EVENT_SECONDS)
+            async with asyncio.timeout(_EVENT_SECONDS):
+                await effects.events.drained()
 
-    async def _do_chores(self, errands: Errands) -> None:
+    async def _do_chores(self, dispatcher: Dispatcher, effects: LiveEffects) -> None:
         while True:
             await asyncio.sleep(_CHORE_SECONDS)
-            errands.tell_of_long_waits()
+            effects.tell_of_long_waits(dispatcher.unanswered)
             if repaired := self.engine.self_check():
                 log.error("the cache was out of step with its objects, and is repaired", what="; ".join(repaired[:5]))
 
@@ -192,7 +186,7 @@ class Daemon:
             lease=None if elector is None else elector.settings.name,
             leading=elector is None or elector.leading(),
             renewal_overdue=self._leading and not self._may_write(),
-            stalled_seconds=self._cycles.stalled_seconds(),
+            stalled_seconds=self._dispatcher.stalled_seconds() if self._dispatcher else 0.0,
             watch_lag_seconds=self._informers.lags(),
             api_host=self._client.host,
             requests=dict(self._requests),

@@ -10,14 +10,16 @@ from concurrent.futures import Future
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
-from scheduler.daemon.logs import log
+from scheduler.dispatch.logs import log
 from scheduler.kube.credentials import REREAD_SECONDS, Credentials
 from scheduler.objects.meta import Kind
 
 _T = TypeVar("_T")
-Correction = Callable[[str, Mapping[str, Any]], Coroutine[Any, Any, dict[str, Any]]]
-"""From an object's UID and status, the merge patch that mends it. It runs on the daemon's loop."""
+Correction = Callable[[Mapping[str, Any]], Coroutine[Any, Any, dict[str, Any]]]
+"""From an object, the merge patch for its status, once there is one. It runs on the daemon's loop."""
 _RESTART_SECONDS = 10.0
+_CONNECTIONS = 9
+"""One watches, and the others write."""
 
 
 async def run_controller(kind: Kind[Any], credentials: Credentials, correction: Correction) -> None:
@@ -68,18 +70,16 @@ async def _operate(
         """With the daemon's own identity, which is asked for again as often as it may rotate."""
         identity, cluster = await on_daemon_loop(credentials.identity()), credentials.target.cluster
         headers = [line.split(": ", 1) for line in identity.headers.decode().splitlines()]
-        connector = aiohttp.TCPConnector(ssl=identity.tls)
+        connector = aiohttp.TCPConnector(ssl=identity.tls, limit=_CONNECTIONS)
         session = aiohttp.ClientSession(connector=connector, headers=[(name, value) for name, value in headers])
         expiration = datetime.now(UTC) + timedelta(seconds=5 * REREAD_SECONDS)
         return kopf.AiohttpSession(server=cluster.server, aiohttp_session=session, expiration=expiration)
 
     @kopf.on.event(kind.api_version, kind.plural, registry=registry)
     async def reconcile(*, event: Any, patch: kopf.Patch, **_: Any) -> None:
-        obj = event["object"]
+        """Not a timer or a daemon, which would put a finalizer on every object."""
         if event["type"] != "DELETED":
-            for key, value in (
-                await on_daemon_loop(correction(obj["metadata"]["uid"], obj.get("status") or {}))
-            ).items():
+            for key, value in (await on_daemon_loop(correction(event["object"]))).items():
                 patch.status[key] = value
 
     await kopf.operator(registry=registry, settings=settings, standalone=True, clusterwide=True, stop_flag=stop)

@@ -9,8 +9,8 @@ import signal
 import uvloop
 
 from scheduler.daemon.daemon import Daemon
-from scheduler.daemon.logs import log
 from scheduler.daemon.settings import Settings
+from scheduler.dispatch.logs import log
 from scheduler.extenders.errors import ExtenderError
 from scheduler.framework.profile import SetupError
 from scheduler.kube.client import Client

@@ -6,7 +6,7 @@ import asyncio
 from contextlib import suppress
 
 from scheduler.config.load import Config
-from scheduler.daemon.logs import log
+from scheduler.dispatch.logs import log
 from scheduler.kube.client import Client
 from scheduler.kube.errors import KubeError
 from scheduler.kube.rights import missing, rights_to_write

@@ -11,7 +11,7 @@ import traceback
 from pathlib import Path
 from types import FrameType
 
-from scheduler.daemon.logs import log
+from scheduler.dispatch.logs import log
 from scheduler.framework.guard import Blocked
 from scheduler.framework.hook import Hook
 from scheduler.framework.plugin import Plugin

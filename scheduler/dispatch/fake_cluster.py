@@ -2,33 +2,55 @@
 
 from __future__ import annotations
 
+import asyncio
 import copy
 import itertools
-from collections.abc import Iterable, Mapping
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from random import Random
 from typing import Any, Self
 
 import msgspec
 
+from scheduler.actions.attempt import Action, attempt, finish
+from scheduler.actions.place import place
+from scheduler.actions.trial import Trial
 from scheduler.config.load import resolve_config
+from scheduler.dispatch.dispatcher import Dispatcher
+from scheduler.dispatch.effects import Effects
 from scheduler.engine.engine import Engine
-from scheduler.engine.work import Bind, Evict, SetStatus, Work
+from scheduler.engine.work import Evict, SetStatus
+from scheduler.framework.binding import Binding
 from scheduler.framework.clock import VirtualClock
 from scheduler.framework.context import Api
-from scheduler.framework.decide import Decision, decide
+from scheduler.framework.decide import Decision
 from scheduler.framework.gates import Gates
 from scheduler.framework.plugin import Plugin
-from scheduler.framework.state import CycleState
+from scheduler.framework.unit import Unit
 from scheduler.objects.meta import Kind
-from scheduler.objects.pod import read_pod
+from scheduler.objects.pod import Pod, read_pod
 from scheduler.objects.pod_schema import POD
 from scheduler.plugins.registry import builtin_plugins
 
 Obj = dict[str, Any]
+_CLOSING_TURNS = 12
 _PREEMPTED = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
 
 
-class FakeCluster:
+class _Loop(asyncio.SelectorEventLoop):
+    """Its timers feel the virtual clock's jumps, and real time too, since a plugin may await something real."""
+
+    def __init__(self, clock: VirtualClock) -> None:
+        super().__init__()
+        self._virtual = clock
+
+    def time(self) -> float:
+        return super().time() + self._virtual.elapsed
+
+
+class FakeCluster(Effects):
     """Objects are dicts as the API has them, and are known by their kind and name alone."""
 
     def __init__(
@@ -50,6 +72,7 @@ class FakeCluster:
         """By name, the latest of each Pod that is pending."""
         self.evicted: list[str] = []
         self._serial = itertools.count(1)
+        self.dispatcher = Dispatcher(self.engine, self)
         self.add(*objects)
 
     def _kinds(self, name: str) -> list[Kind[Any]]:
@@ -95,52 +118,79 @@ class FakeCluster:
         found: str | None = self.objects["Pod", name]["spec"].get("nodeName")
         return found
 
-    def steps(self, limit: int = 10_000) -> list[Work]:
-        """Decides every Pod that is ready, and returns the work that came of it without doing any."""
-        for _ in range(limit):
-            if not self.engine.step():
-                work = list(self.engine.outbox)
-                self.engine.outbox.clear()
-                return work
-        raise AssertionError("the queue never runs dry")
+    # Running
 
-    def do(self, work: Work) -> None:
-        """A Bind succeeds, and victims are left terminating."""
-        match work:
-            case Bind(binding=binding):
-                self.engine.bound(work)
-                self.messages.pop(binding.pod.name, None)
-                if ("Pod", binding.pod.name) in self.objects:
-                    self.patch(binding.pod.name, {"spec": {"nodeName": binding.pod.node_name}})
-            case SetStatus(pod=reported):
-                if work.reason:
-                    self.messages[reported.name] = work.message
-                if work.nominated_node is not None and ("Pod", reported.name) in self.objects:
-                    self.patch(reported.name, {"status": {"nominatedNodeName": work.nominated_node}})
-            case Evict(victims=victims):
-                for victim in victims:
-                    self.evicted.append(victim.name)
-                    if ("Pod", victim.name) in self.objects:
-                        self.terminate(victim.name, preempted=True)
-                self.engine.evicted(work)
+    @cached_property
+    def _loop(self) -> _Loop:
+        self.close = weakref.finalize(self, _close, loop := _Loop(self.clock))
+        return loop
 
-    def decide(self, obj: Obj, **options: Any) -> Decision:
-        """It changes nothing. `state` is then its CycleState, and `asked` the Pod."""
+    def run(self, patience: float = 2) -> Self:
+        """Until nothing more happens. It waits up to `patience` real seconds for a hook that awaits something."""
+        self._loop.run_until_complete(self.dispatcher.settle(patience))
+        self.engine.validate()
+        return self
+
+    def advance(self, seconds: float, patience: float = 2) -> Self:
+        """Lets time pass at once, for backoffs, timeouts and sleeps alike, then runs."""
+        self.clock.elapsed += seconds
+        return self.run(patience)
+
+    async def bound(self, binding: Binding) -> None:
+        self.land(binding.pod)
+        await super().bound(binding)
+
+    def land(self, pod: Pod) -> None:
+        self.messages.pop(pod.name, None)
+        if ("Pod", pod.name) in self.objects:
+            self.patch(pod.name, {"spec": {"nodeName": pod.node_name}})
+
+    def set_status(self, work: SetStatus) -> None:
+        if work.reason:
+            self.messages[work.pod.name] = work.message
+        if work.nominated_node is not None and ("Pod", work.pod.name) in self.objects:
+            self.patch(work.pod.name, {"status": {"nominatedNodeName": work.nominated_node}})
+
+    async def evict(self, work: Evict) -> None:
+        """Victims are left terminating. The plugins' own writes are left out."""
+        for victim in work.victims:
+            self.evicted.append(victim.name)
+            if ("Pod", victim.name) in self.objects:
+                self.terminate(victim.name, preempted=True)
+
+    # Asking
+
+    def decide(self, obj: Obj, actions: Sequence[Action] = (place,), scores: bool = False) -> Decision:
+        """It changes nothing. `proposal` is then the outcome, `state` its CycleState, and `asked` the Pod."""
         raw = msgspec.json.encode(self._stamped(obj))
-        self.state, self.asked = CycleState(), read_pod(POD.decode(raw), raw, self.cluster.kept)
-        return decide(self.engine.profiles[self.asked.scheduler_name], self.state, self.asked, **options)
+        self.asked = pod = read_pod(POD.decode(raw), raw, self.cluster.kept)
+        trial = Trial(Unit({pod.uid: pod}), self.engine.profiles, asks=False, scores=scores)
+        self.proposal = finish(attempt(trial, actions), asyncio.run)
+        self.state, decision = trial.last
+        return decision
 
     def fitting(self, obj: Obj) -> list[str]:
         """The names of the nodes that would pass every Filter for a Pod, which is not added."""
-        return sorted(self.cluster.names[row] for row in self.decide(obj, post_filter=False).feasible.numbers)
+        return sorted(self.cluster.names[row] for row in self.decide(obj).feasible.numbers)
 
     def scores(self, obj: Obj, plugin: str) -> dict[str, int] | None:
         """One plugin's, by node name and before its weight. None if it skips this Pod."""
-        decision = self.decide(obj, always_score=True)
+        decision = self.decide(obj, scores=True)
         if (scores := decision.scores.get(plugin)) is None:
             return None
         names = [self.cluster.names[row] for row in decision.feasible.numbers]
         return {name: scores if isinstance(scores, int) else int(scores[i]) for i, name in enumerate(names)}
+
+
+def _close(loop: asyncio.AbstractEventLoop) -> None:
+    """A hook may swallow one cancellation, and tidying up takes a few turns."""
+    with suppress(RuntimeError):  # The collector has run inside another loop.
+        for _ in range(_CLOSING_TURNS):
+            for task in asyncio.all_tasks(loop):
+                task.cancel()
+            loop.call_soon(loop.stop)
+            loop.run_forever()
+    loop.close()
 
 
 def _merged(obj: Any, change: Any) -> Any:

@@ -1,35 +1,35 @@
-"""The scheduler without any I/O: events go in, and work comes out."""
+"""The scheduler without any I/O: events go in, Units go from the queue through `attempt` and commit, work comes out."""
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from random import Random
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import structlog
 
+from scheduler.actions.attempt import attempt, still_stands, would_crowd_out
+from scheduler.actions.trial import Steps, Trial
 from scheduler.batch.gangs import gangs_of
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.validation import SelfCheck, validate
-from scheduler.engine.entry import Entry, Place
-from scheduler.engine.gang_cycle import GangCycle
-from scheduler.engine.intake import Intake
-from scheduler.engine.nominations import Nominations
+from scheduler.config.model import Config
+from scheduler.engine.commit import Committer
+from scheduler.engine.intake import Intake, Raw
 from scheduler.engine.queue import Queue
-from scheduler.engine.record_format import DecisionRecord
-from scheduler.engine.records import Records, draft
-from scheduler.engine.work import Bind, Evict, Fetch, Note, SetStatus, Settled, Work
-from scheduler.framework.binding import Binding
+from scheduler.engine.queued import Place, Queued, Run
+from scheduler.engine.records import Records
+from scheduler.engine.roster import Roster
+from scheduler.engine.work import Bind, Evict, Fetch, Note, Settled
 from scheduler.framework.clock import Clock
 from scheduler.framework.context import Api, Context, NoApi
-from scheduler.framework.decide import Decision, decide
 from scheduler.framework.failure import Failure
 from scheduler.framework.gates import Gates
-from scheduler.framework.plugin import Action, Plan, Plugin
+from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import Profile
-from scheduler.framework.state import CycleState, Question
+from scheduler.framework.proposal import Proposal
 from scheduler.framework.stats import Stats
 from scheduler.framework.status import PluginError
 from scheduler.framework.waiting import WaitingPod
@@ -38,12 +38,13 @@ from scheduler.objects.node import NODE
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 
-if TYPE_CHECKING:
-    from scheduler.config.model import Config
-
 _log = structlog.get_logger()
 _TIME_PLUGINS_EVERY = 10
-_MOST_ATTEMPTS_LABELLED = 15
+_SHORTEST_SLICE_SECONDS = 0.05
+"""Of one attempt, before it pauses."""
+_SLICE_PER_REDO = 4
+"""A slice grows with the Transaction, so that undoing and redoing that takes at most a third of the time."""
+_REST_PER_SLICE = 0.1
 
 
 class Engine:
@@ -63,27 +64,42 @@ class Engine:
         self.api: Api = api or NoApi()
         self.clock = clock = clock or Clock()
         self.on_wake: Callable[[], None] = lambda: None
-        """Called when a plugin, rather than the driver, may have given `step` something to do."""
-        self.outbox: deque[Work] = deque()
+        """Called when anything but `step` itself may have given `step` something to do."""
         self.waiting: dict[str, WaitingPod] = {}
-        self.cluster, self.stats, self.records = Cluster(), Stats(), Records()
-        random = random or Random()
+        self.cluster, self.stats, random = Cluster(), Stats(), random or Random()
         self.profiles = {
             spec.name: Profile(registry, Context(self.cluster, gates, clock, random, self, spec, self.stats))
             for spec in config.profiles
         }
-        backoff = config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds
-        self.queue = Queue(self.cluster, self.profiles.values(), self.stats, clock.now, backoff, longest_parked)
-        self.kinds: list[Kind[Any]] = list(dict.fromkeys([POD, NODE, *self.cluster.stores, *self.queue.parking.kinds]))
+        # What a policy protects is safe from the Pods of every profile.
+        protectors = {hook.name: hook for profile in self.profiles.values() for hook in profile.may_evict}
+        for profile in self.profiles.values():
+            profile.may_evict = list((protectors | {hook.name: hook for hook in profile.may_evict}).values())
+        self.records = Records(self.stats, clock)
+        queue = self.queue = Queue(self.cluster, self.profiles, self.stats, clock.now, longest_parked)
+        self.kinds: list[Kind[Any]] = list(dict.fromkeys([POD, NODE, *self.cluster.stores, *queue.parking.kinds]))
         """What the driver must list and watch."""
-        self.nominations = Nominations(self.cluster, self.queue)
-        self.intake = Intake(self.cluster, self.profiles, self.queue, self.nominations, self.stats, self._settle)
-        self.apply, self.delete, self.unreadable = self.intake.apply, self.intake.delete, self.intake.unreadable
-        self.gangs = None if (gangs := gangs_of(self.cluster)) is None else GangCycle(self, gangs)
-        self.assumed_at: dict[str, float] = {}
-        """By UID and by the clock, the oldest first."""
+        roster = self.roster = Roster(queue, gangs_of(self.cluster), clock.now, self._call_off)
+        commit = self._commit = Committer(config, self.cluster, queue, roster, self.records, clock)
+        self.outbox, self.assumed_at, self._nominations = commit.outbox, commit.assumed_at, commit.nominations
+        self.intake = Intake(self.cluster, self.profiles, queue, roster, commit.nominations, self.stats, self._settle)
+        self.paused_gangs: dict[Queued, Trial] = {}
         self._self_check = SelfCheck(self.cluster)
         self._cycles = 0
+
+    # For informers
+
+    def apply(self, kind: Kind[Any], obj: Any, raw: Raw, /) -> None:
+        self.intake.apply(kind, obj, raw)
+        self.on_wake()
+
+    def delete(self, kind: Kind[Any], uid: str, /) -> None:
+        self.intake.delete(kind, uid)
+        self.on_wake()
+
+    def unreadable(self, kind: Kind[Any], raw: Raw, error: Exception, /) -> None:
+        self.intake.unreadable(kind, raw, error)
+        self.on_wake()
 
     # For plugins
 
@@ -99,146 +115,118 @@ class Engine:
         obj = kind.decode(raw)
         if obj.metadata.uid in self.cluster.store(kind).by_uid:
             self.apply(kind, obj, raw)
-            self.on_wake()
 
     # The cycle
 
     def next_due(self) -> float | None:
         """By the clock, when `step` will have something to do even if nothing else happens."""
-        self.catch_up()
+        self.roster.regroup()
         return self.queue.next_due()
 
     def catch_up(self) -> None:
-        """A standby calls this in place of `step`."""
-        if self.gangs is not None:
-            self.gangs.catch_up()
+        """Forms the Units, and has the policies rank the Holds that were read from Pods before any room is given."""
+        self.roster.regroup()
+        if not (unranked := self._nominations.unranked):
+            return
+        for unit in dict.fromkeys(self.queue.members[uid].unit for uid in unranked):
+            if unit is not None:
+                with (trial := Trial(unit, self.profiles)).transaction, suppress(PluginError):
+                    trial.begin()  # An error shows at the Unit's own attempt.
+                for uid, node_name in trial.transaction.homes.items():
+                    self._nominations.hold(unit.members[uid], node_name, trial.guaranteed)
+        unranked.clear()
 
     def step(self) -> bool:
-        """One attempt at the next Pod or gang. False if none is ready."""
+        """An attempt at the next Unit, to its end or to a pause. False if none is ready."""
         self.catch_up()
-        entry = self.queue.pop()
-        if entry is None:
+        if (unit := self.queue.pop()) is None:
             return False
-        pod, profile = entry.pod, entry.profile
-        if pod.terminating:
-            profile.end_attempt(pod.uid)
-            self.outbox.append(Note(pod, "FailedScheduling", f"skip schedule deleting pod: {pod.key}"))
-            return True
-        if self.gangs is not None and self.gangs.attempt(entry):
-            return True
-        started, state = perf_counter(), CycleState(entry.answers)
-        self.stats.timing_plugins = self._cycles % _TIME_PLUGINS_EVERY == 0
-        self._cycles += 1
-        try:
-            if entry.trouble is not None:
-                raise entry.trouble
-            decision = decide(profile, state, pod)
-        except Question as question:
-            self.outbox.append(Fetch(entry, question))
-            return True
-        except Exception as error:
-            self.fail(entry, self.draft(entry, None, started), started, self.failure_of(pod, error))
-            return True
-        finally:
-            self.stats.timing_plugins = False
-        record = self.draft(entry, decision, started)
-        if decision.placed is None:
-            self._reject(entry, decision, record, started)
-        else:
-            state.scratch.clear()
-            self.start_binding(Bind(Binding(profile, state, decision.placed), entry, record, started))
+        if unit.committing or not self._sets_aside(unit):
+            self._go_on(unit, unit.run or Run(trial := Trial(unit, self.profiles), self._cycle(unit, trial)))
         return True
 
-    def failure_of(self, pod: Pod, error: Exception) -> Failure:
-        _log.error("A Pod could not be decided", pod=pod.key, error=str(error), exc_info=_cause(error))
-        return Failure(str(error) if isinstance(error, PluginError) else f"{type(error).__name__}: {error}")
-
-    def draft(self, entry: Entry, decision: Decision | None, started: float) -> DecisionRecord:
-        seconds = perf_counter() - started
-        entry.attempts += 1
-        entry.profile.end_attempt(entry.pod.uid)
-        self.stats.algorithm_seconds[()].observe(seconds)
-        return draft(entry, decision, seconds)
-
-    def start_binding(self, work: Bind) -> None:
-        placed = work.binding.pod
-        if self.gangs is not None:
-            work.binding.barrier = self.gangs.barrier_for(placed)
-        held = self.cluster.nominated.get(placed.uid)
-        self.cluster.assume(placed)
-        self.assumed_at[placed.uid] = self.clock.now()
-        if held is not None and held.node_name != placed.node_name:
-            self.nominations.freed(held)
-        self.queue.changed(POD, Action.ADD, None, placed, "AssignedPodAdd")
-        work.entry.last_change_seen = self.queue.parking.changes
-        if (failure := work.binding.reserve_and_permit()) is None:
-            self.outbox.append(work)
-        else:
-            self.failed(work, failure)
-
-    def _reject(self, entry: Entry, decision: Decision, record: DecisionRecord, started: float) -> None:
-        plan, pod = decision.plan, entry.pod
-        # What a cleared nomination wakes is no news to the Pod that held it.
-        unseen = self.queue.parking.changes - entry.last_change_seen
-        nominate = None if plan is None else plan.nominate
-        nominated = self.nominations.set(entry, nominate)
-        if nominate is not None or not self._awaits_word_of_its_victims(pod):
-            self.outbox.append(SetStatus(pod, "Unschedulable", decision.message, nominated))
-        if plan is not None and (plan.victims or plan.write):
-            self.evict(entry, plan)
-        if not unseen:
-            entry.last_change_seen = self.queue.parking.changes
-        self.conclude(entry, record, started, "unschedulable", decision.message)
-        self.queue.park(entry, decision.rejecting_plugins, pod.uid in self.cluster.nominated, cheap=not entry.answers)
-
-    def _awaits_word_of_its_victims(self, pod: Pod) -> bool:
-        """Such a retry has only outrun the watch, and is not worth a write."""
-        held, cluster = self.cluster.nominated.get(pod.uid), self.cluster
-        if held is None or held.node_name not in cluster.row_of:
+    def _sets_aside(self, unit: Queued) -> bool:
+        pod = unit.lead
+        barrier = self._commit.barriers.get(self.queue.members[pod.uid].gang)
+        # The members behind a barrier may yet give their room back, so the rest of the gang cannot count on them.
+        if not pod.terminating and (barrier is None or (unit.gang is None and barrier.failure is None)):
             return False
-        pods = cluster.pods_on[cluster.row_of[held.node_name]].values()
-        return any(other.uid in cluster.doomed and not other.terminating for other in pods)
-
-    def evict(self, entry: Entry, plan: Plan) -> None:
-        for other in self.nominations.outranked_by(entry.pod, plan.nominate or ""):
-            self.outbox.append(SetStatus(other.pod, nominated_node=self.nominations.set(other, "")))
-            self.queue.wake(other, "NominationCleared")
-        victims = []
-        for victim in plan.victims:
-            if victim.uid not in self.cluster.doomed:
-                self.cluster.doomed.add(victim.uid)
-                self.cluster.evictions.append((self.clock.now(), victim))
-            # A Pod that waits at Permit has not started, so it need only give its room back.
-            if (waiting := self.waiting.get(victim.uid)) is not None and waiting.waits:
-                waiting.reject("DefaultPreemption", "preempted")
-            else:
-                victims.append(victim)
-        if plan.victims:
-            self.stats.preemption_victims[()].observe(len(plan.victims))
-        if victims or plan.write:
-            entry.evicting = True
-            self.outbox.append(Evict(entry, entry.pod, tuple(victims), plan.write))
-
-    def fail(self, entry: Entry, record: DecisionRecord, started: float, failure: Failure, keep: str = "") -> None:
-        """`keep` is a node on which the Pod is to hold its room until the next try."""
-        entry.told = ""
-        reason, outcome = ("SchedulerError", "error") if failure.is_error else ("Unschedulable", "unschedulable")
-        self.conclude(entry, record, started, outcome, failure.message)
-        if entry.place is Place.GONE:
-            return
-        self.outbox.append(SetStatus(entry.pod, reason, failure.message, self.nominations.set(entry, keep)))
-        if failure.is_error:
-            self.queue.retry(entry)
+        self._call_off(unit)
+        if pod.terminating:
+            self.queue.move(unit, Place.ASIDE)
+            self.outbox.append(Note(pod, "FailedScheduling", f"skip schedule deleting pod: {pod.key}"))
         else:
-            self.queue.park(entry, frozenset([failure.plugin]), cheap=False)
+            self.queue.wait_for(unit, barrier)
+        return True
 
-    def conclude(self, entry: Entry, record: DecisionRecord, started: float, outcome: str, message: str = "") -> None:
-        self.stats.attempt_seconds[entry.profile.name, outcome].observe(perf_counter() - started)
-        record.outcome, record.message, record.total_seconds = outcome, message, self.clock.now() - entry.first_queued
-        self.records.add(record)
+    def _cycle(self, unit: Queued, trial: Trial) -> Steps[None]:
+        try:
+            if unit.trouble is not None:
+                raise unit.trouble
+            proposal = yield from attempt(trial)
+            stands = not trial.outdated or still_stands(trial, proposal)
+        except Exception as error:
+            _log.error("A Pod could not be decided", pod=unit.key, error=str(error), exc_info=_cause(error))
+            text = str(error) if isinstance(error, PluginError) else f"{type(error).__name__}: {error}"
+            self._commit.fail(unit, Failure(text), trial.started)
+            return
+        self.stats.algorithm_seconds[()].observe(perf_counter() - trial.started)
+        if not stands:
+            self.queue.resume(unit)
+        elif self.paused_gangs and (senior := self._crowded_out_by(unit, proposal)) is not None:
+            self.queue.wait_for(unit, senior)
+        elif proposal.placements:
+            yield from self._commit.start(unit, trial, proposal.placements)
+        else:
+            self._commit.reject(unit, trial, proposal)
+
+    def _crowded_out_by(self, unit: Queued, proposal: Proposal) -> Trial | None:
+        """Others get their turns while a gang is decided, but not the room of one that goes before them."""
+        ahead = (trial for gang, trial in self.paused_gangs.items() if (gang.rank, gang.turn) < (unit.rank, unit.turn))
+        return next((trial for trial in ahead if would_crowd_out(trial, proposal)), None)
+
+    def _go_on(self, unit: Queued, run: Run) -> None:
+        trial, now, unit.run = run.trial, self.clock.now, None
+        resumed, seconds = now(), _SHORTEST_SLICE_SECONDS
+        if run.paused_at is not None:
+            trial.started += perf_counter() - run.paused_at
+            trial.outdated |= unit.gang is not None and (unit.changed or run.changes != self._changes())
+            trial.transaction.resume()
+            seconds = max(seconds, _SLICE_PER_REDO * (now() - resumed))
+        self.stats.timing_plugins = self._cycles % _TIME_PLUGINS_EVERY == 0
+        self._cycles += 1
+        asks = next((asks for asks in run.steps if asks or now() - resumed > seconds), None)
+        self.stats.timing_plugins = False
+        if asks is None:
+            self._end(unit)
+            return
+        trial.transaction.pause()
+        unit.run, run.unanswered, run.paused_at, run.changes = run, len(asks), perf_counter(), self._changes()
+        if unit.gang is not None:
+            self.paused_gangs[unit] = trial
+        self.outbox.extend(Fetch(unit, run, ask) for ask in asks)
+        if not asks:
+            self.queue.resume(unit, after=_REST_PER_SLICE * seconds)
+
+    def _changes(self) -> tuple[int, int]:
+        return self.queue.parking.changes, self._nominations.changes
+
+    def _end(self, unit: Queued) -> None:
+        if (trial := self.paused_gangs.pop(unit, None)) is not None:
+            self.queue.release(trial)
+
+    def _call_off(self, unit: Queued) -> None:
+        """If it has a paused attempt, that starts over."""
+        if (run := unit.run) is not None:
+            unit.run = None
+            run.steps.close()
+            self._end(unit)
+            if unit.members:
+                self.queue.resume(unit)
 
     def _settle(self, uid: str) -> None:
-        self.assumed_at.pop(uid, None)
+        if uid not in self.queue.members:
+            self.assumed_at.pop(uid, None)
         self.outbox.append(Settled(uid))
 
     # The driver's answers
@@ -246,65 +234,29 @@ class Engine:
     def set_served(self, kind: Kind[Any], served: bool) -> None:
         if (store := self.cluster.stores.get(kind)) is not None and store.served != served:
             store.served = served
-            self.queue.wake_parked(list(self.queue.parking.entries()), "ForceActivate")
+            self.queue.wake_parked(list(self.queue.parking.since), "ForceActivate")
 
     def bound(self, work: Bind) -> None:
-        """The Pod stays assumed until the watch shows it."""
-        entry = work.entry
+        self._commit.bound(work)
         if work.binding.barrier is not None:
-            work.binding.barrier.arrive(entry.pod.uid)
-        self.conclude(entry, work.record, work.started, "scheduled")
-        attempts = str(entry.attempts) if entry.attempts < _MOST_ATTEMPTS_LABELLED else f"{_MOST_ATTEMPTS_LABELLED}+"
-        self.stats.pod_attempts[()].observe(entry.attempts)
-        self.stats.pod_sli_seconds[(attempts,)].observe(work.record.total_seconds)
+            self.on_wake()
 
     def failed(self, work: Bind, failure: Failure) -> None:
-        """The one rollback. The Binding must be known not to have landed, and never to land."""
-        placed, entry = work.binding.pod, work.entry
-        work.binding.unreserve()
-        unseen = self.queue.parking.changes - entry.last_change_seen
-        if self.cluster.pods.get(placed.uid) is placed:
-            preempted = placed.uid in self.cluster.doomed
-            self.cluster.remove_pod(placed.uid)
-            del self.assumed_at[placed.uid]
-            self.queue.changed(POD, Action.DELETE, placed, None, "AssignedPodDelete")
-            entry.changed |= preempted  # It may well fit elsewhere.
-        if not unseen:
-            entry.last_change_seen = self.queue.parking.changes
-        barrier = work.binding.barrier
-        if barrier is None or placed.uid not in barrier.members:
-            self.fail(entry, work.record, work.started, failure)
-            return
-        barrier.fail(placed.name, failure)
-        # Once the others are being bound, nobody else may take the room that the gang lacks.
-        holds = barrier.passed and not entry.pod.terminating and placed.uid not in self.cluster.pods
-        self.fail(entry, work.record, work.started, failure, keep=placed.node_name if holds else "")
-        assert self.gangs is not None
-        self.gangs.backs_off(entry)
+        self._commit.failed(work, failure)
+        self.on_wake()
 
     def evicted(self, work: Evict, error: Exception | None = None) -> None:
         """With an error, some victims may be left. The preemptor then starts over after a backoff."""
-        entry = work.entry
-        if error is not None:
-            self.cluster.doomed.difference_update(victim.uid for victim in work.victims)
-        if error is None or entry.place is Place.GONE:
-            self.queue.release(entry)
-            return
-        entry.evicting = False
-        self.queue.take(entry)
-        message = f"making room for this Pod: {error}"
-        self.outbox.append(SetStatus(entry.pod, "SchedulerError", message, self.nominations.set(entry, "")))
-        self.queue.retry(entry)
+        if (unit := self._commit.evicted(work, error)) is not None:
+            self._call_off(unit)
+            self._commit.fail(unit, Failure(f"making room for this Pod: {error}"), None)
+        self.on_wake()
 
-    def fetched(self, work: Fetch, answer: object) -> None:
-        entry = work.entry
-        if entry.place is Place.GONE:
-            return
-        if entry.changed:  # The answer is about another version of the Pod.
-            entry.answers = {}
-        else:
-            entry.answers[work.question.key] = answer
-        self.queue.resume(entry)
+    def fetched(self, work: Fetch) -> None:
+        work.run.unanswered -= 1
+        if work.unit.run is work.run and not work.run.unanswered:
+            self.queue.resume(work.unit)
+            self.on_wake()
 
     # Looking inside
 
@@ -316,7 +268,7 @@ class Engine:
         repaired = self._self_check.step()
         if repaired:
             self.stats.self_check_repairs += len(repaired)
-            self.queue.wake_parked(list(self.queue.parking.entries()), "ForceActivate")
+            self.queue.wake_parked(list(self.queue.parking.since), "ForceActivate")
             self.on_wake()
         return repaired
 
@@ -324,8 +276,8 @@ class Engine:
         """Assumed Pods, queues and nominations, as plain data."""
         now, pods = self.clock.now(), self.cluster.pods
         queues: dict[str, list[str]] = {place: [] for place in self.queue.sizes()}
-        for entry in self.queue.entries.values():
-            queues.get(entry.place, []).append(entry.pod.key)
+        for member in self.queue.members.values():
+            queues.get(member.unit.place if member.unit else "", []).append(member.pod.key)
         return {
             "nodes": len(self.cluster.all_rows),
             "pods": len(pods),
@@ -335,16 +287,16 @@ class Engine:
             ],
             "waiting": [{"pod": each.pod.key, "plugins": list(each.waits)} for each in self.waiting.values()],
             "queues": queues,
-            "nominations": [{"pod": pod.key, "node": pod.node_name} for pod in self.cluster.nominated.values()],
+            "nominations": [{"pod": pod.key, "node": pod.node_name} for pod in self.cluster.holds.pods.values()],
         }
 
     def validate(self) -> None:
         """Raises AssertionError if the cache or the queue is out of step with its objects. For tests."""
         validate(self.cluster)
         self.queue.validate()
-        aside = {uid for uid, entry in self.queue.entries.items() if entry.place is Place.ASIDE}
-        assert self.assumed_at.keys() == self.cluster.assumed <= aside, "the assumed Pods"
-        assert self.cluster.nominated.keys() <= self.queue.entries.keys(), "the nominated Pods"
+        seated = {uid for uid, member in self.queue.members.items() if member.unit is not None}
+        assert self.assumed_at.keys() == self.cluster.assumed == self.queue.members.keys() - seated, "the assumed Pods"
+        assert self.cluster.holds.pods.keys() <= seated, "the Holds"
 
 
 def _cause(error: Exception) -> BaseException | None:

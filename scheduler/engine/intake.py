@@ -12,6 +12,7 @@ import structlog
 from scheduler.cache.cluster import Cluster
 from scheduler.engine.nominations import Nominations
 from scheduler.engine.queue import Queue
+from scheduler.engine.roster import Roster
 from scheduler.framework.plugin import Action
 from scheduler.framework.profile import Profile
 from scheduler.framework.stats import Stats
@@ -32,12 +33,13 @@ class Intake:
         cluster: Cluster,
         profiles: Mapping[str, Profile],
         queue: Queue,
+        roster: Roster,
         nominations: Nominations,
         stats: Stats,
         settled: Callable[[str], None],
     ) -> None:
-        """`settled` is told the UID of each Pod that has had an attempt, once it is bound or gone."""
-        self._cluster, self._profiles, self._queue = cluster, profiles, queue
+        """`settled` is told the UID of each Pod that has had an attempt, once it is bound, gone or being deleted."""
+        self._cluster, self._profiles, self._queue, self._roster = cluster, profiles, queue, roster
         self._nominations, self._stats, self._settled = nominations, stats, settled
 
     def apply(self, kind: Kind[Any], obj: Any, raw: Raw, /) -> None:
@@ -116,18 +118,22 @@ class Intake:
         return self._set_bound(pod) if pod.node_name else self._set_pending(pod)
 
     def _set_pending(self, pod: Pod) -> str:
-        if (entry := self._queue.entries.get(pod.uid)) is not None:
-            old = entry.pod
-            self._queue.update(entry, pod)
-            self._nominations.follow(entry, old)
+        if self._roster.gangs is not None:
+            self._roster.gangs.note_pending(pod.uid, pod)
+        if (member := self._queue.members.get(pod.uid)) is not None:
+            old = member.pod
+            self._roster.update(member, pod)
+            self._nominations.follow(member, old)
+            if pod.terminating and member.unit is None:  # It cannot be bound, so no gang may count on it.
+                self._settled(pod.uid)
             return "UnschedulablePodUpdate"
         profile = self._profiles.get(pod.scheduler_name)
         # No Pod is ever unbound, so a pending version of a bound one is old news.
         if profile is None or pod.uid in self._cluster.pods:
             return ""
-        entry = self._queue.add(pod, profile)
+        member = self._roster.add(pod, profile)
         if pod.nominated_node:
-            self._nominations.follow(entry, None)
+            self._nominations.follow(member, None)
         return "UnschedulablePodAdd"
 
     def _set_bound(self, pod: Pod) -> str:
@@ -146,7 +152,7 @@ class Intake:
         return "AssignedPodAdd"
 
     def _remove_pod(self, uid: str) -> str:
-        event = "UnschedulablePodDelete" if uid in self._queue.entries else ""
+        event = "UnschedulablePodDelete" if uid in self._queue.members else ""
         if (held := self._leave_queue(uid)) is not None:
             self._nominations.freed(held)
         if (old := self._cluster.remove_pod(uid)) is None:
@@ -156,8 +162,10 @@ class Intake:
 
     def _leave_queue(self, uid: str) -> Pod | None:
         """Returns the nomination that it held."""
-        if (entry := self._queue.remove(uid)) is None:
+        if self._roster.gangs is not None:
+            self._roster.gangs.note_pending(uid, None)
+        if (member := self._roster.remove(uid)) is None:
             return None
-        if entry.attempts:
+        if member.attempts:
             self._settled(uid)
-        return self._cluster.unnominate(uid)
+        return self._nominations.release(uid)

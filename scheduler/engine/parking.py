@@ -1,20 +1,22 @@
-"""Pods that wait for the cluster to change, grouped by shape so that a hint runs once for a thousand replicas."""
+"""Units that wait for the cluster to change, grouped by shape so that a hint runs once for a thousand replicas."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
 
 import structlog
 
-from scheduler.engine.entry import Entry
+from scheduler.engine.queued import Queued
 from scheduler.framework.plugin import DEFAULT_HINTS, Action, Hint
 from scheduler.framework.profile import Profile
+from scheduler.framework.proposal import Watch
 from scheduler.framework.stats import Stats
 from scheduler.objects.meta import Kind
-from scheduler.objects.pod import Pod
+from scheduler.objects.node import NODE
 
 _log = structlog.get_logger()
 _OUTSIDER = ""
@@ -27,19 +29,16 @@ _ACTIONS = (Action.ADD, Action.UPDATE, Action.DELETE)
 
 @dataclass(slots=True, eq=False)
 class Group:
-    plugins: frozenset[str]
+    watch: Watch
+    """Of the first, whose Pod stands for all."""
     rejecters: list[_Rejecter]
-    entries: dict[Entry, None] = field(default_factory=dict)
-
-    @property
-    def pod(self) -> Pod:
-        """Any one, to stand for all."""
-        return next(reversed(self.entries)).pod
+    units: dict[Queued, None] = field(default_factory=dict)
 
 
 class Parking:
-    def __init__(self, profiles: Iterable[Profile], stats: Stats) -> None:
-        self._stats = stats
+    def __init__(self, profiles: Mapping[str, Profile], stats: Stats, clock: Callable[[], float]) -> None:
+        self._profiles, self._stats, self._clock = profiles, stats, clock
+        self.since: dict[Queued, float] = {}
         self.groups: dict[Hashable, Group] = {}
         self._by_rejecter: dict[_Rejecter, dict[Group, None]] = {}
         self._hints: dict[_Change, list[tuple[_Rejecter, Hint]]] = {}
@@ -47,10 +46,10 @@ class Parking:
         self.changes = 0
         self._latest: dict[_Change | str, int] = {}
         """The number of the latest change of each sort, and of each plugin's latest call to wake its Pods."""
-        for profile in profiles:
+        for profile in profiles.values():
             hints = {name: plugin.hints() for name, plugin in profile.plugins.items()} | {_OUTSIDER: DEFAULT_HINTS}
             for name, declared in hints.items():
-                cares = self._cares_about[profile.name, name] = [name]
+                cares = self._cares_about[profile.name, name] = [name, (NODE, Action.ADD)]
                 for hint in declared:
                     for change in [(hint.kind, action) for action in _ACTIONS if action in hint.on]:
                         self._hints.setdefault(change, []).append(((profile.name, name), hint))
@@ -60,44 +59,57 @@ class Parking:
     def kinds(self) -> list[Kind[Any]]:
         return list(dict.fromkeys(kind for kind, _ in self._hints))
 
-    def add(self, entry: Entry, plugins: frozenset[str], nominated: bool) -> None:
-        key = entry.parked_as = entry.pod.shape(), plugins, nominated
-        group = self.groups.get(key)
-        if group is None:
-            group = self.groups[key] = Group(plugins, _rejecters(entry, plugins))
-            for rejecter in group.rejecters:
-                self._by_rejecter.setdefault(rejecter, {})[group] = None
-        group.entries[entry] = None
+    def add(self, unit: Queued, wake_on: Sequence[Watch], nominated: bool) -> None:
+        watches = {(watch.pod.shape(), *watch[1:], nominated): watch for watch in wake_on}
+        unit.parked_as, self.since[unit] = list(watches), self._clock()
+        for key, watch in watches.items():
+            if (group := self.groups.get(key)) is None:
+                group = self.groups[key] = Group(watch, self._rejecters(watch))
+                for rejecter in group.rejecters:
+                    self._by_rejecter.setdefault(rejecter, {})[group] = None
+            group.units[unit] = None
 
-    def remove(self, entry: Entry) -> None:
-        group = self.groups[entry.parked_as]
-        del group.entries[entry]
-        if not group.entries:
-            del self.groups[entry.parked_as]
-            for rejecter in group.rejecters:
-                del self._by_rejecter[rejecter][group]
-        entry.parked_as = None
+    def remove(self, unit: Queued) -> None:
+        for key in unit.parked_as:
+            group = self.groups[key]
+            del group.units[unit]
+            if not group.units:
+                del self.groups[key]
+                for rejecter in group.rejecters:
+                    del self._by_rejecter[rejecter][group]
+        del self.since[unit]
+        unit.parked_as = ()
 
-    def entries(self) -> Iterator[Entry]:
-        return (entry for group in self.groups.values() for entry in group.entries)
+    def pods_by_plugin(self) -> Counter[tuple[str, str]]:
+        """By profile and plugin. A Pod counts under each plugin that rejected it."""
+        counts: Counter[tuple[str, str]] = Counter()
+        for unit in self.since:
+            for plugin in {plugin for key in unit.parked_as for plugin in self.groups[key].watch.plugins if plugin}:
+                counts[unit.lead.scheduler_name, plugin] += len(unit.members)
+        return counts
+
+    def _rejecters(self, watch: Watch) -> list[_Rejecter]:
+        profile = self._profiles[watch.pod.scheduler_name]
+        return [(profile.name, name) for name in {n if n in profile.plugins else _OUTSIDER for n in watch.plugins}]
 
     def _count(self, what: _Change | str) -> None:
         self.changes += 1
         self._latest[what] = self.changes
 
-    def missed_a_change(self, entry: Entry, plugins: frozenset[str]) -> bool:
-        """Whether something that these plugins care about has changed since the entry's attempt began."""
-        return self.changes > entry.last_change_seen and any(
-            self._latest.get(what, 0) > entry.last_change_seen
-            for rejecter in _rejecters(entry, plugins)
+    def missed_a_change(self, unit: Queued, wake_on: Sequence[Watch]) -> bool:
+        """Whether something that these plugins care about has changed since the Unit's attempt began."""
+        return self.changes > unit.last_change_seen and any(
+            self._latest.get(what, 0) > unit.last_change_seen
+            for watch in wake_on
+            for rejecter in self._rejecters(watch)
             for what in self._cares_about[rejecter]
         )
 
-    def rejected_by(self, plugin: str) -> list[Entry]:
+    def rejected_by(self, plugin: str) -> list[Queued]:
         self._count(plugin)
-        return [entry for group in self.groups.values() if plugin in group.plugins for entry in group.entries]
+        return [unit for group in self.groups.values() if plugin in group.watch.plugins for unit in group.units]
 
-    def helped_by(self, kind: Kind[Any], action: Action, old: Any, new: Any, event: str) -> list[Entry]:
+    def helped_by(self, kind: Kind[Any], action: Action, old: Any, new: Any, event: str) -> list[Queued]:
         change = kind, action
         self._count(change)
         if not self.groups:
@@ -105,14 +117,14 @@ class Parking:
         helped: dict[Group, None] = {}
         for rejecter, hint in self._hints.get(change, ()):
             for group in self._by_rejecter.get(rejecter, ()):
-                if group not in helped and self._test(hint, rejecter[1], group.pod, old, new, event):
+                if group not in helped and self._test(hint, rejecter[1], group.watch, old, new, event):
                     helped[group] = None
-        return [entry for group in helped for entry in group.entries]
+        return [unit for group in helped for unit in group.units]
 
-    def _test(self, hint: Hint, plugin: str, pod: Pod, old: Any, new: Any, event: str) -> bool:
-        if hint.test is None:
+    def _test(self, hint: Hint, plugin: str, watch: Watch, old: Any, new: Any, event: str) -> bool:
+        if hint.test is None or not watch.tested:
             return True
-        started = perf_counter()
+        started, pod = perf_counter(), watch.pod
         try:
             helps = bool(hint.test(pod, old, new))
             verdict = "Queue" if helps else "QueueSkip"
@@ -121,8 +133,3 @@ class Parking:
             helps, verdict = True, "Error"
         self._stats.hint_seconds[plugin, event, verdict].observe(perf_counter() - started)
         return helps
-
-
-def _rejecters(entry: Entry, plugins: frozenset[str]) -> list[_Rejecter]:
-    profile = entry.profile
-    return [(profile.name, name) for name in {name if name in profile.plugins else _OUTSIDER for name in plugins}]

@@ -1,24 +1,23 @@
-"""Which pending Pod is next, and when one that failed gets another try."""
+"""Which Unit is next, and when one that failed gets another try."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import count
-from time import perf_counter
 from typing import Any
 
 from scheduler.cache.cluster import Cluster
-from scheduler.engine.entry import Entry, Place
-from scheduler.engine.heap import EntryHeap
+from scheduler.engine.heap import UnitHeap
 from scheduler.engine.parking import Parking
+from scheduler.engine.queued import Member, Place, Queued
 from scheduler.framework.plugin import Action
 from scheduler.framework.profile import Profile
+from scheduler.framework.proposal import Watch
 from scheduler.framework.stats import Stats
-from scheduler.framework.status import Code, PluginError
+from scheduler.framework.status import PluginError
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODE
-from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 
 _QUEUES = (Place.ACTIVE, Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED)
@@ -29,130 +28,87 @@ class Queue:
     def __init__(
         self,
         cluster: Cluster,
-        profiles: Iterable[Profile],
+        profiles: Mapping[str, Profile],
         stats: Stats,
         clock: Callable[[], float],
-        backoff: tuple[float, float],
         longest_parked: float,
     ) -> None:
-        """`backoff` is the first and the longest. `longest_parked` is a safety net against a wrong hint."""
-        self._stats, self._clock, self._backoff, self._longest_parked = stats, clock, backoff, longest_parked
-        self._cluster = cluster
-        self.entries: dict[str, Entry] = {}
-        """By UID."""
-        self.on_change: Callable[[Entry], None] = lambda entry: None
-        """Called when a Pod has come, changed or gone."""
-        self.parking = Parking(profiles, stats)
-        self._active = EntryHeap()
-        self._backing_off = EntryHeap()
+        """`longest_parked` is a safety net against a wrong hint."""
+        self._cluster, self._profiles, self._stats = cluster, profiles, stats
+        self._clock, self._longest_parked = clock, longest_parked
+        self.members: dict[str, Member] = {}
+        """By UID, assumed ones included."""
+        self.gate: Callable[[Queued], str] = lambda unit: ""
+        """Runs PreEnqueue, and gives the plugin that keeps the Unit out, if any."""
+        self.parking = Parking(profiles, stats, clock)
+        self._active = UnitHeap()
+        self._backing_off = UnitHeap()
         """By the end of the backoff."""
-        self._may_hurry = EntryHeap()
+        self._may_hurry = UnitHeap()
         """Those of them that may go early, in the order of the active queue."""
-        self._sizes = dict.fromkeys(Place, 0)
+        self._waiting: dict[Hashable, dict[Queued, None]] = {}
         self._tickets = count(1)
         self._next_flush = 0.0
 
     def sizes(self) -> dict[str, int]:
-        return {place.value: self._sizes[place] for place in _QUEUES}
-
-    def parked_by_plugin(self) -> Counter[tuple[str, str]]:
-        """By profile and plugin. A Pod counts under each plugin that rejected it."""
-        counts: Counter[tuple[str, str]] = Counter()
-        for group in self.parking.groups.values():
-            for plugin in group.plugins:
-                counts[group.pod.scheduler_name, plugin] += len(group.entries)
-        return counts
-
-    # The Pods themselves
-
-    def add(self, pod: Pod, profile: Profile) -> Entry:
-        now = self._clock()
-        entry = self.entries[pod.uid] = Entry(pod, profile, now, now)
-        self._sizes[entry.place] += 1
-        self._admit(entry, "UnschedulablePodAdd")
-        self.on_change(entry)
-        return entry
-
-    def update(self, entry: Entry, pod: Pod) -> None:
-        old, entry.pod = entry.pod, pod
-        if not pod.schedules_like(old):
-            entry.answers = {}
-            self.wake(entry, "UnschedulablePodUpdate")
-            self.on_change(entry)
-
-    def remove(self, uid: str) -> Entry | None:
-        entry = self.entries.pop(uid, None)
-        if entry is not None:
-            self._move(entry, Place.GONE)
-            self._sizes[Place.GONE] = 0
-            self.on_change(entry)
-        return entry
+        """In Pods."""
+        places = Counter(member.unit.place for member in self.members.values() if member.unit is not None)
+        return {place.value: places[place] for place in _QUEUES}
 
     # Attempts
 
-    def pop(self) -> Entry | None:
-        """The entry is aside until `resume`, `park`, `retry` or `remove`."""
+    def pop(self) -> Queued | None:
+        """The Unit is aside until it is moved again."""
         self._advance()
-        first = self._active.first()
-        if first is None:
-            if (first := self._may_hurry.first()) is None:
+        if (unit := self._active.first()) is None:
+            if (unit := self._may_hurry.first()) is None:
                 return None
-            self._stats.queue_incoming["active", "PopFromBackoffQ"] += 1
-        entry = first[2]
-        self.take(entry)
-        return entry
-
-    def take(self, entry: Entry) -> None:
-        """Set it aside for an attempt, from wherever it is."""
-        self._move(entry, Place.ASIDE)
-        entry.changed = False
-        if not entry.answers:
-            entry.last_change_seen = self.parking.changes
+            self._stats.queue_incoming["active", "PopFromBackoffQ"] += len(unit.members)
+        self.move(unit, Place.ASIDE)
+        if unit.run is None:
+            unit.changed, unit.last_change_seen = False, self.parking.changes
+        return unit
 
     def next_due(self) -> float | None:
-        """By the clock, when `pop` will have an entry even if nothing else happens. It may be in the past."""
+        """By the clock, when `pop` will have a Unit even if nothing else happens. It may be in the past."""
         if self._active.first() or self._may_hurry.first():
             return self._clock()
-        due = [first[0]] if (first := self._backing_off.first()) else []
+        due = [first.backoff_until] if (first := self._backing_off.first()) else []
         return min([*due, self._next_flush] if self.parking.groups else due, default=None)
 
-    def resume(self, entry: Entry) -> None:
-        """Its attempt goes on, so it keeps its turn."""
-        self._line_up(entry, Place.ACTIVE)
+    def resume(self, unit: Queued, after: float = 0) -> None:
+        """Its attempt goes on, or starts over, so it keeps its turn."""
+        unit.backoff_until, unit.may_hurry = self._clock() + after, False
+        self._line_up(unit, Place.BACKOFF if after else Place.ACTIVE)
 
-    def park(self, entry: Entry, plugins: frozenset[str], nominated: bool = False, cheap: bool = True) -> None:
-        """After a rejection by `plugins`. `cheap` is whether the attempt was a decision and nothing more."""
-        entry.rejections += 1
-        entry.errors = 0
-        self._start_backoff(entry, entry.rejections, may_hurry=cheap)
-        if entry.changed or self.parking.missed_a_change(entry, plugins):
-            self._admit(entry, "ScheduleAttemptFailure")
+    def park(self, unit: Queued, wake_on: Sequence[Watch], backoff: float, may_hurry: bool) -> None:
+        self._start_backoff(unit, backoff, may_hurry)
+        if unit.changed or self.parking.missed_a_change(unit, wake_on):
+            self.admit(unit, "ScheduleAttemptFailure")
         else:
-            self._move(entry, Place.UNSCHEDULABLE)
-            self.parking.add(entry, plugins, nominated)
-            self._stats.queue_incoming["unschedulable", "ScheduleAttemptFailure"] += 1
+            self.move(unit, Place.UNSCHEDULABLE)
+            self.parking.add(unit, wake_on, unit.lead.uid in self._cluster.holds.pods)
+            self._stats.queue_incoming["unschedulable", "ScheduleAttemptFailure"] += len(unit.members)
 
-    def retry(self, entry: Entry) -> None:
+    def retry(self, unit: Queued, backoff: float) -> None:
         """After an error, which no change of the cluster need mend."""
-        entry.errors += 1
-        self._start_backoff(entry, entry.errors, may_hurry=False)
-        self._admit(entry, "ScheduleAttemptFailure")
+        self._start_backoff(unit, backoff, may_hurry=False)
+        self.admit(unit, "ScheduleAttemptFailure")
 
-    def defer(self, entry: Entry, until: float) -> None:
-        entry.backoff_until, entry.may_hurry, entry.answers = until, False, {}
-        self._line_up(entry, Place.BACKOFF)
+    def _start_backoff(self, unit: Queued, seconds: float, may_hurry: bool) -> None:
+        unit.backoff_until, unit.may_hurry = self._clock() + seconds, may_hurry
+        if unit.gang is None:  # So that Pods of one priority take turns. A gang keeps its age.
+            unit.queued_at, unit.turn = self._clock(), 0
 
-    def _start_backoff(self, entry: Entry, failures: int, may_hurry: bool) -> None:
-        first, longest = self._backoff
-        entry.queued_at = self._clock()
-        entry.backoff_until = entry.queued_at + min(first * 2 ** min(failures - 1, 32), longest)
-        entry.may_hurry, entry.answers = may_hurry, {}
+    def wait_for(self, unit: Queued, cause: Hashable) -> None:
+        """It is aside until `release` is called with that cause."""
+        self.move(unit, Place.ASIDE)
+        unit.waits_for = cause
+        self._waiting.setdefault(cause, {})[unit] = None
 
-    def release(self, entry: Entry) -> None:
-        """Its evictions have ended."""
-        entry.evicting = False
-        if entry.place is Place.ASIDE:
-            self._admit(entry, "PreemptionDone")
+    def release(self, cause: Hashable, event: str = "ForceActivate") -> None:
+        for unit in list(self._waiting.get(cause, ())):
+            self.admit(unit, event)
 
     # Waking
 
@@ -160,12 +116,12 @@ class Queue:
         """Call this once the cache has taken the change."""
         helped = self.parking.helped_by(kind, action, old, new, event)
         if kind is NODE and action is Action.ADD:
-            helped += [entry for entry in self.parking.entries() if entry.place is Place.UNSCHEDULABLE]
-        elif self._cluster.nominated and old is not None:
-            helped += self._nominees_affected(kind, old, new)
+            helped += [unit for unit in self.parking.since if unit.place is Place.UNSCHEDULABLE]
+        elif self._cluster.holds.pods and old is not None:
+            helped += self._holders_affected(kind, old, new)
         self.wake_parked(helped, event)
 
-    def _nominees_affected(self, kind: Kind[Any], old: Any, new: Any) -> list[Entry]:
+    def _holders_affected(self, kind: Kind[Any], old: Any, new: Any) -> list[Queued]:
         """A hint cannot tell one nominee of a shape from another, so each is woken by its own node's changes."""
         if kind is NODE:
             node_name = old.name
@@ -173,92 +129,81 @@ class Queue:
             node_name = old.node_name
         else:
             return []
-        return [self.entries[nominee.uid] for nominee in self._cluster.nominated_to(node_name)]
+        holds = self._cluster.holds.on(self._cluster.row_of.get(node_name, -1))
+        return [unit for held in holds if (unit := self.members[held.uid].unit) is not None]
 
-    def wake_parked(self, entries: Iterable[Entry], event: str) -> None:
-        for entry in entries:
-            if entry.parked_as is not None:
-                self._admit(entry, event)
+    def wake_parked(self, units: Iterable[Queued], event: str) -> None:
+        for unit in units:
+            if unit.parked_as:
+                self.admit(unit, event)
 
-    def wake(self, entry: Entry, event: str) -> None:
-        if entry.place is Place.ASIDE:
-            entry.changed = True
-        elif entry.place is not Place.GONE:
-            self._admit(entry, event)
+    def wake(self, unit: Queued, event: str) -> None:
+        if unit.place is Place.ASIDE or unit.run is not None:
+            unit.changed = True
+        elif unit.place is not Place.GONE:
+            self.admit(unit, event)
 
     def _advance(self) -> None:
         now = self._clock()
-        while (first := self._backing_off.first()) is not None and first[0] <= now:
-            self._admit(first[2], "BackoffComplete")
+        while (first := self._backing_off.first()) is not None and first.backoff_until <= now:
+            self.admit(first, "BackoffComplete")
         if now >= self._next_flush:
             self._next_flush = now + max(1.0, self._longest_parked / _FLUSHES_PER_LIMIT)
-            overdue = [entry for entry in self.parking.entries() if now - entry.queued_at >= self._longest_parked]
-            self.wake_parked(overdue, "UnschedulableTimeout")
+            since = now - self._longest_parked
+            self.wake_parked([unit for unit, at in self.parking.since.items() if at <= since], "UnschedulableTimeout")
 
-    def _admit(self, entry: Entry, event: str) -> None:
+    def admit(self, unit: Queued, event: str) -> None:
         """Through PreEnqueue, to the active queue or to the rest of its backoff."""
-        if entry.evicting:
-            self._move(entry, Place.ASIDE)
+        if unit.evicting:
+            self.wait_for(unit, unit)
             return
-        was = entry.place
-        if gate := self._gate(entry):
-            self._move(entry, Place.GATED)
-            self.parking.add(entry, frozenset([gate]), False)
+        was, gate = unit.place, "" if unit.run else self.gate(unit)
+        if unit.place is Place.GONE:  # Every member is gated, each by itself.
+            return
+        if gate:
+            self.move(unit, Place.GATED)
+            self.parking.add(unit, [Watch(unit.lead, frozenset([gate]))], False)
         else:
-            if was is Place.GATED and not entry.attempts:  # Time spent gated is not the scheduler's.
-                entry.first_queued = self._clock()
-            self._line_up(entry, Place.BACKOFF if entry.backoff_until > self._clock() else Place.ACTIVE)
-        if entry.place is not was:
-            self._stats.queue_incoming["unschedulable" if gate else entry.place.value, event] += 1
+            self._line_up(unit, Place.BACKOFF if unit.backoff_until > self._clock() else Place.ACTIVE)
+        if unit.place is not was and unit.run is None:
+            self._stats.queue_incoming["unschedulable" if gate else unit.place.value, event] += len(unit.members)
 
-    def _gate(self, entry: Entry) -> str:
-        """The plugin that keeps the Pod out, if any."""
-        started, profile, entry.trouble = perf_counter(), entry.profile, None
+    def _line_up(self, unit: Queued, place: Place) -> None:
+        self.move(unit, place)
+        unit.turn = unit.turn or unit.ticket
         try:
-            for hook in profile.pre_enqueue:
-                if (status := hook(entry.pod)) is not None and status.rejects:
-                    profile.timed("PreEnqueue", started, status.code)
-                    return hook.name
+            unit.rank = unit.rank if unit.run else self._profiles[unit.lead.scheduler_name].order(unit)
         except PluginError as error:
-            entry.trouble = error
-        profile.timed("PreEnqueue", started, Code.ERROR if entry.trouble else Code.SUCCESS)
-        return ""
-
-    def sort_key(self, entry: Entry) -> tuple[Any, ...]:
-        try:
-            key: tuple[Any, ...] = entry.profile.queue_sort(entry.pod, entry.queued_at)
-        except PluginError as error:
-            key, entry.trouble = (), error
-        return key
-
-    def _line_up(self, entry: Entry, place: Place) -> None:
-        self._move(entry, place)
-        key = self.sort_key(entry)
+            unit.rank, unit.trouble = (), error
         if place is Place.ACTIVE:
-            self._active.push(key, entry)
+            self._active.push(unit.rank, unit)
         else:
-            self._backing_off.push(entry.backoff_until, entry)
-            if entry.may_hurry:
-                self._may_hurry.push(key, entry)
+            self._backing_off.push(unit.backoff_until, unit)
+            if unit.may_hurry:
+                self._may_hurry.push(unit.rank, unit)
 
-    def _move(self, entry: Entry, place: Place) -> None:
-        if entry.parked_as is not None:
-            self.parking.remove(entry)
-        if place is not Place.ASIDE and place is not Place.ACTIVE:
-            entry.profile.end_attempt(entry.pod.uid)
-        self._sizes[entry.place] -= 1
-        self._sizes[place] += 1
-        entry.place, entry.ticket = place, next(self._tickets)
+    def move(self, unit: Queued, place: Place) -> None:
+        if unit.parked_as:
+            self.parking.remove(unit)
+        if (cause := unit.waits_for) is not None:
+            del self._waiting[cause][unit]
+            if not self._waiting[cause]:
+                del self._waiting[cause]
+        unit.place, unit.ticket, unit.waits_for = place, next(self._tickets), None
 
     def validate(self) -> None:
-        """Raises AssertionError unless each entry is in exactly the place that it names. For tests."""
+        """Raises AssertionError unless each Unit is in exactly the place that it names. For tests."""
+        units = {member.unit for member in self.members.values() if member.unit is not None}
         found = {
-            Place.ACTIVE: self._active.entries(),
-            Place.BACKOFF: self._backing_off.entries(),
-            Place.UNSCHEDULABLE: [entry for entry in self.parking.entries() if entry.place is not Place.GATED],
-            Place.GATED: [entry for entry in self.parking.entries() if entry.place is Place.GATED],
+            Place.ACTIVE: self._active.units(),
+            Place.BACKOFF: self._backing_off.units(),
+            Place.UNSCHEDULABLE: [unit for unit in self.parking.since if unit.place is not Place.GATED],
+            Place.GATED: [unit for unit in self.parking.since if unit.place is Place.GATED],
         }
-        for place, entries in found.items():
-            expected = sorted(uid for uid, entry in self.entries.items() if entry.place is place)
-            assert sorted(entry.pod.uid for entry in entries) == expected, f"the {place} queue"
-            assert self._sizes[place] == len(expected), f"the size of the {place} queue"
+        for place, there in found.items():
+            expected = Counter(unit for unit in units if unit.place is place)
+            assert Counter(unit for unit in there if unit.members) == expected, f"the {place} queue"
+        for unit in units:
+            pods = {uid: member.pod for uid in unit.members if (member := self.members[uid]).unit is unit}
+            assert pods == unit.members and unit.place is not Place.GONE, f"the members of {unit.key}"
+            assert unit.evicting == sum(self.members[uid].evicting for uid in pods), f"the evictions of {unit.key}"

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from scheduler.engine.entry import Entry
-from scheduler.engine.record_format import DecisionRecord
+from scheduler.actions.trial import Ask
+from scheduler.engine.queued import Member, Queued, Run
+from scheduler.formats.records import DecisionRecord
 from scheduler.framework.binding import Binding
-from scheduler.framework.state import Question
 from scheduler.objects.pod import Pod
 
 
@@ -21,9 +21,10 @@ class Bind:
     """
 
     binding: Binding
-    entry: Entry
+    member: Member
     record: DecisionRecord
     started: float
+    last_change_seen: int
 
 
 @dataclass(slots=True)
@@ -50,20 +51,21 @@ class Note:
 
 @dataclass(slots=True)
 class Evict:
-    """Await `write` if there is one, then evict each victim with a Preempted Event. Answer with `engine.evicted`."""
+    """Await the `writes`, then evict each victim with a Preempted Event. Answer with `engine.evicted`."""
 
-    entry: Entry
+    member: Member
     preemptor: Pod
-    victims: tuple[Pod, ...]
-    write: Callable[[], Awaitable[None]] | None = None
+    victims: Sequence[Pod]
+    writes: Sequence[Callable[[], Awaitable[None]]]
 
 
 @dataclass(slots=True)
 class Fetch:
-    """Await `question.fetch()`, and answer with `engine.fetched`, giving its result or its exception."""
+    """Await `ask()`, and answer with `engine.fetched`."""
 
-    entry: Entry
-    question: Question
+    unit: Queued
+    run: Run
+    ask: Ask
 
 
 @dataclass(slots=True)

@@ -58,7 +58,7 @@ class HttpExtender:
         if rounds and isinstance(rounds[-1].reply, ExtenderError):
             self._fail_unless_ignorable(rounds[-1].reply)
             return None
-        if not rounds or self._is_outdated(rounds[-1], pod, nodes):
+        if not rounds or self._is_outdated(rounds[-1], pod, nodes, state.home):
             if len(rounds) < MOST_ROUNDS:
                 self._ask_about_nodes(rounds, self._section.filter_verb, pod, nodes, self._verdict_reader(nodes))
             refused_all = rounds[-1].covers(nodes) and None not in rounds[-1].reply.values()
@@ -66,13 +66,12 @@ class HttpExtender:
                 raise ExtenderError(f"the nodes kept changing while the extender {self.name} was asked about them")
         return _rejections(rounds[-1], nodes)
 
-    def _is_outdated(self, last: Round, pod: Pod, nodes: dict[str, str]) -> bool:
+    def _is_outdated(self, last: Round, pod: Pod, nodes: dict[str, str], home: str) -> bool:
         if not last.covers(nodes):
             return True
         if _any_passed(last, nodes):
             return False
-        held = self._cluster.nominated.get(pod.uid)
-        if held is not None and nodes.keys() == {held.node_name} and len(last.about) > 1:
+        if nodes.keys() == {home} and len(last.about) > 1:
             return False  # The nominated node is tried alone first, and the others follow.
         # An extender that passes only its favourite deserves another question once that node is full.
         return None in last.reply.values() or not pod.schedules_like(last.pod)
@@ -160,9 +159,6 @@ class HttpExtender:
 
     # Asking
 
-    def step_aside(self, uid: str) -> None:
-        self._turns.free_lanes(uid)
-
     def end_attempt(self, uid: str) -> None:
         self._turns.end(uid)
 
@@ -174,7 +170,7 @@ class HttpExtender:
             # Extenders that keep no accounts get no lane of their own. If they did, a Pod that waits for a slow one
             # would hold up, in theirs, the Pods that the slow one does not manage.
             lanes = frozenset(each for each in self._all_services if each.counts and each.manages(pod))
-            key = self._profile.queue_sort(pod, self._profile.context.clock.now())
+            key = self._profile.order(state.unit) if state.unit else ()
             turn = self._turns.join(pod.uid, lanes or frozenset([None]), key)
         if not turn.granted:
             _set_aside(turn.over_waiting.wait)

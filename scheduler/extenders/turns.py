@@ -43,12 +43,6 @@ class Turns:
         self._grant()
         return turn
 
-    def free_lanes(self, uid: str) -> None:
-        if (turn := self._by_uid.get(uid)) is not None and turn.granted:
-            self._taken -= turn.lanes
-            turn.lanes = frozenset()
-            self._grant()
-
     def end(self, uid: str) -> None:
         if (turn := self._by_uid.pop(uid, None)) is None:
             return

@@ -14,6 +14,7 @@ import numpy as np
 from scheduler.framework.hook import Hook
 from scheduler.framework.plugin import Plan
 from scheduler.framework.status import SKIP, Code, Rejections, Status
+from scheduler.objects.pod import Pod
 
 LEFT_OUT = object()
 """In place of what a failed fetch would have brought. The plugin then has no say about the Pod."""
@@ -21,7 +22,8 @@ LEFT_OUT = object()
 IGNORED_AS: defaultdict[str, Callable[[tuple[Any, ...]], Any]] = defaultdict(
     lambda: lambda args: None,
     Fetch=lambda args: LEFT_OUT,
-    QueueSort=lambda args: (math.inf, -args[0].priority, args[1]),
+    QueueSort=lambda args: (math.inf, -args[0].priority, args[1] if args[1:] else args[0].queued_at),
+    MayEvict=lambda args: [pod for pod in args[1] if pod.priority < args[0].priority],
     PreFilter=lambda args: SKIP,
     PreScore=lambda args: SKIP,
     Score=lambda args: 0,
@@ -42,6 +44,8 @@ def checked_answer(hook: Hook, args: tuple[Any, ...], answer: Any) -> Any:
             return None
         case "QueueSort":
             return _sort_key(answer)
+        case "MayEvict":
+            return _some_of(answer, args[1])
         case "Filter":
             return None if answer is None else _rejections(answer, len(args[2]))
         case "PostFilter":
@@ -62,7 +66,7 @@ def checked_answer(hook: Hook, args: tuple[Any, ...], answer: Any) -> Any:
 def _check_status(status: Status) -> None:
     if not all(isinstance(reason, str) for reason in status.reasons):
         raise TypeError(f"the reason of a Status must be text, not {reprlib.repr(status.reasons)}")
-    if not (isinstance(status.timeout, Real) and status.timeout >= 0):
+    if not (isinstance(status.timeout, int | float | Real) and status.timeout >= 0):
         raise TypeError(f"Status.wait takes a number of seconds, not {status.timeout!r}")
 
 
@@ -74,9 +78,16 @@ def _wrong(answer: Any, wanted: str) -> TypeError:
 def _sort_key(answer: Any) -> tuple[Any, ...]:
     """Only numbers, since every key must compare with every other."""
     key = answer if isinstance(answer, tuple) else (answer,)
-    if not all(isinstance(each, Real) and each == each for each in key):
+    if not all(isinstance(each, int | float | Real) and each == each for each in key):
         raise _wrong(answer, "a tuple of numbers")
     return key
+
+
+def _some_of(answer: Any, pods: list[Pod]) -> list[Pod]:
+    if not isinstance(answer, list | tuple) or not all(type(each) is Pod for each in answer):
+        raise _wrong(answer, "a list of some of its Pods")
+    uids = {each.uid for each in answer}
+    return [pod for pod in pods if pod.uid in uids]
 
 
 def _one_each(values: Any, nodes: int) -> None:

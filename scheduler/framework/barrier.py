@@ -15,6 +15,8 @@ class Barrier:
         self.members = frozenset(uids)
         """The gang's minimum. Other members wait here too, but nobody waits for them."""
         self._awaited = set(self.members)
+        self.unsettled = set(self.members)
+        """Those that hold room behind it or are about to, and have not given it back."""
         self.failure: Failure | None = None
         self._over = asyncio.Event()
 
@@ -39,7 +41,7 @@ class Barrier:
         try:
             await asyncio.wait([own, over], timeout=self._seconds, return_when=asyncio.FIRST_COMPLETED)
             if uid in self._awaited and not own.done():
-                self.fail(name, Failure(f"it was not ready within {self._seconds:g}s.", "Coscheduling", is_error=False))
+                self.fail(name, Failure(f"it was not ready within {self._seconds:g}s.", is_error=False))
             if self.failure is None and (failure := await own) is not None:
                 return failure
             self.arrive(uid)

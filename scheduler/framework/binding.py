@@ -26,10 +26,9 @@ class Binding:
 
     __slots__ = ("barrier", "pod", "profile", "state", "waiting", "waits_for")
 
-    def __init__(self, profile: Profile, state: CycleState, pod: Pod) -> None:
-        self.profile, self.state, self.pod = profile, state, pod
+    def __init__(self, profile: Profile, state: CycleState, pod: Pod, barrier: Barrier | None = None) -> None:
+        self.profile, self.state, self.pod, self.barrier = profile, state, pod, barrier
         self.waiting: WaitingPod | None = None
-        self.barrier: Barrier | None = None
         self.waits_for = ""
         """While `prepare` runs: at which point, for which plugins, and why."""
 

@@ -32,6 +32,6 @@ class VirtualClock(Clock):
     def wall(self) -> float:
         return self._started + self.elapsed
 
-    async def sleep(self, seconds: float, news: asyncio.Event) -> None:
+    async def sleep(self, seconds: float, news: asyncio.Event | None = None) -> None:
         """Jumps."""
         self.elapsed += seconds

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from random import Random
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from scheduler.cache.cluster import Cluster
 from scheduler.framework.clock import Clock
@@ -62,6 +62,16 @@ class Host(Protocol):
         """Take in the answer to a write ahead of the watch, if the object is still there."""
 
 
+class Gathering(NamedTuple):
+    """A plugin's wish that the members of a gang be queued and started as one Unit."""
+
+    plugin: str
+    timeout_seconds: float
+    """For the members' Permit and PreBind, unless the PodGroup says."""
+    backoff_seconds: float
+    """The least time between two attempts at a gang that did not fit."""
+
+
 @dataclass
 class Context:
     cluster: Cluster
@@ -71,6 +81,7 @@ class Context:
     host: Host
     spec: ProfileSpec
     stats: Stats
+    gathering: Gathering | None = None
 
     @property
     def api(self) -> Api:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
@@ -40,11 +41,7 @@ class Decision:
     """How many nodes had the best total. One of them was drawn at random."""
     message: str = ""
     plan: Plan | None = None
-    """Of all PostFilter plugins together."""
-
-    @property
-    def rejecting_plugins(self) -> frozenset[str]:
-        return self.diagnosis.rejecting_plugins() | (self.plan.blockers if self.plan else frozenset())
+    """Of all PostFilter plugins together, once they have run or if there is nothing for them to do."""
 
 
 def decide(
@@ -52,15 +49,18 @@ def decide(
     state: CycleState,
     pod: Pod,
     within: Rows | None = None,
-    post_filter: bool = True,
+    pick: Callable[[Rows], int] | None = None,
     always_score: bool = False,
 ) -> Decision:
-    """Raises PluginError, or a Question if it needs an answer from outside. `within` limits the nodes."""
+    """Raises PluginError, or a Question if it needs an answer from outside.
+
+    `within` limits the nodes. `pick` takes the place of the scores, and gives a position among those that passed.
+    """
     cluster = profile.cluster
     rows = cluster.all_rows if within is None else within
     diagnosis = Diagnosis(len(rows))
     if pod.refusal:
-        return Decision(diagnosis, Rows.of(), message=pod.refusal)
+        return Decision(diagnosis, Rows.of(), message=pod.refusal, plan=Plan(Status.unresolvable()))
     if not len(rows):
         return Decision(diagnosis, rows, message=NO_NODES, plan=Plan(Status.unresolvable(), nominate=""))
 
@@ -76,12 +76,11 @@ def decide(
     decision = Decision(diagnosis, rows)
     if not len(rows):
         decision.message = diagnosis.message()
-        if post_filter:
-            decision.plan = _run_post_filters(profile, state, pod, diagnosis)
-            decision.message = f"{decision.message} {decision.plan.status.message}".rstrip()
         return decision
 
-    if len(rows) > 1 or always_score:
+    if pick is not None:
+        decision.position = pick(rows)
+    elif len(rows) > 1 or always_score:
         totals = decision.totals = _score(profile, state, pod, Nodes(rows, cluster, pod), decision.scores)
         (best,) = (totals == totals.max()).nonzero()
         decision.ties = len(best)
@@ -97,19 +96,17 @@ def decide(
 
 def _find_feasible(profile: Profile, state: CycleState, pod: Pod, rows: Rows, diagnosis: Diagnosis) -> Rows:
     cluster = profile.cluster
-    if (own := cluster.nominated.get(pod.uid)) is not None:
+    if state.home:
         # The node that it preempted for wins over any better one, since victims have paid for it.
-        first = rows.where(rows.numbers == cluster.row_of.get(own.node_name, -1))
+        first = rows.where(rows.numbers == cluster.row_of.get(state.home, -1))
         there = cluster.rivals_on(first.numbers.item(0), pod) if len(first) else []
         first = run_filters_around_rivals(profile, state, pod, first, delta_of(cluster, there) if there else None, [])
         if len(first := _consult_extenders(profile, state, pod, first, [])):
             return first
-    held = cluster.rivals_of(pod) if cluster.nominated else []
-    delta = delta_of(cluster, held) if held else None
-    rows = run_filters_around_rivals(profile, state, pod, rows, delta, diagnosis.rejected)
+    rows = run_filters_around_rivals(profile, state, pod, rows, cluster.holds.delta(pod), diagnosis.rejected)
     if 0 < profile.spec.percentage_of_nodes_to_score < 100:
         rows = _sample(profile, state, rows, diagnosis.nodes)
-    return _consult_extenders(profile, state, pod, rows, diagnosis.rejected) if profile.extenders else rows
+    return _consult_extenders(profile, state, pod, rows, diagnosis.rejected)
 
 
 def _sample(profile: Profile, state: CycleState, rows: Rows, nodes: int) -> Rows:
@@ -127,11 +124,16 @@ def _sample(profile: Profile, state: CycleState, rows: Rows, nodes: int) -> Rows
 
 
 def _consult_extenders(profile: Profile, state: CycleState, pod: Pod, rows: Rows, rejected: list[Rejected]) -> Rows:
+    if not profile.extenders:
+        return rows
+    names = profile.cluster.names
+    asked = rows.where(np.array([names[row] not in state.unasked for row in rows.numbers.tolist()], dtype=np.bool_))
+    unasked = np.setdiff1d(rows.numbers, asked.numbers, assume_unique=True)
     for extender in profile.extenders:
-        if len(rows) and (answer := extender.filter(state, pod, rows)) is not None and answer.codes.any():
-            rejected.append(Rejected(extender.name, rows, answer))
-            rows = rows.where(np.logical_not(answer.codes))
-    return rows
+        if len(asked) and (answer := extender.filter(state, pod, asked)) is not None and answer.codes.any():
+            rejected.append(Rejected(extender.name, asked, answer))
+            asked = asked.where(np.logical_not(answer.codes))
+    return Rows(np.union1d(asked.numbers, unasked))
 
 
 def _score(profile: Profile, state: CycleState, pod: Pod, rows: Nodes, by_plugin: dict[str, Ints | int]) -> Ints:
@@ -171,7 +173,8 @@ def _score(profile: Profile, state: CycleState, pod: Pod, rows: Nodes, by_plugin
     return totals
 
 
-def _run_post_filters(profile: Profile, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Plan:
+def run_post_filters(profile: Profile, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Plan:
+    """For a decision that found no node, on the cluster as that saw it. Raises as `decide` does."""
     started = perf_counter()
     plans: list[Plan] = []
     state.scratch[Profile] = profile  # The search for victims runs its Filters.
@@ -181,12 +184,6 @@ def _run_post_filters(profile: Profile, state: CycleState, pod: Pod, diagnosis: 
             plans.append(plan)
             if plan.status.code is not Code.UNSCHEDULABLE:
                 break
-    writes = [plan.write for plan in plans if plan.write is not None]
-
-    async def write() -> None:
-        for each in writes:
-            await each()
-
     if plans and plans[-1].status.code is not Code.UNSCHEDULABLE:
         status = plans[-1].status
     else:
@@ -198,6 +195,6 @@ def _run_post_filters(profile: Profile, state: CycleState, pod: Pod, diagnosis: 
         status,
         nominate=nominations[-1] if nominations else None if profile.post_filter else "",
         victims=plans[-1].victims if plans else (),
-        write=write if writes else None,
+        writes=[write for plan in plans for write in plan.writes],
         blockers=frozenset().union(*(plan.blockers for plan in plans)),
     )

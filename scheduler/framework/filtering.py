@@ -12,7 +12,9 @@ from scheduler.cache.cluster import Cluster
 from scheduler.cache.delta import Delta
 from scheduler.framework.answers import LEFT_OUT
 from scheduler.framework.diagnosis import Diagnosis, Rejected
+from scheduler.framework.hook import Hook
 from scheduler.framework.nodes import Nodes
+from scheduler.framework.plugin import Reads
 from scheduler.framework.profile import Profile
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Code, Rejections, Status
@@ -59,6 +61,8 @@ def run_pre_filters(profile: Profile, state: CycleState, pod: Pod, rows: Rows, d
                 break
     if narrowing:
         diagnosis.plugins.update(narrowing)
+    if state.refusal is not None and (rejection is None or rejection[1].code is Code.UNSCHEDULABLE):
+        rejection = state.refusal
     if rejection is not None:
         diagnosis.pre_filter_message = rejection[1].message
         diagnosis.rejected.append(Rejected.all(rejection[0], rows, rejection[1]))
@@ -74,10 +78,16 @@ def run_pre_filters(profile: Profile, state: CycleState, pod: Pod, rows: Rows, d
 
 
 def run_filters(
-    profile: Profile, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None, rejected: list[Rejected]
+    profile: Profile,
+    state: CycleState,
+    pod: Pod,
+    rows: Rows,
+    delta: Delta | None,
+    rejected: list[Rejected],
+    only: Sequence[Hook] | None = None,
 ) -> Rows:
     """Returns the rows that pass, and adds to `rejected`. Each plugin sees only what passed those before it."""
-    for hook in profile.filter:
+    for hook in profile.filter if only is None else only:
         if hook.name in state.skipped_filters:
             continue
         if not (count := len(rows.numbers)):
@@ -103,14 +113,15 @@ def run_filters_around_rivals(
 ) -> Rows:
     """A node must pass with the Pods that `delta` adds, and also without them, as they may never arrive."""
     rows = run_filters(profile, state, pod, rows, delta, rejected)
-    if delta is None or not len(rows):
+    if delta is None:
         return rows
-    failed = np.zeros(delta.size, dtype=np.bool_)
-    failed[delta.rows[delta.signs > 0]] = True
-    contested = rows.where(failed[rows.index])
-    if not len(contested):
+    # Only a Filter that looks at single Pods can be helped by one more.
+    doubters = [
+        h for h in profile.filter if h.plugin.filter_reads is Reads.ANYTHING and h.name not in state.skipped_filters
+    ]
+    if not doubters:
         return rows
-    without = delta.removals()
-    passed = run_filters(profile, state, pod, contested, without if without.signs.any() else None, rejected)
+    failed = delta.adds_to()
+    passed = run_filters(profile, state, pod, rows.where(failed[rows.index]), delta.removals(), rejected, doubters)
     failed[passed.index] = False
     return rows.where(~failed[rows.index])

@@ -7,7 +7,6 @@ import inspect
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -18,6 +17,7 @@ from scheduler.framework.hook import Hook
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.state import CycleState, Question
 from scheduler.framework.status import Code, PluginError, Status
+from scheduler.framework.unit import Unit
 from scheduler.objects.pod import Pod
 
 _log = structlog.get_logger()
@@ -70,7 +70,8 @@ class Breaker:
         self._next_try, self.last_cause = self._clock() + OPEN_SECONDS, cause
 
 
-def _workload_of(pod: Pod) -> Hashable:
+def _workload_of(args: tuple[Any, ...]) -> Hashable:
+    pod = args[0].lead if isinstance(args[0], Unit) else next(each for each in args if isinstance(each, Pod))
     return pod.controller.uid if pod.controller else (pod.namespace, *pod.labels.items())
 
 
@@ -95,11 +96,12 @@ class GuardedHook(Hook):
         except (KeyboardInterrupt, Question):
             raise
         except BaseException as error:
+            if isinstance(error, PluginError):  # Of a Filter, which the search for victims has run.
+                raise
             answer = error
         if perf_counter() - started > self._timeout:
             return self._failed(args, f"it held the event loop for more than {self._timeout:g}s")
-        pod = next(each for each in args if isinstance(each, Pod))
-        return self._judged(args, answer, started if self._stats.timing_plugins else 0.0, partial(_workload_of, pod))
+        return self._judged(args, answer, started if self._stats.timing_plugins else 0.0, _workload_of)
 
     async def awaited(self, *args: Any) -> Any:
         if self.point != "Fetch":
@@ -123,7 +125,7 @@ class GuardedHook(Hook):
                 return self._failed(args, f"it gave no answer within {self._timeout:g}s")
         finally:
             task.cancel()
-        return self._judged(args, task.result(), started, object)
+        return self._judged(args, task.result(), started, lambda args: object())
 
     async def _outcome(self, args: tuple[Any, ...], call: Call) -> Any:
         current_call.set(call)
@@ -139,15 +141,15 @@ class GuardedHook(Hook):
     def _admitted(self) -> bool:
         return self.point == "Unreserve" or self.breaker.admits()
 
-    def _judged(self, args: tuple[Any, ...], answer: Any, started: float, alike: Callable[[], Hashable]) -> Any:
+    def _judged(self, args: tuple[Any, ...], answer: Any, started: float, alike: Callable[[Any], Hashable]) -> Any:
         if isinstance(answer, BaseException):
-            return self._failed(args, f"{type(answer).__name__}: {answer}", alike(), answer)
+            return self._failed(args, f"{type(answer).__name__}: {answer}", alike(args), answer)
         if type(answer) is Status and answer.code is Code.ERROR:
-            return self._failed(args, answer.message, alike())
+            return self._failed(args, answer.message, alike(args))
         try:
             answer = checked_answer(self, args, answer)
         except (TypeError, ValueError, LookupError) as error:
-            return self._failed(args, str(error), alike())
+            return self._failed(args, str(error), alike(args))
         if self.breaker.open:
             _log.info("A plugin works again", plugin=self.name, point=self.point)
         self.breaker.succeeded()

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.cache.arrays import Ints, Mask, Rows
+from scheduler.cache.cluster import Cluster
 from scheduler.cache.codes import CodeColumn
-
-if TYPE_CHECKING:
-    from scheduler.cache.cluster import Cluster
-    from scheduler.cache.delta import Delta
-    from scheduler.cache.tally import Tally
-    from scheduler.objects.pod import Pod
+from scheduler.cache.delta import Delta
+from scheduler.cache.resources import LIMIT
+from scheduler.cache.tally import Tally
+from scheduler.objects.pod import Pod
 
 _TABLES_KEPT = 16
 
@@ -30,7 +29,7 @@ class Nodes(Rows):
 
     __slots__ = ("_cluster", "_pod", "delta")
 
-    def __init__(self, rows: Rows, cluster: Cluster, pod: Pod, delta: Delta | None = None) -> None:
+    def __init__(self, rows: Rows, cluster: Cluster, pod: Pod | None, delta: Delta | None = None) -> None:
         self.numbers, self.index, self._cluster, self._pod, self.delta = rows.numbers, rows.index, cluster, pod, delta
 
     @property
@@ -93,17 +92,22 @@ class Nodes(Rows):
         """What the Pods on each node hold of `key`."""
         counts = ledger.column(key, self._cluster.size)
         if self.delta is not None:
-            counts = counts + self.delta.total((ledger, key), lambda pod: ledger.amounts(pod).get(key, 0))
+            counts = counts + self.delta.counted(ledger, key)
         return np.array(counts[self.index])
 
     def total(self, ledger: Tally, key: Hashable) -> Ints:
         """What the whole cluster holds of `key`, and has promised to preemptors that go before this Pod."""
-        promised = sum(ledger.amounts(other).get(key, 0) for other in self._cluster.rivals_of(self._pod))
-        totals = np.full(len(self), ledger.total(key) + promised)
-        if self.delta is not None:
-            removals = self.delta.removals()
-            totals += removals.total((ledger, key), lambda pod: ledger.amounts(pod).get(key, 0))[self.index]
-        return totals
+        rivals = self._cluster.holds.before(self._pod)
+        promised = 0 if rivals is None else rivals.ledger(ledger).total(key)
+        freed = self.freed((ledger, key), lambda pod: ledger.amounts(pod).get(key, 0))
+        return ledger.total(key) + promised - freed
+
+    def freed(self, key: Hashable, amount_of: Callable[[Pod], int]) -> Ints:
+        """The sum of `amount_of` over each node's victims. `key` names the function, whose results are remembered."""
+        if self.delta is None or (removals := self.delta.removals()) is None:
+            return np.zeros(len(self), dtype=np.int64)
+        freed: Ints = -removals.total(key, lambda pod: min(amount_of(pod), LIMIT))[self.index]
+        return freed
 
 
 def annotation_column(cluster: Cluster, key: str) -> CodeColumn[str]:

@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from enum import Flag, auto
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from enum import Enum, Flag, auto
+from typing import Any, ClassVar, NamedTuple
 
+from scheduler.cache.arrays import Ints
 from scheduler.framework import spec
+from scheduler.framework.context import Context
+from scheduler.framework.diagnosis import Diagnosis
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.spec import Point
+from scheduler.framework.state import CycleState
+from scheduler.framework.status import Rejections, Status
+from scheduler.framework.unit import Unit
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODE
+from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 
-if TYPE_CHECKING:
-    from scheduler.cache.arrays import Ints
-    from scheduler.framework.context import Context
-    from scheduler.framework.diagnosis import Diagnosis
-    from scheduler.framework.nodes import Nodes
-    from scheduler.framework.state import CycleState
-    from scheduler.framework.status import Rejections, Status
-    from scheduler.objects.pod import Pod
-
-    Answer = Status | Awaitable[Status | None] | None
+Answer = Status | Awaitable[Status | None] | None
 
 METHODS = {
     Point.PRE_ENQUEUE: "pre_enqueue",
@@ -45,6 +44,16 @@ class Action(Flag):
     UPDATE = auto()
     DELETE = auto()
     ANY = ADD | UPDATE | DELETE
+
+
+class Reads(Enum):
+    """All that a Filter and its hints look at. The less that is, the more can be worked out without calling it."""
+
+    NODE = auto()
+    """The Node and the Pod's constraints, so that no placement or eviction mends what it rejects."""
+    AMOUNTS = auto()
+    """Whether the node has the Pod's `checked_needs` free."""
+    ANYTHING = auto()
 
 
 class Hint(NamedTuple):
@@ -72,7 +81,7 @@ class Plan:
     nominate: str | None = None
     """A node's name; empty to clear the Pod's nomination; None to leave that as it is."""
     victims: tuple[Pod, ...] = ()
-    write: Callable[[], Awaitable[None]] | None = None
+    writes: Sequence[Callable[[], Awaitable[None]]] = ()
     """Any other writes, such as freeing a claim."""
     blockers: frozenset[str] = frozenset()
     """Plugins that stood in the plan's way, so that their hints wake the Pod too."""
@@ -88,14 +97,17 @@ class Plugin:
     """Those whose methods it overrides, and any that the class lists because upstream's configs name it there."""
     guarded: ClassVar[bool] = False
     """Its calls go through `GuardedHook`, which kube-scheduler's own plugins are spared for speed."""
+    filter_reads: ClassVar[Reads] = Reads.ANYTHING
 
     def __init_subclass__(cls) -> None:
         cls.name = cls.__dict__.get("name", cls.__name__)
         cls.points = cls.points | {point for point, method in METHODS.items() if cls.overrides(method)}
         if cls.overrides("unreserve") or cls.overrides("choose"):
             cls.points |= {Point.RESERVE}
-        if cls.overrides("fetch"):
+        if any(map(cls.overrides, ("fetch", "admit", "may_evict"))):
             cls.points |= {Point.PRE_FILTER}
+        if cls.overrides("order"):
+            cls.points |= {Point.QUEUE_SORT}
 
     @classmethod
     def overrides(cls, method: str) -> bool:
@@ -120,6 +132,21 @@ class Plugin:
         """The Pod with the smallest tuple of numbers goes first. Read when the Pod is queued."""
         raise NotImplementedError
 
+    def order(self, unit: Unit) -> tuple[Any, ...]:
+        """In place of `sort_key`, which for a gang is asked about its member of the highest priority."""
+        raise NotImplementedError
+
+    def admit(self, unit: Unit) -> Status | None:
+        """Judges the whole minimum before any member is tried. It may reject it, or give `Status.guaranteed`."""
+        raise NotImplementedError
+
+    def may_evict(self, unit: Unit, pods: list[Pod], lacking: Sequence[str] | None) -> list[Pod]:
+        """Those of a node's `pods` that the Unit may take. They come in the order in which they would be taken.
+
+        `lacking` are the resources that the node is short of. It is None for the rest of a victim's gang.
+        """
+        raise NotImplementedError
+
     async def fetch(self, pod: Pod) -> Any:
         """Before each attempt, with the Pod set aside so that others go on. The result is `state[self]`."""
         raise NotImplementedError
@@ -131,6 +158,10 @@ class Plugin:
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         """Answers for each of `nodes`; None if all pass. It is called for what-ifs too, so it must change nothing."""
         raise NotImplementedError
+
+    def checked_needs(self, pod: Pod) -> list[tuple[str, int]]:
+        """What its Filter demands that a node has free."""
+        return []
 
     def describe(self, state: CycleState, pod: Pod, row: int, reason: str) -> str:
         """The names and amounts behind one reason that Filter gave for a row. Only `explain` calls this."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from time import perf_counter
-from typing import Protocol
+from typing import Any, Protocol
 
 from scheduler.cache.arrays import Ints, Rows
 from scheduler.framework.context import Context
@@ -14,11 +14,9 @@ from scheduler.framework.plugin import Plugin
 from scheduler.framework.spec import Point
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Code, Rejections, Status
+from scheduler.framework.unit import Unit
 from scheduler.framework.victims import Candidate
 from scheduler.objects.pod import Pod
-
-# Configurations written for kubernetes-sigs/scheduler-plugins do not list these under `filter`.
-_FILTER_WHEREVER_LISTED = {"CapacityScheduling", "Coscheduling"}
 
 
 class Extender(Protocol):
@@ -35,9 +33,6 @@ class Extender(Protocol):
 
     def end_attempt(self, uid: str) -> None:
         """No more questions will come about this Pod for now. It may be called for a Pod that had none."""
-
-    def step_aside(self, uid: str) -> None:
-        """Let other Pods be asked about, but keep the answers about this one."""
 
     def binds(self, pod: Pod) -> bool: ...
 
@@ -68,23 +63,25 @@ class Profile:
                 raise SetupError(name, error) from error
         self.hooks: list[Hook] = []
 
-        def hooks(label: str, method: str, *points: Point) -> list[Hook]:
-            names = dict.fromkeys(name for point in points for name in spec.plugins.get(point, ()))
+        def hooks(label: str, method: str, *points: Point, also: Sequence[str] = ()) -> list[Hook]:
+            names = dict.fromkeys([*(name for point in points for name in spec.plugins.get(point, ())), *also])
             plugins = [self.plugins[name] for name in names if self.plugins[name].overrides(method)]
             made = [(GuardedHook if each.guarded else Hook)(each, label, method) for each in plugins]
             self.hooks += made
             return made
 
         self.pre_enqueue = hooks("PreEnqueue", "pre_enqueue", Point.PRE_ENQUEUE)
-        self.queue_sort = hooks("QueueSort", "sort_key", Point.QUEUE_SORT)[0]
+        self._order = hooks("QueueSort", "order", Point.QUEUE_SORT)
+        self._sort_key = hooks("QueueSort", "sort_key", Point.QUEUE_SORT)
+        # A configuration has no place for these, so they run wherever their plugin is listed.
         self.fetch = hooks("Fetch", "fetch", *Point)
+        self.admit = hooks("Admit", "admit", *Point)
+        self.may_evict = hooks("MayEvict", "may_evict", *Point)
+        # So does the Filter of a plugin that admits, which holds each member to what was judged of the whole.
+        judges = [hook.name for hook in self.admit]
         # A Filter or Score cannot work without its own first step, so that runs even where a config disables it.
-        self.pre_filter = hooks("PreFilter", "pre_filter", Point.PRE_FILTER, Point.FILTER)
-        self.filter = hooks("Filter", "filter", Point.FILTER)
-        for name in _FILTER_WHEREVER_LISTED & self.plugins.keys() - set(spec.plugins.get(Point.FILTER, ())):
-            self.pre_filter = [hook for hook in self.pre_filter if hook.name != name]
-            self.pre_filter.append(Hook(self.plugins[name], "PreFilter", "pre_filter"))
-            self.filter.append(Hook(self.plugins[name], "Filter", "filter"))
+        self.pre_filter = hooks("PreFilter", "pre_filter", Point.PRE_FILTER, Point.FILTER, also=judges)
+        self.filter = hooks("Filter", "filter", Point.FILTER, also=judges)
         self.post_filter = hooks("PostFilter", "post_filter", Point.POST_FILTER)
         self.pre_score = hooks("PreScore", "pre_score", Point.PRE_SCORE, Point.SCORE)
         self.score = hooks("Score", "score", Point.SCORE)
@@ -97,6 +94,10 @@ class Profile:
         self.pre_flight = {h.name: h for h in hooks("PreBindPreFlight", "pre_bind_pre_flight", Point.PRE_BIND)}
         self.bind = hooks("Bind", "bind", Point.BIND)
         self.post_bind = hooks("PostBind", "post_bind", Point.POST_BIND)
+
+    def order(self, unit: Unit) -> tuple[Any, ...]:
+        key: tuple[Any, ...] = self._order[0](unit) if self._order else self._sort_key[0](unit.lead, unit.queued_at)
+        return key
 
     def end_attempt(self, uid: str) -> None:
         for extender in self.extenders:

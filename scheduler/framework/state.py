@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
 from typing import Any, TypeVar
+
+from scheduler.framework.status import Status
+from scheduler.framework.unit import Unit
+from scheduler.objects.pod import Pod
 
 _T = TypeVar("_T")
 
@@ -26,7 +30,17 @@ class CycleState(dict[Hashable, Any]):
     Pods waiting to be bound do not each hold columns of the cluster.
     """
 
-    __slots__ = ("answers", "left_out", "scratch", "skipped_filters")
+    # What the attempt tells the decision. Few Pods have any of it, hence the shared defaults.
+    unit: Unit | None = None
+    refusal: tuple[str, Status] | None = None
+    """The plugin that did not admit the Pod, and why."""
+    guaranteed = False
+    home = ""
+    """The node on which the Pod holds room."""
+    victims: Sequence[Pod] = ()
+    """Those of its gang's other members, who are gone from the cache."""
+    unasked: Collection[str] = ()
+    """Nodes about which no extender is asked: it could not know that their victims are to leave."""
 
     def __init__(self, answers: dict[Hashable, Any] | None = None) -> None:
         self.answers = answers
@@ -45,3 +59,10 @@ class CycleState(dict[Hashable, Any]):
         if isinstance(answer, Exception):
             raise answer
         return answer
+
+    async def answer(self, question: Question) -> None:
+        assert self.answers is not None
+        try:
+            self.answers[question.key] = await question.fetch()
+        except Exception as error:
+            self.answers[question.key] = error

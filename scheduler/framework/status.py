@@ -31,6 +31,7 @@ class Status:
     reasons: tuple[str, ...] = ()
     timeout: float = 0
     node_names: frozenset[str] | None = None
+    is_guarantee: bool = False
 
     @staticmethod
     def unschedulable(*reasons: str) -> Status:
@@ -61,6 +62,11 @@ class Status:
     def only(node_names: Iterable[str]) -> Status:
         """From PreFilter: no other node is worth filtering."""
         return Status(node_names=frozenset([node_names] if isinstance(node_names, str) else node_names))
+
+    @staticmethod
+    def guaranteed() -> Status:
+        """From `admit`: it is owed its room, so priority protects no Pod of another namespace from it."""
+        return Status(is_guarantee=True)
 
     @property
     def rejects(self) -> bool:

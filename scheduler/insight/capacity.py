@@ -4,26 +4,25 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import count, filterfalse
-from typing import Any
 
 import msgspec
 import numpy as np
 
+from scheduler.actions.place import place
+from scheduler.actions.trial import Trial
 from scheduler.batch.quotas import quotas_of
-from scheduler.framework.decide import Decision, decide
-from scheduler.framework.state import CycleState
+from scheduler.cache.transaction import Transaction
+from scheduler.framework.decide import Decision
+from scheduler.framework.plugin import Reads
 from scheduler.framework.status import PluginError
 from scheduler.insight.text import Heading, Line, some_of
 from scheduler.objects.pod import Pod
 from scheduler.objects.quantity import format_amount
+from scheduler.plugins.registry import builtin_plugins
 from scheduler.scene.manifests import InsightError
 from scheduler.scene.scene import Scene
 from scheduler.scene.workloads import Workload
-
-# With no other Filter at work, no replica bears on another except by the room that it takes.
-_INDEPENDENT = {"NodeUnschedulable", "NodeName", "TaintToleration", "NodeAffinity", "NodeResourcesFit"}
 
 
 class Limit(msgspec.Struct):
@@ -48,24 +47,26 @@ def capacity(scene: Scene, workload: Workload, most: int, progress: Callable[[st
     if workload.kind == "DaemonSet":
         raise InsightError("a DaemonSet has one Pod for each node; `berth simulate -f` shows which of them fit")
     existing = scene.existing(workload)
-    with cluster.trial():
+    scene.enqueue()
+    with Transaction(cluster) as transaction:
         for index in filterfalse(existing.__contains__, count()):
             pod = scene.replica(workload, index)
             del scene.pending[pod.uid]
             if pod.gates:
                 scene.note("its Pods have scheduling gates, and are counted as if those were removed")
             try:
-                state, decision = scene.asking(pod, partial(_decide, scene, pod))
+                trial, _ = scene.propose(pod, [place])
             except PluginError as error:
                 raise InsightError(str(error)) from None
+            decision = trial.last[1]
             if decision.placed is None or placed.total() >= most:
                 break
-            if not placed and (slots := _slots(scene, state, pod, decision)) is not None:
+            if not placed and (slots := _slots(trial)) is not None:
                 placed.update(slots)
-                _fill(scene, pod, slots)
+                _fill(transaction, pod, slots)
                 most = max(most, placed.total() + 1)
                 continue
-            cluster.assume(decision.placed)
+            transaction.place(decision.placed)
             placed[decision.placed.node_name] += 1
             if index % 500 == 499:
                 progress(f"{placed.total():,} replicas fit so far")
@@ -78,36 +79,36 @@ def capacity(scene: Scene, workload: Workload, most: int, progress: Callable[[st
     return answer
 
 
-def _decide(scene: Scene, pod: Pod, state: CycleState) -> tuple[CycleState, Decision]:
-    return state, decide(scene.profile_of(pod), state, pod, post_filter=False)
-
-
-def _slots(scene: Scene, state: CycleState, pod: Pod, decision: Decision) -> dict[str, int] | None:
+def _slots(trial: Trial) -> dict[str, int] | None:
     """By division, where that is sure to give what placing them one by one would. A large cluster holds 500,000."""
-    profile, cluster, quotas = scene.profile_of(pod), scene.cluster, quotas_of(scene.cluster)
-    active = {hook.name for hook in profile.filter} - state.skipped_filters
+    profile, cluster, pod, (state, decision) = trial.profile, trial.cluster, trial.unit.lead, trial.last
+    active, quotas = (
+        [hook.plugin for hook in profile.filter if hook.name not in state.skipped_filters],
+        quotas_of(cluster),
+    )
+    needs = [need for plugin in active for need in plugin.checked_needs(pod)]
     if (
-        not {"NodeResourcesFit"} <= active <= _INDEPENDENT
-        or any(plugin.guarded for plugin in profile.plugins.values())
-        or (quotas is not None and pod.namespace in quotas.by_namespace)
+        not needs
+        or any(plugin.filter_reads is Reads.ANYTHING for plugin in active)
+        or any(type(plugin) is not builtin_plugins().get(name) for name, plugin in profile.plugins.items())
+        or (quotas is not None and quotas.of(pod.namespace))
         or profile.extenders
         or 0 < profile.spec.percentage_of_nodes_to_score < 100
-        or cluster.nominated
+        or cluster.holds.pods
         or cluster.resources.clamped
     ):
         return None
-    fit: Any = profile.plugins["NodeResourcesFit"]
     at = decision.feasible.index
-    slots = np.minimum.reduce([cluster.resources[name].free[at] // amount for name, amount in fit.checked_needs(pod)])
+    slots = np.minimum.reduce([cluster.resources[name].free[at] // amount for name, amount in needs])
     return dict(zip((cluster.names[row] for row in decision.feasible.numbers), slots.tolist(), strict=True))
 
 
-def _fill(scene: Scene, pod: Pod, slots: dict[str, int]) -> None:
+def _fill(transaction: Transaction, pod: Pod, slots: dict[str, int]) -> None:
     """One Pod for each node stands for all of its replicas, so that the next decision says what has run out."""
     for name, copies in slots.items():
         requests = {resource: amount * copies for resource, amount in pod.requests.items()} | {"pods": copies - 1}
         demand = msgspec.structs.replace(pod.demand, requests={r: a for r, a in requests.items() if a})
-        scene.cluster.assume(msgspec.structs.replace(pod, uid=f"{pod.uid}/{name}", node_name=name, demand=demand))
+        transaction.place(msgspec.structs.replace(pod, uid=f"{pod.uid}/{name}", node_name=name, demand=demand))
 
 
 def _stranded(scene: Scene, pod: Pod, decision: Decision) -> dict[str, str]:

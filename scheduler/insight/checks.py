@@ -10,7 +10,7 @@ import numpy as np
 from scheduler.cache.arrays import Rows
 from scheduler.framework.decide import Decision
 from scheduler.framework.diagnosis import Rejected
-from scheduler.framework.filtering import delta_of, run_filters_around_rivals, take_fetched
+from scheduler.framework.filtering import run_filters_around_rivals, take_fetched
 from scheduler.framework.profile import Profile
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Code, PluginError, Rejections, Status
@@ -25,16 +25,19 @@ class Reason(msgspec.Struct):
     """Evicting Pods might mend it."""
 
 
-def failing_checks(profile: Profile, state: CycleState, pod: Pod, decision: Decision) -> dict[int, list[Reason]]:
-    """By row. `state` is a fresh one, with the answers of the decision's."""
+def failing_checks(profile: Profile, decided: CycleState, pod: Pod, decision: Decision) -> dict[int, list[Reason]]:
+    """By row. `decided` is the decision's state."""
     cluster, found = profile.cluster, defaultdict[int, list[Reason]](list)
-    everywhere, rivals = cluster.all_rows, cluster.rivals_of(pod)
+    everywhere, state = cluster.all_rows, CycleState(decided.answers)
     failed = everywhere.where(~np.isin(everywhere.numbers, decision.feasible.numbers))
     if pod.refusal or not len(failed):
         return {row: [Reason("", pod.refusal, "", False)] for row in failed.numbers.tolist()}
     take_fetched(profile, state, pod)
     rejected: list[Rejected] = []
     unfiltered = set(state.skipped_filters)
+    if decided.refusal is not None:
+        rejected.append(Rejected.all(decided.refusal[0], failed, decided.refusal[1]))
+        unfiltered.add(decided.refusal[0])
     for hook in profile.pre_filter:
         try:
             status: Status | None = hook(state, pod)
@@ -48,9 +51,7 @@ def failing_checks(profile: Profile, state: CycleState, pod: Pod, decision: Deci
     for name in (hook.name for hook in profile.filter if hook.name not in unfiltered):
         state.skipped_filters = names - {name}
         try:
-            run_filters_around_rivals(
-                profile, state, pod, failed, delta_of(cluster, rivals) if rivals else None, rejected
-            )
+            run_filters_around_rivals(profile, state, pod, failed, cluster.holds.delta(pod), rejected)
         except PluginError as error:  # On nodes that the decision never showed it.
             rejected.append(Rejected.all(name, failed, Status.unresolvable(str(error))))
     for each in rejected:

@@ -6,13 +6,12 @@ from collections.abc import Mapping
 
 import msgspec
 
-from scheduler.actions.gang_room import Member
-from scheduler.actions.gang_trial import GangTrial, Verdict, incomplete
-from scheduler.batch.gangs import gangs_of
-from scheduler.engine.record_format import DecisionRecord
-from scheduler.framework.decide import Decision, decide
-from scheduler.framework.state import CycleState
+from scheduler.cache.transaction import Transaction
+from scheduler.formats.records import DecisionRecord
+from scheduler.framework.decide import Decision
+from scheduler.framework.proposal import Proposal
 from scheduler.framework.status import PluginError
+from scheduler.framework.unit import Unit
 from scheduler.insight.checks import Reason, failing_checks
 from scheduler.insight.fixes import smallest_fix
 from scheduler.insight.progress import GATED_MESSAGE, Progress, Stage
@@ -60,13 +59,13 @@ def explain(scene: Scene, pod: Pod, long_wait: str = "") -> Explanation:
         )
     answer = Explanation(pod=pod.key, profile=profile.name, gang=group_of(pod) or None)
     stage = Progress(scene).of(pod) or (Stage("waiting", long_wait[0].lower() + long_wait[1:]) if long_wait else None)
-    pending = pod.on("")
-    with cluster.trial():
-        cluster.remove_pod(pod.uid)
+    scene.enqueue()
+    with Transaction(cluster) as transaction:
+        transaction.evict(pod.uid)
         try:
-            scene.asking(pod, lambda state: _evaluate(scene, state, pending, answer))
-            if not pod.node_name:
-                _as_gang(scene, pod, answer)
+            _by_itself(scene, pod, answer)
+            if (gang := scene.gang_of(pod)) is not None:
+                _with_its_gang(gang, scene.propose(gang)[1], pod, answer)
         except PluginError as error:
             answer.message = str(error)
             stage = stage or Stage("error", "cannot be decided, since a plugin fails")
@@ -83,10 +82,12 @@ def explain(scene: Scene, pod: Pod, long_wait: str = "") -> Explanation:
     return answer
 
 
-def _evaluate(scene: Scene, state: CycleState, pod: Pod, answer: Explanation) -> None:
-    profile, cluster = scene.profile_of(pod), scene.cluster
-    decision = decide(profile, state, pod, always_score=True)
-    reasons = failing_checks(profile, CycleState(state.answers), pod, decision)
+def _by_itself(scene: Scene, pod: Pod, answer: Explanation) -> None:
+    trial, proposal = scene.propose(pod, scores=True)
+    profile, cluster, (state, decision) = trial.profile, scene.cluster, trial.last
+    with Transaction(cluster) as transaction:
+        transaction.release(pod.uid)
+        reasons = failing_checks(profile, state, trial.unit.lead, decision)
     scored = _scored(scene, decision, profile.spec.weights)
     failed = [NodeVerdict(cluster.names[row], False, each, {}, None) for row, each in reasons.items()]
     looked_at = {*reasons, *decision.feasible.numbers.tolist()}
@@ -94,16 +95,16 @@ def _evaluate(scene: Scene, state: CycleState, pod: Pod, answer: Explanation) ->
         NodeVerdict(cluster.names[r], True, [], {}, None) for r in cluster.all_rows.numbers if r not in looked_at
     ]
     answer.nodes = scored + unsampled + sorted(failed, key=lambda each: (len(each.reasons), each.name))
-    answer.message, fits = decision.message, f"fits {len(scored) + len(unsampled)} of {len(answer.nodes)} nodes"
+    answer.message, fits = proposal.message, f"fits {len(scored) + len(unsampled)} of {len(answer.nodes)} nodes"
     if decision.placed is not None:
         answer.stage, answer.node = "fits", decision.placed.node_name
         answer.summary, answer.decided_by = f"{fits}, and would go to {answer.node}", _decided_by(scored, decision.ties)
         return
     answer.stage, answer.summary = "filtered", fits
-    if (plan := decision.plan) is not None and plan.victims:
-        answer.preemption = Preemption(plan.nominate, [victim.key for victim in plan.victims])
-    elif (held := cluster.nominated.get(pod.uid)) is not None and plan is not None and plan.nominate is None:
-        answer.summary += f", and waits for the victims on {held.node_name} to leave"
+    if proposal.victims:
+        answer.preemption = _preemption(proposal, pod)
+    elif state.home and proposal.holds is None:
+        answer.summary += f", and waits for the victims on {state.home} to leave"
     answer.fix = smallest_fix(cluster, pod, reasons)
 
 
@@ -137,35 +138,21 @@ def _decided_by(scored: list[NodeVerdict], ties: int) -> str:
     return f"{tie} {plugin} decided it: {best.scores[plugin]} against {other.scores[plugin]} on {other.name}.".lstrip()
 
 
-def gang_verdict(scene: Scene, pod: Pod) -> Verdict | None:
-    """None for a Pod that is decided by itself."""
-    gangs = gangs_of(scene.cluster)
-    if gangs is None or "Coscheduling" not in scene.profile_of(pod).plugins or not gangs.waits_for_its_gang(pod):
-        return None
-    key = group_of(pod)
-    others = (p for p in scene.pending.values() if group_of(p) == key and p.uid != pod.uid)
-    members = [Member(scene.profile_of(p), p) for p in (pod, *others) if not (p.gates or p.terminating)]
-    if message := incomplete(gangs, pod, len(members)):
-        return Verdict(message=message, fit=len(members))
-    group = gangs.group(pod)
-    assert group is not None
-    return GangTrial(gangs, group, members).run()
+def _preemption(proposal: Proposal, pod: Pod) -> Preemption:
+    return Preemption((proposal.holds or {}).get(pod.uid), [victim.key for victim in proposal.victims])
 
 
-def _as_gang(scene: Scene, pod: Pod, answer: Explanation) -> None:
-    if (verdict := gang_verdict(scene, pod)) is None:
+def _with_its_gang(gang: Unit, proposal: Proposal, pod: Pod, answer: Explanation) -> None:
+    answer.preemption = _preemption(proposal, pod) if proposal.victims else None
+    if proposal.placements:
+        if own := next((each.pod.node_name for each in proposal.placements if each.pod.uid == pod.uid), None):
+            answer.stage, answer.node, answer.message, answer.decided_by, answer.fix = "fits", own, "", "", ""
+            answer.summary = f"would go to {own}, with {len(proposal.placements) - 1} other member(s) of its gang"
         return
-    own = next((each.pod.node_name for each in verdict.placements if each.pod.uid == pod.uid), None)
-    answer.preemption = Preemption(own, [victim.key for victim in verdict.victims]) if verdict.victims else None
-    if verdict.placements and not verdict.later:
-        if own is not None:
-            answer.node, answer.decided_by = own, ""
-            answer.summary = f"would go to {own}, with {len(verdict.placements) - 1} other member(s) of its gang"
-        return
-    answer.stage, answer.node, answer.message, answer.decided_by = "gang", None, verdict.message, ""
+    answer.stage, answer.node, answer.message, answer.decided_by = "gang", None, proposal.message, ""
     alone = sum(each.fits for each in answer.nodes)
     answer.summary = f"waits for its gang, and by itself fits {alone} of {len(answer.nodes)} nodes"
-    if not verdict.decisions and verdict.culprit is None and "to be created" in verdict.message:
-        answer.fix = f"{verdict.fit} member(s) are pending; create the rest, or lower minMember."
+    if len(gang.members) < gang.minimum:
+        answer.fix = f"{len(gang.members)} member(s) are pending; create the rest, or lower minMember."
     elif alone:
         answer.fix = "Make room for the whole gang, or create or change its PodGroup."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from scheduler.engine.record_format import DecisionRecord, ScoredNode
+from scheduler.formats.records import DecisionRecord, ScoredNode
 from scheduler.insight.explain import Explanation, NodeVerdict
 from scheduler.insight.text import Heading, Line, some_of, table
 

@@ -11,7 +11,7 @@ from urllib.parse import urlencode, urlsplit
 import msgspec
 
 from scheduler.audit.reader import AuditError, log_files, read_records
-from scheduler.engine.record_format import DecisionList, DecisionRecord
+from scheduler.formats.records import DecisionList, DecisionRecord
 from scheduler.objects.pod import Pod
 from scheduler.scene.manifests import InsightError
 

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
 
-from scheduler.engine.work import Bind, Evict, Fetch, SetStatus
+from scheduler.batch.gangs import gangs_of
+from scheduler.dispatch.dispatcher import Dispatcher
+from scheduler.dispatch.effects import Effects
+from scheduler.engine.work import Evict, SetStatus
 from scheduler.formats.nearest import did_you_mean
+from scheduler.framework.binding import Binding
 from scheduler.insight.progress import Progress
 from scheduler.insight.text import Heading, Line, some_of, table
 from scheduler.objects.devices import RESOURCE_CLAIMS, ResourceClaimStatus
@@ -79,21 +84,23 @@ def simulate(
         scene.note(f"no controller would make {some_of(bare)} again after a drain; they are placed as if one did")
     for pod in moved:
         _lift(scene, pod)
-    add_workloads(scene, workloads)
     pods = sorted(scene.pending.values(), key=lambda pod: pod.created or "~")
     moved.sort(key=lambda pod: [-amount for amount in pod.demand.scored])
-    pods = moved + pods if changes.repack else pods + moved
+    # A gang's age is its PodGroup's, so the clock must not be behind any of those.
+    gangs = gangs_of(cluster)
+    newest = max((gang.created for gang in gangs.by_key.values()), default=0) if gangs else 0
+    scene.clock.elapsed += max(0, newest - scene.clock.wall())
+    pods = (moved + pods if changes.repack else pods + moved) + add_workloads(scene, workloads)
     outcomes = {pod.uid: Outcome(pod.key, was=pod.node_name or None) for pod in pods}
+    queued = []
     for pod in pods:
         stage = None if pod.node_name else stages.of(pod)
         if stage is not None and stage.name != "waiting":
             outcomes[pod.uid].message = f"it {stage.text}"
         if stage is None or stage.name in ("waiting", "gated"):
-            scene.clock.elapsed += 1e-6
-            scene.engine.intake.set_pod(
-                msgspec.structs.replace(pod, node_name="", scheduler_name=scene.profile_of(pod).name)
-            )
-    evicted = _run(scene, outcomes, progress)
+            queued.append(pod)
+    scene.enqueue(queued)
+    evicted = scene.run(_Simulated(scene, outcomes, progress).run())
     placed = sum(each.node is not None for each in outcomes.values())
     return Simulation(
         placed=placed,
@@ -123,31 +130,47 @@ def _daemon_nodes(scene: Scene, workload: Workload) -> list[str]:
     return [node.name for node in nodes if not untolerated(node.taints, own.tolerations, HARD_EFFECTS)]
 
 
-def _run(scene: Scene, outcomes: dict[str, Outcome], progress: Callable[[str], None]) -> list[str]:
-    engine, evicted, placed, idle_rounds = scene.engine, list[str](), 0, 0
-    while idle_rounds < 2:
-        before = placed, len(evicted)
-        while engine.outbox or engine.step():
-            match engine.outbox.popleft() if engine.outbox else None:
-                case Bind(binding=binding) as work:  # It stays assumed, so its volumes and devices stay taken.
-                    engine.bound(work)
-                    outcomes[binding.pod.uid].node, outcomes[binding.pod.uid].message = binding.pod.node_name, ""
-                    if (placed := placed + 1) % 1000 == 0:
-                        progress(f"{placed:,} of {len(outcomes):,} Pods placed")
-                case SetStatus(pod=pod, message=message) if message:
-                    outcomes[pod.uid].message = message
-                case Evict() as work:
-                    for victim in work.victims:
-                        evicted.append(victim.key)
-                        engine.delete(POD, victim.uid)
-                        if (own := outcomes.get(victim.uid)) is not None:
-                            own.node, own.message = None, f"it was preempted by {work.preemptor.key}"
-                    engine.evicted(work)
-                case Fetch() as work:
-                    engine.fetched(work, scene.answer(work.question))
-        idle_rounds = idle_rounds + 1 if before == (placed, len(evicted)) else 0
-        scene.clock.elapsed += max(_LONGER_THAN_ANY_BACKOFF, scene.config.pod_max_backoff_seconds + 1)
-    return evicted
+class _Simulated(Effects):
+    """A Pod that gets a node stays assumed, so that its volumes and devices stay taken. Victims leave at once."""
+
+    in_step = True
+
+    def __init__(self, scene: Scene, outcomes: dict[str, Outcome], progress: Callable[[str], None]) -> None:
+        self._scene, self._outcomes, self._progress = scene, outcomes, progress
+        self._placed, self._evicted = 0, list[str]()
+
+    async def run(self) -> list[str]:
+        """Until two waits in a row have changed nothing. Returns the victims."""
+        scene, idle_rounds = self._scene, 0
+        dispatcher = Dispatcher(scene.engine, self)
+        while idle_rounds < 2:
+            before = self._placed, len(self._evicted)
+            await dispatcher.settle(patience=math.inf)
+            idle_rounds = idle_rounds + 1 if before == (self._placed, len(self._evicted)) else 0
+            await scene.clock.sleep(max(_LONGER_THAN_ANY_BACKOFF, scene.config.pod_max_backoff_seconds + 1))
+        return self._evicted
+
+    async def prepare(self, binding: Binding) -> None:
+        pass
+
+    bind = prepare
+
+    async def bound(self, binding: Binding) -> None:
+        own = self._outcomes[binding.pod.uid]
+        own.node, own.message, self._placed = binding.pod.node_name, "", self._placed + 1
+        if self._placed % 1000 == 0:
+            self._progress(f"{self._placed:,} of {len(self._outcomes):,} Pods placed")
+
+    def set_status(self, work: SetStatus) -> None:
+        if work.message:
+            self._outcomes[work.pod.uid].message = work.message
+
+    async def evict(self, work: Evict) -> None:
+        for victim in work.victims:
+            self._evicted.append(victim.key)
+            self._scene.engine.delete(POD, victim.uid)
+            if (own := self._outcomes.get(victim.uid)) is not None:
+                own.node, own.message = None, f"it was preempted by {work.preemptor.key}"
 
 
 def _node(scene: Scene, name: str) -> Node:

@@ -1,4 +1,4 @@
-"""Writes Events about Pods, from a bounded queue that lets Bindings go first."""
+"""Writes Events, from a bounded queue that lets Bindings go first."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from scheduler.kube.errors import ApiError, KubeError
 from scheduler.kube.pacing import Backoff
 from scheduler.kube.stamps import micro_stamp
 from scheduler.kube.throttled_log import ThrottledLog
-from scheduler.objects.meta import ObjectMeta
+from scheduler.objects.meta import Kind, ObjectMeta
+from scheduler.objects.pod_schema import POD
 
 _WRITERS = 12
 _TRIES = 8
@@ -27,12 +28,13 @@ _SERIES_SECONDS = 300.0
 
 class Notice(NamedTuple):
     profile: str
-    pod: ObjectMeta
+    regarding: ObjectMeta
     type: Literal["Normal", "Warning"]
     reason: str
     action: str
     note: str
     related: ObjectMeta | None = None
+    kind: Kind[Any] = POD
 
 
 @dataclass(slots=True)
@@ -70,7 +72,7 @@ class EventWriter:
 
     def write_or_fold(self, notice: Notice) -> None:
         """For what recurs. The same note for the same Pod and reason only raises the count of the first Event."""
-        key, now = (notice.pod.uid, notice.reason), self._now()
+        key, now = (notice.regarding.uid, notice.reason), self._now()
         series = self._series.pop(key, None)
         if series is None or series.note != notice.note:
             series = _Series(notice.note, now, now)
@@ -123,8 +125,8 @@ class EventWriter:
             self._queue.task_done()
 
     async def _send(self, notice: Notice, first_ns: int, last_ns: int, count: int) -> None:
-        path = f"/apis/events.k8s.io/v1/namespaces/{notice.pod.namespace}/events"
-        name = f"{notice.pod.name[:230].rstrip('.-')}.{first_ns:x}"
+        path = f"/apis/events.k8s.io/v1/namespaces/{notice.regarding.namespace}/events"
+        name = f"{notice.regarding.name[:230].rstrip('.-')}.{first_ns:x}"
         event: dict[str, Any] = {}
         if count > 1:
             event["series"] = {"count": count, "lastObservedTime": micro_stamp(last_ns / 1e9)}
@@ -139,14 +141,14 @@ class EventWriter:
             "eventTime": micro_stamp(first_ns / 1e9),
             "reportingController": notice.profile,
             "reportingInstance": f"{notice.profile}-{self._host}"[:128],
-            "regarding": _reference(notice.pod),
+            "regarding": _reference(notice.kind, notice.regarding),
             "type": notice.type,
             "reason": notice.reason,
             "action": notice.action,
             "note": _shortened(notice.note),
         }
         if notice.related is not None:
-            event["related"] = _reference(notice.related)
+            event["related"] = _reference(POD, notice.related)
         await self._client.request("POST", path, event)
 
 
@@ -155,14 +157,14 @@ def _is_moot(error: KubeError) -> bool:
     return isinstance(error, ApiError) and (error.status in (404, 409) or "is being terminated" in error.message)
 
 
-def _reference(pod: ObjectMeta) -> dict[str, str]:
+def _reference(kind: Kind[Any], meta: ObjectMeta) -> dict[str, str]:
     return {
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "namespace": pod.namespace,
-        "name": pod.name,
-        "uid": pod.uid,
-        "resourceVersion": pod.resource_version,
+        "apiVersion": kind.api_version,
+        "kind": kind.kind,
+        "namespace": meta.namespace,
+        "name": meta.name,
+        "uid": meta.uid,
+        "resourceVersion": meta.resource_version,
     }
 
 

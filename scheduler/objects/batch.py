@@ -1,16 +1,47 @@
-"""PodGroup and ElasticQuota, of kubernetes-sigs/scheduler-plugins."""
+"""Gangs and quotas as the scheduler knows them, and their objects in kubernetes-sigs/scheduler-plugins' API."""
 
 from __future__ import annotations
 
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
 import msgspec
 
-from scheduler.objects.meta import Kind, Object, Struct
+from scheduler.objects.meta import Kind, Object, Struct, seconds_of
 from scheduler.objects.pod import Pod
+from scheduler.objects.pod_schema import PodStatus
 from scheduler.objects.quantity import Quantity, amount
 
 GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
 TOPOLOGY_ANNOTATION = "berth/topology-key"
 _API_VERSION = "scheduling.x-k8s.io/v1alpha1"
+
+
+@dataclass(frozen=True)
+class Gang:
+    """A PodGroup, whatever its API."""
+
+    key: str
+    exists: bool = False
+    created: float = 0.0
+    """Seconds since the epoch, or 0 for one that has not been through an API server."""
+    min_member: int = 1
+    min_resources: dict[str, int] = field(default_factory=dict)
+    topology_key: str = ""
+    timeout_seconds: int = 0
+
+
+class Ended(NamedTuple):
+    """A member that has succeeded or failed."""
+
+    gang: str
+    phase: str
+    owner: str
+    created: float
+    started: float
+    interrupted: bool
+    """It was deleted or evicted, so that an exit code of 0 does not mean that its work is done."""
 
 
 def amounts(quantities: dict[str, Quantity] | None) -> dict[str, int]:
@@ -36,10 +67,6 @@ class PodGroup(Object):
     spec: _GroupSpec = msgspec.field(default_factory=_GroupSpec)
     status: dict[str, object] = msgspec.field(default_factory=dict)
 
-    @property
-    def topology_key(self) -> str:
-        return self.metadata.annotations.get(TOPOLOGY_ANNOTATION, "")
-
 
 class _QuotaSpec(Struct):
     min: dict[str, Quantity] | None = None
@@ -55,22 +82,66 @@ class ElasticQuota(Object):
     status: dict[str, object] = msgspec.field(default_factory=dict)
 
 
-class _Phase(Struct):
-    phase: str = ""
-
-
-class Member(Object):
-    """A Pod with the group label, in any phase. The main watch leaves out those that have finished."""
-
-    status: _Phase = msgspec.field(default_factory=_Phase)
+class EndedMember(Object):
+    status: PodStatus = msgspec.field(default_factory=PodStatus)
 
 
 POD_GROUP = Kind(_API_VERSION, "PodGroup", "podgroups", PodGroup, namespaced=True, optional=True)
 ELASTIC_QUOTA = Kind(_API_VERSION, "ElasticQuota", "elasticquotas", ElasticQuota, namespaced=True, optional=True)
-MEMBER = Kind("v1", "Pod", "pods", Member, namespaced=True, label_selector=GROUP_LABEL)
+# Only the members that the watch of Pods leaves out, so that no Pod is watched twice.
+_HAS_ENDED = "status.phase!=Pending,status.phase!=Running,status.phase!=Unknown"
+ENDED_MEMBER = Kind("v1", "Pod", "pods", EndedMember, True, field_selector=_HAS_ENDED, label_selector=GROUP_LABEL)
 
 
-def group_of(pod: Pod) -> str:
-    """The `namespace/name` of its PodGroup, or nothing."""
-    name = pod.labels.get(GROUP_LABEL)
-    return f"{pod.namespace}/{name}" if name else ""
+class GroupAdapter:
+    """All that is particular to one API of PodGroups, here `scheduling.x-k8s.io`. The rest of Berth knows Gangs."""
+
+    groups, ended_members = POD_GROUP, ENDED_MEMBER
+
+    def group_of(self, pod: Pod) -> str:
+        """The `namespace/name` of its PodGroup, or nothing."""
+        name = pod.labels.get(GROUP_LABEL)
+        return f"{pod.namespace}/{name}" if name else ""
+
+    def read(self, group: PodGroup) -> Gang:
+        meta, spec = group.metadata, group.spec
+        return Gang(
+            key=group.key,
+            exists=True,
+            created=seconds_of(meta.creation_timestamp),
+            min_member=spec.min_member,
+            min_resources=amounts(spec.min_resources),
+            topology_key=meta.annotations.get(TOPOLOGY_ANNOTATION, ""),
+            timeout_seconds=max(spec.schedule_timeout_seconds, 0),
+        )
+
+    def read_ended(self, member: EndedMember) -> Ended | None:
+        meta, status = member.metadata, member.status
+        if status.phase not in ("Succeeded", "Failed") or not (name := meta.labels.get(GROUP_LABEL)):
+            return None
+        bound, disruption = status.condition("PodScheduled"), status.condition("DisruptionTarget")
+        return Ended(
+            gang=f"{meta.namespace}/{name}",
+            phase=status.phase,
+            owner=next((each.uid for each in meta.owner_references if each.controller), ""),
+            created=seconds_of(meta.creation_timestamp),
+            started=seconds_of((bound and bound.last_transition_time) or status.start_time or meta.creation_timestamp),
+            interrupted=meta.deletion_timestamp is not None or (disruption is not None and disruption.status == "True"),
+        )
+
+    def status(self, group: PodGroup, phases: Counter[str]) -> dict[str, Any]:
+        running, succeeded, failed = phases["Running"], phases["Succeeded"], phases["Failed"]
+        least, live = max(group.spec.min_member, 1), phases.total() - succeeded - failed
+        if not phases.total() and group.status.get("phase") in ("Finished", "Failed"):
+            phase = str(group.status["phase"])  # Its Pods have been cleaned up, which does not undo its end.
+        elif not live and (failed or succeeded >= least):
+            phase = "Finished" if succeeded >= least else "Failed"
+        elif running + succeeded >= least:
+            phase = "Running"
+        else:
+            phase = "Scheduling" if live + succeeded >= least else "Pending"
+        return {"phase": phase, "running": running, "succeeded": succeeded, "failed": failed}
+
+
+ADAPTER = GroupAdapter()
+group_of = ADAPTER.group_of

@@ -2,95 +2,142 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
-import numpy as np
+from scheduler.sdk import (
+    NODE,
+    POD,
+    Action,
+    CycleState,
+    Hint,
+    Nodes,
+    Pod,
+    Preemptor,
+    Rejections,
+    Status,
+    Unit,
+    format_amount,
+    share,
+)
 
-from scheduler.actions.victims import Preemptor
-from scheduler.batch.quotas import Quota, Quotas
-from scheduler.cache.arrays import Ints
-from scheduler.cache.resources import LIMIT
-from scheduler.framework.context import Context
-from scheduler.framework.diagnosis import Diagnosis
-from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import Hint, Plan
-from scheduler.framework.spec import Point
-from scheduler.framework.state import CycleState
-from scheduler.framework.status import SKIP, Code, Rejections, Status
-from scheduler.objects.batch import ELASTIC_QUOTA, ElasticQuota
-from scheduler.objects.kinds import DISRUPTION_BUDGET
-from scheduler.objects.pod import Pod, share
-from scheduler.objects.pod_schema import POD
-from scheduler.objects.quantity import format_amount
-from scheduler.rules.args import DefaultPreemptionArgs
+_OVER_MAX = Status.unschedulable("node(s) would leave the ElasticQuota over its max")
 
 
 class CapacityScheduling(Preemptor):
-    Args = DefaultPreemptionArgs
+    def setup(self) -> None:
+        self._quotas = self.quotas()
 
-    def __init__(self, args: DefaultPreemptionArgs, context: Context) -> None:
-        super().__init__(args, context)
-        self._quotas = self.cluster.share(Quotas)
+    def admit(self, unit: Unit) -> Status | None:
+        quotas, namespace = self._quotas, unit.namespace
+        if (quota := quotas.of(namespace)) is None:
+            return None
+        reasons, hopeless = [], False
+        for resource in self._excess(unit.lead, unit.least):
+            amounts = quotas.used(namespace, resource), quota.max[resource], unit.least(resource)
+            used, most, needed, held = (
+                format_amount(resource, each) for each in (*amounts, quotas.held(namespace, resource, unit.lead))
+            )
+            more = f", {held} more is held for nominated Pods" if held != "0" else ""
+            reasons.append(
+                f"ElasticQuota {quota.name} has {used} of its max {most} {resource} in use{more}, and it needs {needed}"
+            )
+            hopeless |= amounts[2] > amounts[1]
+        if reasons:
+            return Status.unresolvable(*reasons) if hopeless else Status.unschedulable(*reasons)
+        # As a whole, or a gang's first members would reclaim room for the others to borrow.
+        return Status.guaranteed() if self._is_within_min(namespace, unit.most, count_holds=True) else None
 
-    def hints(self) -> Iterable[Hint]:
-        yield Hint(ELASTIC_QUOTA, test=_limits_changed)
-        yield Hint(POD, test=self._may_help)
-        if self.args.never_violate_disruption_budgets:
-            yield Hint(DISRUPTION_BUDGET)
+    def _excess(self, pod: Pod, wanted: Callable[[str], int]) -> dict[str, int]:
+        """By resource, how far that would take the Pod's namespace past its max."""
+        quotas, found = self._quotas, {}
+        quota = quotas.of(pod.namespace)
+        for resource, most in quota.max.items() if quota else ():
+            taken = quotas.used(pod.namespace, resource) + quotas.held(pod.namespace, resource, pod)
+            if (amount := wanted(resource)) and taken + amount > most:
+                found[resource] = taken + amount - most
+        return found
 
-    def _may_help(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
-        """Its own team uses less, or another has borrowed what it might take."""
-        if old is not None and old.namespace == pod.namespace:
-            return new is None or new.demand != old.demand
-        if new is None or old is not None or new.namespace == pod.namespace:
-            return False
-        may_take = new.priority < pod.priority or self._quotas.is_within_min(pod, ())
-        return may_take and self._quotas.is_borrowing(new.namespace)
-
-    def _excess(self, quota: Quota, pod: Pod) -> Iterator[tuple[str, int]]:
-        """Each resource of which the Pod would pass the max, and by how much."""
-        promised = [other for other in self.cluster.rivals_of(pod) if other.namespace == pod.namespace]
-        for resource, most in quota.max.items():
-            wanted = self._quotas.used(pod.namespace, resource) + sum(share(p, resource) for p in (pod, *promised))
-            if share(pod, resource) and wanted > most:
-                yield resource, wanted - most
+    def _is_within_min(self, namespace: str, wanted: Callable[[str], int], count_holds: bool = False) -> bool:
+        quotas = self._quotas
+        quota = quotas.of(namespace)
+        spare = [
+            least - amount - quotas.used(namespace, resource) - (count_holds and quotas.held(namespace, resource))
+            for resource, least in (quota.min.items() if quota else ())
+            if (amount := wanted(resource))
+        ]
+        return min(spare, default=-1) >= 0
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
-        quota = self._quotas.by_namespace.get(pod.namespace)
-        if quota is None or not (excess := dict(self._excess(quota, pod))):
-            return SKIP
+        if not (excess := self._excess(pod, partial(share, pod))):
+            return Status.skip()
         state[self] = excess
-        reasons = []
-        for resource, over in excess.items():
-            own, most = share(pod, resource), quota.max[resource]
-            taken, needed, limit = (format_amount(resource, each) for each in (most + over - own, own, most))
-            reasons.append(
-                f"ElasticQuota {quota.name} has {taken} of its max {limit} {resource} in use, and it needs {needed}"
-            )
-        hopeless = any(share(pod, resource) > quota.max[resource] for resource in excess)
-        return Status(Code.UNRESOLVABLE if hopeless else Code.UNSCHEDULABLE, tuple(reasons))
+        return None
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
-        """Only in preemption, for a Pod over its max: would the victims of its own team bring it under?"""
-        over = np.zeros(len(nodes), dtype=np.bool_)
-        for resource, excess in state[self].items():
-            over |= self._freed(pod.namespace, resource, nodes) < min(excess, LIMIT)
-        return Rejections.where(over, Status.unschedulable("node(s) would leave the ElasticQuota over its max"))
+        """For a Pod over its max: would the victims of its own team bring it under?"""
 
-    def _freed(self, namespace: str, resource: str, nodes: Nodes) -> Ints | int:
-        if nodes.delta is None:
-            return 0
-        removals = nodes.delta.removals()
-        change = removals.total((self, resource), lambda p: min(share(p, resource), LIMIT) * (p.namespace == namespace))
-        freed: Ints = -change[nodes.index]
-        return freed
+        def freed(resource: str, victim: Pod) -> int:
+            return share(victim, resource) if victim.namespace == pod.namespace else 0
 
-    def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Plan | None:
-        """Both plugins make the same search, which knows of quotas, so one of them is enough."""
-        if "DefaultPreemption" in self.context.spec.plugins[Point.POST_FILTER]:
-            return None
-        return self.search(state, pod).plan(diagnosis)
+        return Rejections.first_of(
+            (nodes.freed((self, resource), partial(freed, resource)) < excess, _OVER_MAX)
+            for resource, excess in state[self].items()
+        )
 
+    def may_evict(self, unit: Unit, pods: list[Pod], lacking: Sequence[str] | None) -> list[Pod]:
+        """Of another team it takes no more than that team has borrowed, counting a Pod that is partly borrowed."""
+        if lacking is None:  # A gang goes whole.
+            return pods
+        own = self._quotas.of(unit.namespace)
+        guaranteed = own.min if own and self._is_within_min(unit.namespace, unit.most, count_holds=True) else {}
+        reclaims = any(resource in guaranteed for resource in lacking)
+        borrowed: dict[str, Counter[str]] = {}
+        found = []
+        for other in pods:
+            lower, theirs = other.priority < unit.priority, self._quotas.of(other.namespace)
+            if theirs is None or other.namespace == unit.namespace or not (lower or reclaims):
+                may_go = lower
+            elif self.is_leaving(other):
+                may_go = True
+            else:
+                if other.namespace not in borrowed:
+                    borrowed[other.namespace] = self._quotas.borrowed(other.namespace)
+                over = borrowed[other.namespace]
+                if contested := [r for r in lacking if share(other, r) and (r in theirs.min or r in guaranteed)]:
+                    may_go = all(over[r] > 0 for r in contested)
+                else:
+                    may_go = lower and all(over[r] > 0 for r in theirs.min if share(other, r))
+                if may_go:
+                    over.subtract({**other.requests, "pods": 1})
+            if may_go:
+                found.append(other)
+        return found
 
-def _limits_changed(pod: Pod, old: ElasticQuota | None, new: ElasticQuota | None) -> bool:
-    return old is None or new is None or old.spec != new.spec
+    def hints(self) -> Iterable[Hint]:
+        yield from super().hints()
+        yield Hint(self._quotas.kind, test=lambda pod, old, new: old is None or new is None or old.spec != new.spec)
+        yield Hint(POD, test=self._pod_may_help)
+        yield Hint(NODE, Action.UPDATE, lambda pod, old, new: self._may_reclaim_on(pod, new.name))
+
+    def _pod_may_help(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
+        """Another team has borrowed what it might take, its own team uses less, or room has freed beside a borrower."""
+        if old is None:
+            return new is not None and self._may_take(pod, new)
+        if new is not None and new.requests == old.requests:
+            return False
+        quota = self._quotas.of(pod.namespace)
+        limited = quota.min | quota.max if quota and old.namespace == pod.namespace else {}
+        return any(share(old, r) and share(pod, r) for r in limited) or self._may_reclaim_on(pod, old.node_name)
+
+    def _may_reclaim_on(self, pod: Pod, node_name: str) -> bool:
+        within_min = self._is_within_min(pod.namespace, partial(share, pod))
+        return within_min and any(self._may_take(pod, other) for other in self.pods_on(node_name))
+
+    def _may_take(self, pod: Pod, other: Pod) -> bool:
+        quotas = self._quotas
+        if other.namespace == pod.namespace or (theirs := quotas.of(other.namespace)) is None:
+            return False
+        borrows = any(quotas.used(other.namespace, r) > theirs.min.get(r, 0) for r in (*theirs.min, *other.requests))
+        return borrows and (other.priority < pod.priority or self._is_within_min(pod.namespace, partial(share, pod)))

@@ -1,47 +1,81 @@
-"""Starts the Pods of a PodGroup together. The engine decides a gang as a whole; this is its part in the framework."""
+"""Starts the Pods of a PodGroup together, the oldest gang first."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
-from scheduler.batch.gangs import Gangs
-from scheduler.framework.context import Context
-from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import Action, Hint, Plugin
-from scheduler.framework.state import CycleState
-from scheduler.framework.status import SKIP, Rejections, Status
-from scheduler.objects.meta import seconds_of
-from scheduler.objects.node import NODE
-from scheduler.objects.pod import Pod
-from scheduler.objects.pod_schema import POD
-from scheduler.rules.args import CoschedulingArgs
+from scheduler import sdk
+from scheduler.sdk import NODE, POD, Action, CycleState, Hint, Nodes, Plugin, Pod, Rejections, Status, Unit
 
 
 class Coscheduling(Plugin):
-    Args = CoschedulingArgs
+    class Args(sdk.Args):
+        permit_waiting_time_seconds: int = 60
+        pod_group_backoff_seconds: int = 0
+        pod_group_reject_percentage: int = 10
+        """Accepted and without effect: a gang that does not fit holds nothing that could be rejected."""
 
-    def __init__(self, args: CoschedulingArgs, context: Context) -> None:
-        super().__init__(args, context)
-        self._gangs = self.cluster.share(Gangs)
-        self._epoch = context.clock.wall() - context.clock.now()
+        def problems(self) -> Iterable[tuple[str, str]]:
+            if self.permit_waiting_time_seconds < 0:
+                yield "permitWaitingTimeSeconds", "must be 0 or more"
+            if self.pod_group_backoff_seconds < 0:
+                yield "podGroupBackoffSeconds", "must be 0 or more"
+
+    def setup(self) -> None:
+        self._gangs = self.gather_gangs(
+            self.args.permit_waiting_time_seconds or 60, self.args.pod_group_backoff_seconds
+        )
+        self._epoch = self.wall() - self.now()
 
     def hints(self) -> Iterable[Hint]:
-        """Room anywhere may be the last that a gang lacks. The engine itself follows its group and members."""
-        return Hint(NODE), Hint(POD, Action.UPDATE | Action.DELETE)
+        """The queue itself follows a gang's PodGroup and members. These are for its minResources and its domain."""
+        return [
+            Hint(NODE, Action.UPDATE | Action.DELETE, self._node_may_help),
+            Hint(POD, Action.UPDATE | Action.DELETE, self._pod_may_help),
+            Hint(
+                self._gangs.kind,
+                Action.UPDATE,
+                lambda pod, old, new: old.metadata.annotations != new.metadata.annotations,
+            ),
+        ]
 
-    def sort_key(self, pod: Pod, queued_at: float) -> tuple[int, int, float]:
+    def _node_may_help(self, pod: Pod, old: Any, new: Any) -> bool:
+        gang = self._gangs.of(pod)
+        return gang is not None and (
+            bool(gang.min_resources) or (gang.topology_key in old.labels if new is None else old.labels != new.labels)
+        )
+
+    def _pod_may_help(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
+        gang = self._gangs.of(pod)
+        return gang is not None and (
+            any(sdk.share(old, resource) for resource in gang.min_resources) or self._gangs.of(old) is gang
+        )
+
+    def order(self, unit: Unit) -> tuple[float, ...]:
         """A gang that is only partly placed wastes what it holds, so its rest goes before everything."""
-        if (group := self._gangs.group(pod)) is None:
-            return 1, -pod.priority, self._epoch + queued_at
-        begun = self._gangs.placed(group.key) and self._gangs.missing(group, pod)
-        # Creation times are in whole seconds, so within one a steady fraction keeps a gang's members together.
-        tie = int(group.metadata.uid.encode().hex()[-8:] or "0", 16) / 2**32
-        return 0 if begun else 1, -pod.priority, seconds_of(group.metadata.creation_timestamp) + tie
+        gang, arrived = unit.gang or self._gangs.of(unit.lead), self._epoch + unit.queued_at
+        begun = unit.gang is not None and bool(self._gangs.placed(unit.gang))
+        return not begun, -unit.priority, (gang.created if gang else 0) or arrived, arrived
+
+    def admit(self, unit: Unit) -> Status | None:
+        """minResources must be free in the whole cluster, together with what the placed members hold."""
+        if unit.gang is None:
+            return None
+        for resource, least in unit.gang.min_resources.items():
+            free = sum(self.nodes().free(resource).clip(0).tolist())
+            free += sum(sdk.share(pod, resource) for pod in self._gangs.placed(unit.gang).values())
+            if free < least:
+                wanted, there = sdk.format_amount(resource, least), sdk.format_amount(resource, free)
+                return Status.unschedulable(
+                    f"it needs {wanted} {resource} for its minResources, and the cluster has {there} free"
+                )
+        return None
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
-        if (group := self._gangs.group(pod)) is None or (domain := self._gangs.domain(group)) is None:
-            return SKIP
-        state[self] = group.topology_key, domain
+        if (gang := self._gangs.of(pod)) is None or (domain := self._gangs.domain(gang)) is None:
+            return Status.skip()
+        state[self] = gang.topology_key, domain
         return None
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:

@@ -263,12 +263,8 @@ class DynamicResources(Plugin):
 
 
 def _plan(writes: Sequence[Callable[[], Awaitable[None]]], *reasons: str) -> Plan:
-    async def write() -> None:
-        for each in writes:
-            await each()
-
     # Whatever rejected the Pod, it is worth another try once the claim has changed.
-    return Plan(Status.unschedulable(*reasons), write=write, blockers=frozenset([DynamicResources.name]))
+    return Plan(Status.unschedulable(*reasons), writes=writes, blockers=frozenset([DynamicResources.name]))
 
 
 def _claim_helps(pod: Pod, old: ResourceClaim | None, new: ResourceClaim | None) -> bool:

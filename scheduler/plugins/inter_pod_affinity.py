@@ -75,7 +75,7 @@ class InterPodAffinity(Plugin):
         checks = [(self._lacks_peers(pod, nodes.delta)[at], _NO_PEER)] if pod.constraints.affinity else []
         for term in pod.constraints.anti_affinity:
             query = self._namespaces.query(term)
-            change = None if nodes.delta is None else nodes.delta.total(query, query.matches)
+            change = None if nodes.delta is None else nodes.delta.matching(query)
             checks.append((self._around(term.topology_key, [self.cluster.queries[query]], change)[at] > 0, _AVOIDS))
         checks += [(repelling[at] > 0, _REPELLED) for repelling in self._repelling(state, pod, nodes.delta)]
         return Rejections.first_of(checks)
@@ -92,7 +92,7 @@ class InterPodAffinity(Plugin):
         """A peer is a Pod that all the terms select."""
         terms = pod.constraints.affinity
         query = self._namespaces.query_for_all(terms)
-        peers, change = self.cluster.queries[query], None if delta is None else delta.total(query, query.matches)
+        peers, change = self.cluster.queries[query], None if delta is None else delta.matching(query)
         labelled = [topology_of(self.cluster, term.topology_key).labelled for term in terms]
         near = np.logical_and.reduce([self._around(term.topology_key, [peers], change) > 0 for term in terms])
         if all(self._namespaces.selects(term, pod) for term in terms):

@@ -10,7 +10,7 @@ import numpy as np
 from scheduler.cache.arrays import Ints
 from scheduler.framework.context import Context
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import Action, Hint, Plugin
+from scheduler.framework.plugin import Action, Hint, Plugin, Reads
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import SKIP, Rejections, Status
 from scheduler.objects import selectors
@@ -27,6 +27,7 @@ _CONFLICT = Status.unresolvable("pod affinity terms conflict")
 
 
 class NodeAffinity(Plugin):
+    filter_reads = Reads.NODE
     Args = NodeAffinityArgs
 
     def __init__(self, args: NodeAffinityArgs, context: Context) -> None:

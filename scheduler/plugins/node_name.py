@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import Hint, Plugin
+from scheduler.framework.plugin import Hint, Plugin, Reads
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Rejections, Status
 from scheduler.objects.pod import Pod
@@ -14,6 +14,8 @@ _ANOTHER_NODE = Status.unresolvable("node(s) didn't match the requested node nam
 
 
 class NodeName(Plugin):
+    filter_reads = Reads.NODE
+
     def hints(self) -> Iterable[Hint]:
         return ()
 

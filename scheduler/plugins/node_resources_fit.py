@@ -12,7 +12,7 @@ from scheduler.cache.resources import LIMIT
 from scheduler.devices.extended import advertised, served_resources
 from scheduler.framework.context import Context
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import Action, Hint, Plugin
+from scheduler.framework.plugin import Action, Hint, Plugin, Reads
 from scheduler.framework.spec import Point
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Code, Rejections, Status
@@ -45,6 +45,7 @@ class _Shortages(dict[int, Status]):
 
 
 class NodeResourcesFit(Plugin):
+    filter_reads = Reads.AMOUNTS
     Args = NodeResourcesFitArgs
     points = frozenset({Point.PRE_FILTER, Point.PRE_SCORE})
 
@@ -53,15 +54,14 @@ class NodeResourcesFit(Plugin):
         self._ignored, self._ignored_groups = set(args.ignored_resources), set(args.ignored_resource_groups)
         self._scorer = ResourceScorer(args.scoring_strategy)
 
-    def _needs(self, pod: Pod) -> list[tuple[str, int]]:
+    def _unignored(self, pod: Pod) -> list[tuple[str, int]]:
         needs = [(_PODS, 1), *pod.demand.requests.items()]
         if self._ignored or self._ignored_groups:
             return [(name, amount) for name, amount in needs if not self._ignores(name)]
         return needs
 
     def checked_needs(self, pod: Pod) -> list[tuple[str, int]]:
-        """What every node must have free for the Pod."""
-        return [(name, amount) for name, amount in self._needs(pod) if not self._left_to_devices(name)]
+        return [(name, amount) for name, amount in self._unignored(pod) if not self._left_to_devices(name)]
 
     def _ignores(self, name: str) -> bool:
         return is_extended(name) and (name in self._ignored or name.partition("/")[0] in self._ignored_groups)
@@ -89,11 +89,8 @@ class NodeResourcesFit(Plugin):
             return False
         row = cluster.row_of[node_name]
         held = cluster.rivals_on(row, pod)
-        outranks = cluster.lowest_priority.item(row) < pod.priority or (
-            cluster.is_entitled and cluster.is_entitled(pod)
-        )
-        may_evict = outranks and pod.uid not in cluster.nominated
-        for name, amount in self._needs(pod):
+        may_evict = cluster.lowest_priority.item(row) < pod.priority and pod.uid not in cluster.holds.pods
+        for name, amount in self._unignored(pod):
             if name not in cluster.resources.allocatable[row] and self._left_to_devices(name):
                 continue
             room = cluster.resources.allocatable[row].get(name, 0) if may_evict else cluster.resources.free(row, name)
@@ -104,7 +101,7 @@ class NodeResourcesFit(Plugin):
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         lacking: list[str] = []
         codes: Ints | None = None
-        for name, amount in self._needs(pod):
+        for name, amount in self._unignored(pod):
             short = self._short_of(name, amount, nodes, nodes.delta)
             if self._left_to_devices(name):
                 short &= advertised(self.cluster, name)[nodes.index]
@@ -135,8 +132,7 @@ class NodeResourcesFit(Plugin):
         name = _PODS if reason == _TOO_MANY_PODS else reason.removeprefix(_INSUFFICIENT)
         resources = self.cluster.resources
         offered, free = resources.allocatable[row].get(name, 0), resources.free(row, name)
-        rivals = self.cluster.holding_room_on(row, pod)
-        held = sum(share(other, name) for other in rivals if other.uid in self.cluster.nominated)
+        held = sum(share(other, name) for other in self.cluster.rivals_on(row, pod))
         if name == _PODS:
             text = f"the node runs {offered - free} Pods of at most {offered}"
         else:

@@ -8,7 +8,7 @@ import numpy as np
 
 from scheduler.cache.arrays import Mask
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import Action, Hint, Plugin
+from scheduler.framework.plugin import Action, Hint, Plugin, Reads
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Rejections, Status
 from scheduler.objects.node import NODE
@@ -20,6 +20,8 @@ _TAINT = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
 class NodeUnschedulable(Plugin):
+    filter_reads = Reads.NODE
+
     def hints(self) -> Iterable[Hint]:
         return [Hint(NODE, Action.UPDATE, lambda pod, old, new: old.unschedulable and not new.unschedulable)]
 

@@ -176,7 +176,7 @@ def _skewed(tally: _Tally, rows: Rows, delta: Delta | None) -> Mask:
         full: Mask = tally.by_domain > tally.fewest + tally.allowed
         skewed: Mask = full[codes]
         return skewed
-    own: Ints = tally.by_domain[codes] + (delta.total(tally.query, tally.query.matches) * tally.eligible)[rows.index]
+    own: Ints = tally.by_domain[codes] + (delta.matching(tally.query) * tally.eligible)[rows.index]
     if len(tally.domains) < tally.spread.min_domains:
         return np.greater(own, tally.allowed)
     # Each row changes only its own domain, so the fewest is then either that or the fewest among the others.

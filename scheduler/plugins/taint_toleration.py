@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from scheduler.cache.arrays import Ints
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import Action, Hint, Plugin
+from scheduler.framework.plugin import Action, Hint, Plugin, Reads
 from scheduler.framework.spec import Point
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Rejections, Status
@@ -21,6 +21,7 @@ _SOFT_EFFECTS = ("PreferNoSchedule",)
 
 
 class TaintToleration(Plugin):
+    filter_reads = Reads.NODE
     points = frozenset({Point.PRE_SCORE})
 
     def hints(self) -> Iterable[Hint]:

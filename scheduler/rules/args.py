@@ -273,18 +273,3 @@ class DynamicResourcesArgs(Args, kw_only=True):
                 yield "filterTimeout", "must be 0s or more"
         except ValueError as error:
             yield "filterTimeout", str(error)
-
-
-class CoschedulingArgs(Args):
-    permit_waiting_time_seconds: int = 60
-    """How long members wait for each other's Permit and PreBind, unless the PodGroup says."""
-    pod_group_backoff_seconds: int = 0
-    """The least time between two trials of a gang that did not fit."""
-    pod_group_reject_percentage: int = 10
-    """Accepted and without effect: a gang that does not fit holds nothing that could be rejected."""
-
-    def problems(self) -> Iterator[tuple[str, str]]:
-        if self.permit_waiting_time_seconds < 0:
-            yield "permitWaitingTimeSeconds", "must be 0 or more"
-        if self.pod_group_backoff_seconds < 0:
-            yield "podGroupBackoffSeconds", "must be 0 or more"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import gc
 from collections import Counter, defaultdict
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from random import Random
@@ -13,14 +13,17 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from scheduler.actions.attempt import ACTIONS, Action, attempt, finish
+from scheduler.actions.trial import Trial
 from scheduler.config.load import Config, resolve_config
 from scheduler.engine.engine import Engine
 from scheduler.framework.clock import VirtualClock
 from scheduler.framework.gates import Gates
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import Profile, SetupError
-from scheduler.framework.state import CycleState, Question
-from scheduler.objects.batch import GROUP_LABEL, MEMBER
+from scheduler.framework.proposal import Proposal
+from scheduler.framework.unit import Unit
+from scheduler.objects.batch import ENDED_MEMBER, group_of
 from scheduler.objects.kinds import NAMESPACE
 from scheduler.objects.meta import Kind, Object
 from scheduler.objects.node import NODE, read_node
@@ -45,7 +48,7 @@ REFERENCE_KINDS = (
 """What the engine does not read, but admission, workloads and `doctor` do."""
 _KEPT_WHOLE = {kind.kind for kind in REFERENCE_KINDS} | {"StorageClass"}
 _BOUND_KINDS = ("PersistentVolume", "PersistentVolumeClaim", "ResourceClaim")
-_AS_THE_CHART = {
+AS_THE_CHART = {
     "multiPoint": {"enabled": [{"name": "Coscheduling"}, {"name": "CapacityScheduling"}]},
     "queueSort": {"disabled": [{"name": "PrioritySort"}]},
 }
@@ -71,7 +74,7 @@ class Setup:
     def resolved(self) -> Config:
         if self.config is not None:
             return self.config
-        own = resolve_config({"profiles": [{"plugins": _AS_THE_CHART}]}, self.registry, self.gates)
+        own = resolve_config({"profiles": [{"plugins": AS_THE_CHART}]}, self.registry, self.gates)
         stock = resolve_config({"profiles": [{"schedulerName": "default-scheduler"}]}, self.registry, self.gates)
         return replace(own, profiles=own.profiles + stock.profiles)
 
@@ -131,26 +134,31 @@ class Scene:
             self.run(self._services.aclose())
         self._runner.close()
 
-    def answer(self, question: Question) -> object:
-        async def fetch() -> object:
-            try:
-                return await question.fetch()
-            except Exception as error:
-                return error
+    def enqueue(self, pods: Iterable[Pod] | None = None) -> None:
+        """By default those that bear on the answers about others: members of gangs, and Pods that hold room."""
+        if pods is None:
+            queued = self.engine.queue.members
+            pods = [p for uid, p in self.pending.items() if uid not in queued and (p.nominated_node or group_of(p))]
+        for pod in pods:
+            self.clock.elapsed += 1e-6
+            self.engine.intake.set_pod(self._pending_here(pod))
+        self.engine.catch_up()
 
-        return self.run(fetch())
+    def _pending_here(self, pod: Pod) -> Pod:
+        return msgspec.structs.replace(pod, node_name="", choices=None, scheduler_name=self.profile_of(pod).name)
 
-    def asking(self, pod: Pod, attempt: Callable[[CycleState], _T]) -> _T:
-        """Makes an attempt afresh until it has no more questions."""
-        answers: dict[Any, Any] = {}
-        try:
-            while True:
-                try:
-                    return attempt(CycleState(answers))
-                except Question as question:
-                    answers[question.key] = self.answer(question)
-        finally:
-            self.profile_of(pod).end_attempt(pod.uid)
+    def gang_of(self, pod: Pod) -> Unit | None:
+        """The Unit of an enqueued Pod that cannot start by itself."""
+        member = self.engine.queue.members.get(pod.uid)
+        return member.unit if member and member.unit and member.unit.gang else None
+
+    def propose(
+        self, subject: Unit | Pod, actions: Sequence[Action] = ACTIONS, scores: bool = False
+    ) -> tuple[Trial, Proposal]:
+        """An attempt that is not committed. A Pod is taken by itself. Raises PluginError."""
+        unit = subject if isinstance(subject, Unit) else Unit({subject.uid: self._pending_here(subject)})
+        trial = Trial(unit, self.engine.profiles, scores=scores)
+        return trial, finish(attempt(trial, actions), self.run)
 
     def profile_of(self, pod: Pod) -> Profile:
         profiles = self.engine.profiles
@@ -247,6 +255,8 @@ class Scene:
         key = f"{meta['namespace']}/{meta['name']}" if "namespace" in meta else meta["name"]
         if store is None or (obj["kind"] in _BOUND_KINDS and store.get(key) is not None):
             return
+        # What is applied is new, whatever its file says, unless it replaces an object.
+        meta["creationTimestamp"] = (old := store.get(key)) and old.metadata.creation_timestamp
         if obj["kind"] == "PersistentVolumeClaim":
             self._admission.admit(obj)
             if volume := bind_at_once(obj, self.cluster, self.objects["StorageClass"], self._taken_volumes):
@@ -271,7 +281,7 @@ class Scene:
                 obj = NODE.decode(raw)
                 read_node(obj, raw)  # It raises where the engine would only log.
                 self.engine.apply(kind, obj, raw)
-            elif kind not in REFERENCE_KINDS and (kind is not MEMBER or (pod and GROUP_LABEL in pod.labels)):
+            elif kind not in REFERENCE_KINDS and (kind is not ENDED_MEMBER or (pod and pod.uid in self.finished)):
                 self.engine.apply(kind, kind.decode(raw), raw)
         return pod
 
@@ -282,8 +292,6 @@ class Scene:
             self.cluster.set_pod(pod)
         else:
             self.pending[pod.uid] = pod
-            if pod.nominated_node and not (pod.terminating or pod.gates):
-                self.cluster.nominate(pod, pod.nominated_node)
 
     def _ensure_namespace(self, name: str) -> None:
         if NAMESPACE in self.cluster.stores and self.cluster.stores[NAMESPACE].get(name) is None:

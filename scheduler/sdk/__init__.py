@@ -7,13 +7,15 @@ from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Action, Hint, Plan
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Rejections, Status
+from scheduler.framework.unit import Unit
 from scheduler.framework.waiting import WaitingPod
 from scheduler.objects.node import NODE
-from scheduler.objects.pod import Pod
+from scheduler.objects.pod import Pod, share
 from scheduler.objects.pod_schema import POD
-from scheduler.objects.quantity import amount
+from scheduler.objects.quantity import amount, format_amount
 from scheduler.sdk._each_node import Node
 from scheduler.sdk._plugin import Args, Plugin, Resource
+from scheduler.sdk._preemptor import Preemptor
 
 __all__ = [
     "NODE",
@@ -30,9 +32,13 @@ __all__ = [
     "Plan",
     "Plugin",
     "Pod",
+    "Preemptor",
     "Rejections",
     "Resource",
     "Status",
+    "Unit",
     "WaitingPod",
     "amount",
+    "format_amount",
+    "share",
 ]

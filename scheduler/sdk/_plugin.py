@@ -9,12 +9,14 @@ from typing import Any, ClassVar, Literal
 import msgspec
 import numpy as np
 
+from scheduler.batch.gangs import Gangs
+from scheduler.batch.quotas import Quotas
 from scheduler.cache.arrays import Rows
 from scheduler.cache.store import Store
 from scheduler.cache.tally import AmountsOf, Tally
 from scheduler.formats.durations import parse_duration
 from scheduler.framework import plugin, spec
-from scheduler.framework.context import Api, Context
+from scheduler.framework.context import Api, Context, Gathering
 from scheduler.framework.guard import Call, current_call
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Hint
@@ -31,7 +33,13 @@ _IN_THE_CYCLE = (
     *("setup", "hints", "pre_enqueue", "sort_key", "pre_filter", "filter", "filter_node", "post_filter", "pre_score"),
     *("score", "score_node", "normalize_score", "reserve", "unreserve", "pre_bind_pre_flight", "describe_node"),
 )
-_BY_LETTERS = {name.replace("_", ""): name for name in (*_IN_THE_CYCLE, *plugin.METHODS.values())}
+_POLICY_HOOKS = ("order", "admit", "may_evict")
+"""Such a method is a hook only if it takes a `unit`, since a plugin may have a helper of its own by that name."""
+_BY_LETTERS = {name.replace("_", ""): name for name in (*_IN_THE_CYCLE, *_POLICY_HOOKS, *plugin.METHODS.values())}
+
+
+def _takes(function: object, parameter: str) -> bool:
+    return inspect.isfunction(function) and parameter in inspect.signature(function).parameters
 
 
 class _ByKeyword(msgspec.StructMeta):
@@ -88,19 +96,18 @@ class Plugin(plugin.Plugin):
                 setattr(cls, whole, adapter)
         for name, value in vars(cls).items():
             meant = _BY_LETTERS.get(name.replace("_", "").lower().removesuffix("s"), name)
-            if (
-                meant != name
-                and name[0] != "_"
-                and inspect.isfunction(value)
-                and "pod" in inspect.signature(value).parameters
-            ):
+            if meant != name and name[0] != "_" and _takes(value, "unit" if meant in _POLICY_HOOKS else "pod"):
                 raise TypeError(f"{cls.__name__}.{name} would never be called; did you mean {meant}?")
-        for method in _IN_THE_CYCLE:
+        for method in (*_IN_THE_CYCLE, *filter(cls.overrides, _POLICY_HOOKS)):
             if inspect.iscoroutinefunction(vars(cls).get(method)):
                 raise TypeError(f"{cls.__name__}.{method} cannot be async; bring in outside state with `fetch`")
         if not (isinstance(cls.Args, type) and issubclass(cls.Args, Args)):
             raise TypeError(f"{cls.__name__}.Args must be a subclass of scheduler.sdk.Args")
         super().__init_subclass__()
+
+    @classmethod
+    def overrides(cls, method: str) -> bool:
+        return super().overrides(method) and (method not in _POLICY_HOOKS or _takes(getattr(cls, method), "unit"))
 
     def __init__(self, args: Any, context: Context) -> None:
         super().__init__(args, context)
@@ -143,20 +150,33 @@ class Plugin(plugin.Plugin):
 
     def ledger(self, amounts_of: AmountsOf) -> Tally:
         """Counts what `amounts_of(pod)` gives for every placed Pod, from the moment that it is chosen a node."""
-        if not self._in_setup:
-            raise RuntimeError("call ledger in setup, and keep what it returns")
+        self._only_in_setup("ledger")
         return self.cluster.ledger((self, amounts_of), lambda: Tally(self.name, amounts_of))
 
     def watch(self, api_version: str, plural: str) -> Store[Resource]:
         """Keeps every object of a further kind. It is empty for as long as the API server lacks the kind."""
-        if not self._in_setup:
-            raise RuntimeError("call watch in setup, and keep what it returns")
+        self._only_in_setup("watch")
         if not plural.islower():
             raise ValueError(f"watch takes the plural in lower case, as in configmaps, not {plural}")
         known = (kind for kind in self.cluster.stores if kind.schema is Resource)
         kind = next((k for k in known if (k.api_version, k.plural) == (api_version, plural)), None)
         self._watched.append(kind or Kind(api_version, plural, plural, Resource, optional=True))
         return self.cluster.store(self._watched[-1])
+
+    def gather_gangs(self, timeout_seconds: float, backoff_seconds: float) -> Gangs:
+        """Has the profile queue and start the members of a PodGroup as one Unit."""
+        self._only_in_setup("gather_gangs")
+        self.context.gathering = Gathering(self.name, timeout_seconds, backoff_seconds)
+        return self.cluster.share(Gangs)
+
+    def quotas(self) -> Quotas:
+        """The ElasticQuotas, and what each namespace uses."""
+        self._only_in_setup("quotas")
+        return self.cluster.share(Quotas)
+
+    def _only_in_setup(self, method: str) -> None:
+        if not self._in_setup:
+            raise RuntimeError(f"call {method} in setup, and keep what it returns")
 
     def wake(self) -> None:
         """Retry the Pods that this plugin has rejected, because something has changed that Berth cannot see."""
@@ -165,6 +185,18 @@ class Plugin(plugin.Plugin):
     def now(self) -> float:
         """Monotonic seconds, which a test can move."""
         return self.context.clock.now()
+
+    def wall(self) -> float:
+        """Seconds since the epoch, by the same clock."""
+        return self.context.clock.wall()
+
+    def nodes(self) -> Nodes:
+        """All of them, as they are in the case that is being tried."""
+        return Nodes(self.cluster.all_rows, self.cluster, None)
+
+    def is_leaving(self, pod: Pod) -> bool:
+        """It is terminating, or Berth has set out to evict it."""
+        return pod.terminating or pod.uid in self.cluster.doomed
 
     def pods_on(self, node_name: str) -> list[Pod]:
         """The bound and assumed Pods of a node, as it is."""

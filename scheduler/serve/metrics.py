@@ -100,7 +100,7 @@ def _counted(stats: Stats, profiles: Iterable[str]) -> Iterator[Metric]:
 def _state(engine: Engine) -> Iterator[Metric]:
     cluster, queue = engine.cluster, engine.queue
     yield gauge("scheduler_pending_pods", "Pods in each queue.", queue.sizes(), "queue")
-    parked = queue.parked_by_plugin()
+    parked = queue.parking.pods_by_plugin()
     yield gauge("scheduler_unschedulable_pods", "Pods that a plugin holds back.", parked, "profile", "plugin")
     sizes = {"nodes": len(cluster.node_by_uid), "pods": len(cluster.pods), "assumed_pods": len(cluster.assumed)}
     yield gauge("scheduler_cache_size", "Objects in the cache.", sizes, "type")
@@ -124,8 +124,8 @@ def _state(engine: Engine) -> Iterator[Metric]:
 
 
 def _batch(engine: Engine) -> Iterator[Metric]:
-    if engine.gangs is not None:
-        waiting = Counter(key.partition("/")[0] for key in engine.gangs.waiting())
+    if engine.roster.gangs is not None:
+        waiting = Counter(key.partition("/")[0] for key in engine.roster.waiting_gangs())
         yield gauge("berth_waiting_gangs", "Gangs with pending members, below their minimum.", waiting, "namespace")
     if (quotas := quotas_of(engine.cluster)) is not None:
         amounts: dict[Labels, float] = {}

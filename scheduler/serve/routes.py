@@ -14,8 +14,8 @@ from aiohttp import web
 from prometheus_client.core import Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
-from scheduler.engine.record_format import VERSION, DecisionList
 from scheduler.engine.records import KEPT
+from scheduler.formats.records import VERSION, DecisionList
 from scheduler.objects.pod import Pod
 from scheduler.serve import metrics, profiles
 from scheduler.serve.access import Refused
@@ -124,7 +124,7 @@ class Routes:
 
         def pods() -> list[Pod]:
             # An assumed Pod is in both, and has no node until it is bound.
-            return list((engine.cluster.pods | {uid: each.pod for uid, each in engine.queue.entries.items()}).values())
+            return list((engine.cluster.pods | {uid: each.pod for uid, each in engine.queue.members.items()}).values())
 
         # In a large cluster this takes seconds, during which probes must still be answered.
         found = await self._between_cycles(pods)

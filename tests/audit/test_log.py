@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from scheduler.audit import log as audit_log
-from scheduler.engine.record_format import DecisionRecord, ScoredNode
+from scheduler.formats.records import DecisionRecord, ScoredNode
 from scheduler.serve import ObserveOptions
 from scheduler.serve.service import open_audit_log
 from tests.audit.test_file import room_for

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from scheduler.audit.reader import read_records
 from scheduler.cli.audit import command
-from scheduler.engine.record_format import DecisionRecord
+from scheduler.formats.records import DecisionRecord
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 

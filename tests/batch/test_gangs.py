@@ -95,8 +95,17 @@ def test_a_failed_binding_keeps_its_room_for_the_gang():
     assert placed(cluster.advance(1), "g") == ["a", "a"]
 
 
-@pytest.mark.parametrize("ending", ["ready", "refused", "timeout", "deleted"])
-def test_nobody_is_bound_until_all_have_passed_pre_bind(ending):
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [
+        ("ready", ""),
+        ("refused", "0/1 nodes are available: 1 node said no."),
+        ("timeout", "it was not ready within 2s."),
+        ("deleted", "the binding was called off"),
+        ("terminating", "the binding was called off"),
+    ],
+)
+def test_nobody_is_bound_until_all_have_passed_pre_bind(ending, cause):
     class Slow(Plugin):
         async def pre_bind(self, state, pod, node_name):
             if pod.name == "g1":
@@ -107,10 +116,13 @@ def test_nobody_is_bound_until_all_have_passed_pre_bind(ending):
     assert placed(cluster, "g") == [] and len(cluster.cluster.assumed) == 3
     if ending == "deleted":
         cluster.delete("g1").run(0)
+    elif ending == "terminating":
+        cluster.terminate("g1")
+        cluster.run(0)
     else:
         cluster.advance(2.1 if ending == "timeout" else 1.1, 0)
     assert len(placed(cluster, "g")) == (3 if ending == "ready" else 0) and not cluster.cluster.assumed
-    assert ending == "ready" or "gave its room back, because of g1" in cluster.message_of("g0")
+    assert cluster.message_of("g0").partition("gave its room back, because of g1: ")[2] == cause
 
 
 def low(name, on, cpu=4, **spec):
@@ -155,13 +167,14 @@ def test_members_that_fetch_are_decided_together():
 
 def test_a_gang_that_stays_stuck_is_not_told_again():
     cluster = batch(A, low("x", "a", 0), *gang("g", [1] * 200)).run()
-    assert cluster.delete("x").steps() == []
+    told = len(cluster.engine.records.recent)
+    assert len(cluster.delete("x").advance(20).engine.records.recent) == told == 200
 
 
 def test_a_gang_that_loses_a_member_while_it_preempts_holds_nothing():
     cluster = batch(A, B, C, low("x", "a"), *gang("g", [4, 4, 4], priority=9)).run()
-    assert len(cluster.cluster.nominated) == 3
-    assert not cluster.delete("g0").run().cluster.nominated
+    assert len(cluster.cluster.holds.pods) == 3
+    assert not cluster.delete("g0").run().cluster.holds.pods
 
 
 def test_a_preempting_gang_takes_the_domain_of_the_least_harm_however_far_down():
@@ -178,4 +191,4 @@ def test_a_surplus_member_goes_before_a_whole_gang():
 
 
 def test_waiting_gangs_are_counted():
-    assert batch(A, *gang("g", [4, 4]), *gang("h", [1])).run().engine.gangs.waiting() == {"default/g": 2}
+    assert batch(A, *gang("g", [4, 4]), *gang("h", [1])).run().engine.roster.waiting_gangs() == {"default/g": 2}

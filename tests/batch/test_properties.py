@@ -45,7 +45,7 @@ def test_random_gangs_quotas_arrivals_and_failed_bindings_settle_soundly(seed):
     for _ in range(20):
         used = turn(11)
 
-    assert not cluster.cluster.assumed and not cluster.cluster.nominated
+    assert not cluster.cluster.assumed and not cluster.cluster.holds.pods
     free = cluster.cluster.resources["cpu"].free
     assert free.min() >= 0
     for name, (least, cpu, team) in gangs.items():

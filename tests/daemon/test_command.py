@@ -9,7 +9,7 @@ import yaml
 from click.testing import CliRunner
 
 from scheduler.cli.run import command
-from scheduler.daemon import logs
+from scheduler.dispatch import logs
 
 HEADER = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
 

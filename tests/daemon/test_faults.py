@@ -72,7 +72,7 @@ async def test_a_refusal_does_not_free_the_room_of_an_earlier_try_that_may_still
 
 
 async def test_a_binding_that_always_fails_holds_up_no_other_and_ends_with_its_pod(stage, monkeypatch):
-    monkeypatch.setattr("scheduler.daemon.errands._LONG_WAIT_SECONDS", 0)
+    monkeypatch.setattr("scheduler.dispatch.live._LONG_WAIT_SECONDS", 0)
     monkeypatch.setattr("scheduler.daemon.daemon._CHORE_SECONDS", 0.02)
     on_bindings(stage, lambda call: failure(500, "the webhook is down") if call.name == "stuck" else None)
     stage.add_nodes(1)
@@ -187,9 +187,8 @@ async def test_a_plugin_that_raises_costs_only_that_pod_and_is_named(stage, meth
     stage.add_pod("cursed")
     stage.add_pods(SLOTS)
     stage.start(plugins=[type("Faulty", (Plugin,), {method: awaited_hook if method == "pre_bind" else hook})])
-    message = await stage.until(lambda: stage.message_of("cursed"))
-    assert '"Faulty"' in message or "Insufficient cpu" in message
-    assert "oops" in (await stage.until(lambda: stage.events("FailedScheduling") and notes(stage, "cursed")))[0]
+    first, *_ = await stage.until(lambda: notes(stage, "cursed"))
+    assert '"Faulty"' in first and first.endswith("KeyError: 'oops'")
     await stage.until_full()
 
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from scheduler.daemon.errands import _MOST_BINDINGS
+from scheduler.dispatch.live import _MOST_BINDINGS
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.status import Status
 
@@ -28,7 +28,7 @@ class Approval(Plugin):
 @pytest.fixture(params=["in-permit", "in-pre-bind"])
 async def waiter(stage, request, monkeypatch):
     """The name of a Pod that holds all of the only node, the daemon, and its plugin."""
-    monkeypatch.setattr("scheduler.daemon.errands._LONG_WAIT_SECONDS", 0)
+    monkeypatch.setattr("scheduler.dispatch.live._LONG_WAIT_SECONDS", 0)
     monkeypatch.setattr("scheduler.daemon.daemon._CHORE_SECONDS", 0.01)
     stage.add_nodes(1)
     stage.add_pod(request.param, cpu="4")
@@ -76,7 +76,7 @@ async def test_an_urgent_pod_passes_a_backlog(stage):
     engine = stage.start().engine
     await stage.until(lambda: len(engine.assumed_at) >= _MOST_BINDINGS)
     urgent = stage.add_pod("urgent", cpu="1m", priority=10)
-    await stage.until(lambda: urgent["metadata"]["uid"] in engine.queue.entries)
+    await stage.until(lambda: urgent["metadata"]["uid"] in engine.queue.members)
     answer.set()
     await stage.until(lambda: stage.node_of("urgent"))
     assert [call.name for call in stage.server.seen("bind")].index("urgent") < 400

@@ -5,13 +5,15 @@ import copy
 import itertools
 from collections import deque
 from random import Random
+from types import SimpleNamespace
 
 import msgspec
 
 from scheduler.config.load import resolve_config
+from scheduler.dispatch.dispatcher import Dispatcher
+from scheduler.dispatch.effects import Effects
 from scheduler.dispatch.fake_cluster import _merged
 from scheduler.engine.engine import Engine
-from scheduler.engine.work import Bind, Evict, Note, SetStatus
 from scheduler.framework.clock import VirtualClock
 from scheduler.framework.context import ApiFailure
 from scheduler.framework.gates import Gates
@@ -31,7 +33,16 @@ class TickingClock(VirtualClock):
         return self.elapsed
 
 
-class Rig:
+class HoldingBinds(Dispatcher):
+    """A Bind waits in `held` until the test has it finished."""
+
+    async def _bind(self, work):
+        self.held.append(work)
+
+    finish = Dispatcher._bind
+
+
+class Rig(Effects):
     def __init__(self, *objects, gates="", **profile):
         self.objects, self.writes, self.clock = {}, [], TickingClock()
         self.before_write = lambda method, path, body: None
@@ -43,8 +54,17 @@ class Rig:
 
     def restart(self):
         config = resolve_config({"profiles": [self._profile]}, builtin_plugins(), self._gates)
-        self.engine = Engine(config, builtin_plugins(), self._gates, api=self, clock=self.clock, random=Random(0))
+        self.engine = Engine(
+            config,
+            builtin_plugins(),
+            self._gates,
+            api=SimpleNamespace(request=self.request, bind=self.post_binding),
+            clock=self.clock,
+            random=Random(0),
+        )
         self.messages, self.notes, self.binds, self._unseen = {}, [], [], deque()
+        self.dispatcher = HoldingBinds(self.engine, self)
+        self.dispatcher.held = self.binds
         self._unseen += [(obj, False) for obj in self.objects.values()]
         self.catch_up()
 
@@ -117,7 +137,7 @@ class Rig:
             self.patch(*key, {"status": body["status"]})
         return msgspec.json.encode(self.objects[key])
 
-    async def bind(self, pod, node_name):
+    async def post_binding(self, pod, node_name):
         self.before_write("POST", "binding", None)
         self.patch("Pod", pod.name, {"spec": {"nodeName": node_name}})
 
@@ -125,24 +145,17 @@ class Rig:
 
     def decide(self):
         """Gives every Pod that is ready an attempt. Those that get a node stay assumed, in `binds`."""
-        while self.engine.step() or self.engine.outbox:
-            while self.engine.outbox:
-                match work := self.engine.outbox.popleft():
-                    case Bind():
-                        self.binds.append(work)
-                    case SetStatus() if work.message:
-                        self.messages[work.pod.name] = work.message
-                    case Note():
-                        self.notes.append(work.reason)
-                    case Evict():
-                        asyncio.run(work.write())
-                        self.engine.evicted(work)
+        asyncio.run(self.dispatcher.settle(patience=0))
+
+    def set_status(self, work):
+        if work.message:
+            self.messages[work.pod.name] = work.message
+
+    def note(self, work):
+        self.notes.append(work.reason)
 
     async def finish(self, work):
-        if (failure := await work.binding.prepare() or await work.binding.bind()) is None:
-            self.engine.bound(work)
-        else:
-            self.engine.failed(work, failure)
+        await self.dispatcher.finish(work)
 
     def run(self, *objects, after=0):
         """Adds the objects, lets time pass, and schedules until nothing is left to do."""

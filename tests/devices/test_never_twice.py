@@ -9,6 +9,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
+from scheduler.cache.transaction import Transaction
 from scheduler.devices.book import bookings_of
 from scheduler.devices.survey import Surveys
 from scheduler.framework.context import ApiFailure
@@ -96,12 +97,12 @@ class Devices(RuleBasedStateMachine):
     @rule()
     def the_waiting_pods_are_tried_out(self):
         engine = self.rig.engine
-        with engine.cluster.trial():
-            for entry in engine.queue.entries.values():
+        with Transaction(engine.cluster) as transaction:
+            for entry in engine.queue.members.values():
                 if entry.pod.uid not in engine.cluster.pods:
-                    placed = decide(entry.profile, CycleState(), entry.pod, post_filter=False).placed
+                    placed = decide(entry.profile, CycleState(), entry.pod).placed
                     if placed is not None:
-                        engine.cluster.assume(placed)
+                        transaction.place(placed)
             self.nothing_is_given_twice()
 
     @invariant()

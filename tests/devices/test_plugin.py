@@ -56,7 +56,7 @@ def one_of(**counts):
 def explained(rig, name):
     """What `describe` says of each node that the Pod is rejected on."""
     profile, state = rig.engine.profiles["berth"], CycleState()
-    waiting = next(entry.pod for entry in rig.engine.queue.entries.values() if entry.pod.name == name)
+    waiting = next(entry.pod for entry in rig.engine.queue.members.values() if entry.pod.name == name)
     return [
         profile.plugins[plugin].describe(state, waiting, row, status.message)
         for plugin, status, rows in decide(profile, state, waiting).diagnosis.groups()

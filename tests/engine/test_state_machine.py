@@ -1,25 +1,113 @@
-"""Events and answers in any order keep the cache, its ledgers and the queue sound, and strand no Pod that fits."""
+"""Events, answers, pauses and restarts in any order, with Pods, gangs and quotas.
 
+No node or max is exceeded, no gang starts in part, nothing stays held, and nothing that could start stays asleep.
+"""
+
+import asyncio
+from collections import Counter
 from random import Random
 
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from scheduler.engine.entry import Place
-from scheduler.engine.work import Bind
-from scheduler.framework.decide import decide
 from scheduler.framework.failure import Failure
-from scheduler.framework.state import CycleState
-from scheduler.sandbox.builders import elastic_quota
+from scheduler.objects.batch import GROUP_LABEL
+from scheduler.objects.pod import share
+from scheduler.sandbox.builders import elastic_quota, pod_group
+from scheduler.sdk import Plugin, amount
 from tests.devices import builders as devices
-from tests.harness import World
-from tests.shapes import random_node, random_pod
+from tests.harness import World, node, pod
+from tests.shapes import HOST, ZONE, apart, near, random_node, random_pod, spread, term
 from tests.volumes import builders as volumes
 
-SEEDS, NODES = st.integers(0, 10**6), st.sampled_from(["n0", "n1", "n2"])
-PLUGINS = {"multiPoint": {"enabled": [{"name": "LicenseSeats"}, {"name": "CapacityScheduling"}]}}
+SEEDS, NODES, TEAMS = st.integers(0, 10**6), st.sampled_from(["n0", "n1", "n2", "n3"]), ["default", "other"]
+ENABLED = [{"name": name} for name in ("LicenseSeats", "Coscheduling", "CapacityScheduling", "Witness")]
+PLUGINS = {"multiPoint": {"enabled": ENABLED}, "queueSort": {"disabled": [{"name": "PrioritySort"}]}}
 CONFIG = {"profiles": [{"plugins": PLUGINS, "pluginConfig": [{"name": "LicenseSeats", "args": {"seats": {"s": 2}}}]}]}
+
+
+class Witness(Plugin):
+    def pre_filter(self, state, pod):
+        self.world.clock.elapsed += self.world.decision_seconds
+
+    def reserve(self, state, pod, node_name):
+        self.world.witness(pod)
+
+
+class SlowWorld(World):
+    """Each PreBind, Binding and eviction waits in `calls` for the test to say whether it fails."""
+
+    def __init__(self, objects):
+        super().__init__(*objects, config=CONFIG, plugins=[Witness])
+        self.engine.profiles["berth"].plugins["Witness"].world = self
+        self.engine.queue._longest_parked = 10**9  # The safety net would hide a lost wake-up.
+        self.calls, self.faults, self.decision_seconds, self.short_by, self.least = [], [], 0, {}, {}
+
+    async def fails(self):
+        self.calls.append(call := asyncio.get_running_loop().create_future())
+        return await call
+
+    async def prepare(self, binding):
+        async def pre_bind():
+            return Failure("not ready", "Witness", is_error=False) if await self.fails() else None
+
+        pod = binding.pod
+        return await (binding.barrier.cross(pod.uid, pod.name, pre_bind()) if binding.barrier else pre_bind())
+
+    async def bind(self, binding):
+        if self.short_by[binding.pod.uid] > 0:
+            self.faults.append(f"{binding.pod.name} is bound without its gang")
+        return Failure("refused") if await self.fails() else None
+
+    async def evict(self, work):
+        if await self.fails():
+            raise OSError("refused")
+        await super().evict(work)
+
+    def witness(self, new):
+        """As a Pod is given its node, by counting afresh."""
+        pods, gang = self.cluster.pods.values(), new.labels.get(GROUP_LABEL)
+        for name in (*new.requests, "pods"):
+            if sum(share(p, name) for p in pods if p.node_name == new.node_name) > self.allocatable(new, name):
+                self.faults.append(f"{new.name} overfills {new.node_name}")
+        most = self.objects.get(("ElasticQuota", new.namespace), {"spec": {"max": {}}})["spec"]["max"]
+        for name in most.keys() & new.requests.keys():
+            if sum(share(p, name) for p in pods if p.namespace == new.namespace) > amount(name, most[name]):
+                self.faults.append(f"{new.name} passes its max")
+        self.short_by[new.uid] = 0
+        if gang:
+            placed = [p for p in pods if p.labels.get(GROUP_LABEL) == gang and not p.terminating]
+            done = sum(each.get("status", {}).get("phase") == "Succeeded" for each in self.members(gang))
+            least = self.objects["PodGroup", gang]["spec"]["minMember"]
+            # One that is raised while its members are being assumed comes too late for them.
+            least = self.least[gang] = min(least, self.least.get(gang, least))
+            self.short_by[new.uid] = short = least - len(placed) - done
+            self.short_by |= {p.uid: min(short, self.short_by.get(p.uid, 0)) for p in placed}
+
+    def allocatable(self, placed, resource):
+        return amount(resource, self.objects["Node", placed.node_name]["status"]["allocatable"].get(resource, "0"))
+
+    def names(self, kind="Pod"):
+        return [name for each, name in self.objects if each == kind]
+
+    def members(self, gang):
+        pods = (self.objects["Pod", name] for name in self.names())
+        return [each for each in pods if each["metadata"]["labels"].get(GROUP_LABEL) == gang]
+
+    def come_to_rest(self):
+        """Every call succeeds, and Pods that are being deleted go."""
+        self.decision_seconds, quiet = 0, 0
+        for _ in range(200):
+            calls, self.calls = [call for call in self.advance(0 if self.calls else 11, 0).calls if not call.done()], []
+            for call in calls:
+                call.set_result(False)
+            leaving = [name for name in self.names() if "deletionTimestamp" in self.objects["Pod", name]["metadata"]]
+            for name in leaving:
+                self.delete(name)
+            if (quiet := 0 if calls or leaving else quiet + 1) == 3:
+                return Counter(name for name in self.names() if self.node_of(name))
+        raise AssertionError("it never comes to rest")
 
 
 class Scheduling(RuleBasedStateMachine):
@@ -28,83 +116,138 @@ class Scheduling(RuleBasedStateMachine):
         stock = [volumes.LOCAL, devices.device_class()]
         for name in ("n0", "n1"):
             stock += [volumes.volume(f"pv-{name}", on=name), devices.resource_slice(name, 2)]
-        self.world = World(*stock, *(random_node(Random(i), f"n{i}") for i in range(2)), config=CONFIG)
-        self.unanswered, self.made = [], 0
+        nodes = [node(f"n{i}", labels={ZONE: "ab"[i % 2]}) for i in range(3)]
+        self.world, self.made = SlowWorld([*stock, *nodes]), 0
 
-    def pods(self):
-        return [name for kind, name in self.world.objects if kind == "Pod"]
+    def name(self, prefix):
+        self.made += 1
+        return f"{prefix}{self.made}"
 
     @rule(name=NODES, seed=SEEDS)
     def set_node(self, name, seed):
-        self.world.add(random_node(Random(seed), name))
+        made = random_node(Random(seed), name)
+        if ZONE in made["metadata"]["labels"]:  # A running gang in two zones would have no domain to be kept to.
+            made["metadata"]["labels"][ZONE] = "ab"[int(name[1]) % 2]
+        self.world.add(made)
 
     @rule(name=NODES)
     def delete_node(self, name):
         if ("Node", name) in self.world.objects:
             self.world.delete(name, "Node")
 
-    @rule(seed=SEEDS, on=st.none() | st.none() | NODES, extra=st.sampled_from(["", "", "seat", "volume", "device"]))
-    def create_pod(self, seed, on, extra):
-        self.made += 1
-        name, rng = f"p{self.made}", Random(seed)
-        made = random_pod(rng, name, priority=rng.choice([0, 0, 5]), **({"nodeName": on} if on else {}))
+    @rule(seed=SEEDS, on=st.none() | st.none() | NODES)
+    def create_pod(self, seed, on):
+        rng, home = Random(seed), {"nodeName": on} if on else {}
+        made = random_pod(rng, self.name("p"), priority=rng.choice([0, 0, 5]), namespace=rng.choice(TEAMS), **home)
+        self.add_with_extras(rng, made)
+
+    def add_with_extras(self, rng, made):
+        name, extra = made["metadata"]["name"], rng.choice(["", "", "", "", "seat", "volume", "device"])
         if extra == "seat":
             made["metadata"]["annotations"] = {"berth/licenses": "s=1"}
-        elif extra == "volume":
+        elif extra == "volume" and made["metadata"]["namespace"] == "default":
             self.world.add(volumes.claim(name))
             made["spec"]["volumes"] = [{"name": "v", "persistentVolumeClaim": {"claimName": name}}]
-        elif extra == "device":
+        elif extra == "device" and made["metadata"]["namespace"] == "default":
             self.world.add(devices.claim(name))
             made["spec"]["resourceClaims"] = [{"name": "c", "resourceClaimName": name}]
         self.world.add(made)
 
-    @rule(cpu=st.sampled_from(["1", "4", "100"]))
-    def set_quota(self, cpu):
-        self.world.add(elastic_quota("default", {}, {"cpu": cpu}))
+    @rule(seed=SEEDS, decide=st.booleans())
+    def create_gang(self, seed, decide):
+        rng, name = Random(seed), self.name("g")
+        size, team, key = rng.randint(1, 4), rng.choice(TEAMS), rng.choice(["", "", ZONE])
+        self.world.add(pod_group(name, max(1, size + rng.choice([-1, 0, 0, 0, 1])), namespace=team, topology_key=key))
+        wishes = [{"affinity": near(term(name, ZONE))}, {"affinity": apart(term(name, HOST))}]
+        spec = rng.choice([{}, {}, {}, *wishes, {"topologySpreadConstraints": spread(name)}])
+        spec |= {"priority": rng.choice([0, 0, 5, 9]), "namespace": team}
+        for _ in range(size):
+            self.add_member(rng, name, **spec)
+        if decide:
+            self.world.run(0)
 
-    @precondition(lambda self: self.pods())
-    @rule(seed=SEEDS, how=st.sampled_from(["delete", "terminate", "relabel"]))
+    def add_member(self, rng, gang, **spec):
+        gates = {"schedulingGates": [{"name": "wait"}]} if rng.random() < 0.05 else {}
+        made = pod(self.name("m"), {"cpu": rng.choice("1223")}, {GROUP_LABEL: gang, "app": gang}, **spec, **gates)
+        (self.add_with_extras if rng.random() < 0.3 else lambda _, made: self.world.add(made))(rng, made)
+
+    @precondition(lambda self: self.world.names("PodGroup"))
+    @rule(seed=SEEDS, how=st.sampled_from(["grow", "grow", "minimum"]))
+    def change_gang(self, seed, how):
+        rng = Random(seed)
+        name = rng.choice(self.world.names("PodGroup"))
+        if how == "grow":
+            self.add_member(rng, name, namespace=self.world.objects["PodGroup", name]["metadata"]["namespace"])
+        else:
+            self.world.patch(name, {"spec": {"minMember": rng.randint(1, 4)}}, "PodGroup")
+
+    @rule(team=st.sampled_from(TEAMS), least=st.sampled_from("0048"), most=st.sampled_from(["3", "6", "100"]))
+    def set_quota(self, team, least, most):
+        self.world.add(elastic_quota(team, {"cpu": least}, {"cpu": most}))
+
+    @precondition(lambda self: self.world.names())
+    @rule(seed=SEEDS, how=st.sampled_from(["delete", "terminate", "relabel", "ungate", "succeed"]))
     def change_pod(self, seed, how):
-        name = Random(seed).choice(self.pods())
+        rng, world = Random(seed), self.world
+        name = rng.choice(world.names())
         if how == "relabel":
-            self.world.patch(name, {"metadata": {"labels": {"app": Random(seed).choice(["web", "db"])}}})
-        else:
-            getattr(self.world, how)(name)
+            world.patch(name, {"metadata": {"labels": {"app": rng.choice(["web", "db"])}}})
+        elif how == "ungate":
+            for each in world.names():
+                world.patch(each, {"spec": {"schedulingGates": None}})
+        elif how != "succeed":
+            getattr(world, how)(name)
+        elif world.node_of(name):
+            world.patch(name, {"status": {"phase": "Succeeded"}})
+
+    @rule(slowly=st.booleans(), seconds=st.sampled_from([0, 0.1, 3]))
+    def decide(self, slowly, seconds):
+        """Slowly, an attempt at a gang pauses after every decision."""
+        self.world.decision_seconds = 0.06 * slowly
+        self.world.advance(seconds, 0)
+
+    @precondition(lambda self: self.world.calls)
+    @rule(seed=SEEDS, share=st.sampled_from([0.3, 1]), failing=st.sampled_from([0, 0, 0.3]))
+    def answer(self, seed, share, failing):
+        rng = Random(seed)
+        for call in self.world.calls:
+            if not call.done() and rng.random() < share:
+                call.set_result(rng.random() < failing)
+        self.world.calls = [call for call in self.world.calls if not call.done()]
+        self.world.run(0)
 
     @rule()
-    def decide_all(self):
-        self.unanswered += self.world.steps()
-
-    @precondition(lambda self: self.unanswered)
-    @rule(seed=SEEDS, fails=st.booleans())
-    def answer(self, seed, fails):
-        work = self.unanswered.pop(Random(seed).randrange(len(self.unanswered)))
-        if fails and isinstance(work, Bind):
-            self.world.engine.failed(work, Failure("refused"))
-        else:
-            self.world.do(work)
-
-    @rule()
-    def time_passes(self):
-        self.world.clock.elapsed += 3
+    def restart(self):
+        crashed, self.world = self.world, SlowWorld(self.world.objects.values())
+        self.world._serial = crashed._serial
+        crashed.run(0).close()
 
     @invariant()
     def is_sound(self):
         self.world.engine.validate()
+        assert self.world.faults == []
 
     def teardown(self):
-        world = self.world
-        for work in self.unanswered:
-            world.do(work)
-        for _ in range(3):
-            world.clock.elapsed += 11
-            world.run()
-        for entry in world.engine.queue.entries.values():
-            if entry.place is Place.UNSCHEDULABLE and not entry.pod.terminating:
-                assert decide(entry.profile, CycleState(), entry.pod, post_filter=False).placed is None, entry.pod.name
+        world, engine = self.world, self.world.engine
+        world.come_to_rest()
+        engine.wake("Witness")  # as a plugin must, whose PreBind said no
+        bound = world.come_to_rest()
+        self.is_sound()
+        assert not (engine.cluster.assumed or engine.cluster.holds.pods or engine.paused_gangs), "something is held"
+        fresh = SlowWorld(world.objects.values())
+        # A gang looks for victims member by member, so a second look may find what the first has missed.
+        for member in (each for gang in fresh.names("PodGroup") for each in fresh.members(gang)):
+            fresh.patch(member["metadata"]["name"], {"spec": {"preemptionPolicy": "Never"}})
+        assert (fresh.come_to_rest(), fresh.evicted) == (bound, []), "a new leader finds what was left asleep"
+        for name in world.names():
+            world.delete(name)
+        world.come_to_rest()
+        queue, roster = engine.queue, engine.roster
+        left = queue.members, queue.parking.groups, queue._waiting, roster._together, roster._apart
+        assert not any((*left, engine._commit.barriers, engine.cluster.doomed)), "something outlives its Unit"
 
 
 TestScheduling = Scheduling.TestCase
 TestScheduling.settings = settings(
-    max_examples=120, stateful_step_count=40, deadline=None, derandomize=True, database=None
+    max_examples=250, stateful_step_count=40, deadline=None, derandomize=True, database=None
 )

@@ -4,12 +4,14 @@ import asyncio
 import contextlib
 import itertools
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from scheduler.config.load import resolve_config
+from scheduler.dispatch.dispatcher import Dispatcher
+from scheduler.dispatch.effects import Effects
 from scheduler.engine.engine import Engine
-from scheduler.engine.work import Bind, Evict, Fetch, SetStatus
 from scheduler.extenders.attach import attach_extenders
 from scheduler.framework.gates import Gates
 from scheduler.objects.node import NODE
@@ -18,15 +20,17 @@ from scheduler.plugins.registry import builtin_plugins
 from tests.extenders.server import ExtenderServer
 
 
-class Driver:
+class Driver(Effects):
     """Also the API server, which binds what it is asked to."""
 
     def __init__(self, sections, **config):
         slow = {"podInitialBackoffSeconds": 600, "podMaxBackoffSeconds": 600}
         config = resolve_config({"extenders": sections, **slow, **config}, builtin_plugins(), Gates())
-        self.engine, self.leading = Engine(config, builtin_plugins(), Gates(), api=self), True
+        api = SimpleNamespace(request=self.request, bind=self.post_binding)
+        self.engine, self.leading = Engine(config, builtin_plugins(), Gates(), api=api), True
         self.connections = attach_extenders(config, self.engine, lambda: self.leading)
-        self.stored, self.bound, self.messages, self.evicted, self.tasks = {}, {}, {}, [], []
+        self.stored, self.nodes, self.messages, self.evicted = {}, {}, {}, []
+        self.dispatcher, self.task = Dispatcher(self.engine, self), None
         self._versions = itertools.count(1)
 
     def put(self, *objects):
@@ -45,41 +49,30 @@ class Driver:
     async def request(self, method, path):
         return json.dumps(self.stored[path.rpartition("/")[2]]).encode()
 
-    async def bind(self, pod, node_name):
+    async def post_binding(self, pod, node_name):
         self.land(pod.name, node_name)
 
     async def until(self, holds):
+        self.task = self.task or asyncio.create_task(self.dispatcher.run(lambda: True))
         async with asyncio.timeout(60):
-            while not holds():
-                self._turn()
+            while not (holds() or self.task.done()):  # noqa: ASYNC110
                 await asyncio.sleep(0.001)
         self.engine.validate()
 
     async def outcome(self, name):
         """The Pod's node, or its message."""
-        await self.until(lambda: name in self.bound or name in self.messages)
-        return self.bound.get(name) or self.messages.pop(name)
+        await self.until(lambda: name in self.nodes or name in self.messages)
+        return self.nodes.get(name) or self.messages.pop(name)
 
-    def _turn(self):
-        while self.engine.step():
-            pass
-        while self.engine.outbox:
-            match work := self.engine.outbox.popleft():
-                case Fetch() | Bind():
-                    self.tasks.append(asyncio.create_task(self._carry_out(work)))
-                case SetStatus(message=message) if message:
-                    self.messages[work.pod.name] = message
-                case Evict():
-                    self.evicted += [victim.name for victim in work.victims]
+    async def bound(self, binding):
+        self.nodes[binding.pod.name] = binding.pod.node_name
 
-    async def _carry_out(self, work):
-        if isinstance(work, Fetch):
-            self.engine.fetched(work, await work.question.fetch())
-        elif (failure := await work.binding.prepare() or await work.binding.bind()) is not None:
-            self.engine.failed(work, failure)
-        else:
-            self.engine.bound(work)
-            self.bound[work.binding.pod.name] = work.binding.pod.node_name
+    def set_status(self, work):
+        if work.message:
+            self.messages[work.pod.name] = work.message
+
+    async def evict(self, work):
+        self.evicted += [victim.name for victim in work.victims]
 
 
 @pytest.fixture
@@ -92,11 +85,11 @@ async def drive():
 
     yield make
     for driver in drivers:
-        for task in driver.tasks:
-            task.cancel()
-        results = await asyncio.gather(*driver.tasks, return_exceptions=True)
+        if driver.task is not None:
+            driver.task.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await driver.task
         await driver.connections.aclose()
-        assert not [result for result in results if isinstance(result, Exception)]
 
 
 @pytest.fixture

@@ -28,7 +28,7 @@ async def test_a_refusal_frees_the_room_without_a_wait(drive, serve, monkeypatch
     driver = drive(serve(lambda call: answer).section("bind", ignorable=True))
     driver.put(node("a"), pod("p"))
     await driver.outcome("p")
-    assert (driver.bound, driver.engine.cluster.pods) == ({}, {})
+    assert (driver.nodes, driver.engine.cluster.pods) == ({}, {})
 
 
 async def test_an_error_after_the_binding_counts_as_bound_ahead_of_the_watch(drive, serve):
@@ -44,8 +44,8 @@ async def test_a_pod_that_is_bound_elsewhere_counts_there(drive, serve):
     driver.put(node("a"), node("b", unschedulable=True), pod("p"))
     await driver.until(lambda: server.calls)
     driver.land("p", "b")
-    await driver.until(lambda: all(task.done() for task in driver.tasks))
-    assert (driver.bound, driver.engine.cluster.pods["p"].node_name) == ({}, "b")
+    await driver.until(lambda: not driver.dispatcher.unanswered)
+    assert (driver.nodes, driver.engine.cluster.pods["p"].node_name) == ({}, "b")
 
 
 async def test_no_bind_is_sent_without_the_lease(drive, serve):

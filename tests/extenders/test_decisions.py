@@ -25,10 +25,10 @@ def meanwhile(driver, change, times=1):
     """Makes `change()` after each of the next calls, before the decision is made afresh."""
     fetched, left = driver.engine.fetched, iter(range(times))
 
-    def change_first(work, answer):
+    def change_first(work):
         if next(left, None) is not None:
             change()
-        fetched(work, answer)
+        fetched(work)
 
     driver.engine.fetched = change_first
 
@@ -37,7 +37,7 @@ async def test_pods_are_seen_one_at_a_time_in_the_order_of_the_queue(drive, serv
     server = serve(all_pass)
     driver = drive(server.section("filter", "prioritize"))
     driver.put(node("a"), node("b"), pod("p0"), pod("p1"), pod("p2"))
-    await driver.until(lambda: driver.tasks)
+    await driver.until(lambda: driver.engine.queue.sizes()["active"] == 0)
     driver.put(pod("urgent", priority=9))
     await driver.outcome("p2")
     expected = itertools.product(["p0", "urgent", "p1", "p2"], ["filter", "prioritize"])
@@ -76,11 +76,12 @@ async def test_approval_does_not_pass_to_another_node_of_the_same_name(drive, se
 
 
 async def test_an_extender_may_label_the_pod_at_every_call(drive, serve):
-    server, stamps = serve(all_pass), itertools.count()
+    server = serve(lambda call: [{"Host": "b", "Score": 9}] if call.verb == "prioritize" else all_pass(call))
+    stamps = itertools.count()
     driver = drive(server.section("filter", "prioritize"))
     driver.put(node("a"), node("b"), pod("p"))
     meanwhile(driver, lambda: driver.put(pod("p", labels={"seen": str(next(stamps))})), times=100)
-    assert await driver.outcome("p") in ("a", "b")
+    assert await driver.outcome("p") == "b"
     assert [call.verb for call in server.calls] == ["filter", "prioritize"]
 
 
@@ -105,7 +106,7 @@ async def test_a_pod_that_leaves_during_its_call_gives_up_its_turn(drive, serve,
     }
     meanwhile(driver, changes[ending])
     assert await driver.outcome("q") == "a"
-    assert "p" not in driver.bound
+    assert "p" not in driver.nodes
 
 
 async def test_a_hung_extender_does_not_hold_up_the_pods_of_others(drive, serve):
@@ -128,7 +129,7 @@ async def test_a_rejected_pod_is_retried_with_no_change_in_the_cluster(drive, se
     driver.put(node("a"), pod("p"))
     assert (await driver.outcome("p")).startswith("0/1 nodes are available: 1 no seat.")
     server.answer = all_pass
-    await driver.until(lambda: driver.bound)
+    await driver.until(lambda: driver.nodes)
 
 
 async def test_victims_that_the_extender_has_not_seen_are_not_evicted(drive, serve):
@@ -154,7 +155,7 @@ async def test_a_what_if_calls_no_extender(drive, serve):
     server = serve(lambda call: {})
     driver = drive(server.section("filter", "prioritize"))
     driver.put(node("a"), node("b"), pod("p"))
-    entry = driver.engine.queue.entries["p"]
+    entry = driver.engine.queue.members["p"]
     assert decide(entry.profile, CycleState(), entry.pod).placed
     assert not server.calls
 
@@ -179,6 +180,6 @@ async def test_under_churn_each_pod_lands_where_its_latest_reply_allowed(drive, 
     driver = drive(serve(answer).section("filter", "prioritize"))
     driver.put(*(node(f"n{next(serials)}") for _ in range(10)), *(pod(f"p{i}", {"cpu": "2"}) for i in range(20)))
     meanwhile(driver, churn, times=10_000)
-    await driver.until(lambda: len(driver.bound.keys() | driver.messages.keys()) == 20)
-    assert len(driver.bound) > 10
-    assert all(node_name in allowed[name] for name, node_name in driver.bound.items())
+    await driver.until(lambda: len(driver.nodes.keys() | driver.messages.keys()) == 20)
+    assert len(driver.nodes) > 10
+    assert all(node_name in allowed[name] for name, node_name in driver.nodes.items())

@@ -73,6 +73,8 @@ def test_from_a_wheel_it_tells_its_story_and_leaves_nothing_running(source, inst
     assert sorted(went[f"web-{i}"][0] for i in range(1, 5)) == ["a", "a", "b", "b"]
     assert "0/4 nodes are available: 1 Insufficient cpu, " in story
     assert "train-2 goes to gpu-1" in story
+    assert "ElasticQuota research/research has 0 of its max 4 cpu in use, and it needs 6." in story
+    assert re.search(r"tune starts on \S+, \S+, \S+\.\n  The quota's status has 6 CPUs in use", story)
     assert 'scheduler_schedule_attempts_total{profile="berth",result="scheduled"}' in story
     assert running_in(tmp_path) == []
 

@@ -47,8 +47,10 @@ def test_late_crds_are_picked_up_and_statuses_stay_right(with_crds):
 
     api.patch(group, {"status": {"running": 7}}, "status")
     status_becomes(api, group, running=2)
-    managers = {entry["manager"] for entry in api.get(group)["metadata"]["managedFields"]}
-    assert any("kopf" in manager.lower() for manager in managers), managers
+    for obj, field in ((group, "f:phase"), (group, "f:running"), (quota, "f:used")):
+        fields = api.get(obj)["metadata"]["managedFields"]
+        assert [each["manager"] for each in fields if field in each["fieldsV1"].get("f:status", ())] == ["kopf"]
+    assert "finalizers" not in api.get(group)["metadata"]
 
     assert daemon.terminate() == 0
     for each in pods:

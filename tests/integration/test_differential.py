@@ -7,6 +7,7 @@ from random import Random
 
 import pytest
 
+from scheduler.actions.attempt import ACTIONS
 from tests.harness import World, configured
 from tests.integration.support import pending_message
 from tests.shapes import random_node, random_pod
@@ -29,9 +30,9 @@ def test_every_score_and_message_agrees(plane, api, seed, strategy):
     for i in range(60):
         asking = api.create(random_pod(rng, f"p{i}"))
         live = api.wait_for(asking, lambda live: live["spec"].get("nodeName") or pending_message(live))
-        ours = world.decide(asking)
+        ours = world.decide(asking, ACTIONS)
         if not live["spec"].get("nodeName"):
-            assert ours.message == NOISE.sub("", pending_message(live))
+            assert world.proposal.message == NOISE.sub("", pending_message(live))
             api.delete(live)
             refused += 1
             time.sleep(0.05)

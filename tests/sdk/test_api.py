@@ -153,9 +153,7 @@ def test_a_post_filter_may_name_victims():
             return Plan(Status(), nominate="n", victims=tuple(self.pods_on("n"))) if diagnosis.reasons() else None
 
     cluster = Harness(Oust, node("n"), pod("old", {"cpu": "4"}, nodeName="n"), pod("new", {"cpu": "1"}))
-    cluster.engine.step()
-    cluster.do(cluster.engine.outbox[-1])
-    assert cluster.evicted == ["old"]
+    assert cluster.run().evicted == ["old"]
 
 
 @pytest.mark.parametrize(

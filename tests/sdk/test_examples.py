@@ -136,7 +136,7 @@ def test_the_low_latency_profile_prefers_a_busy_node_that_has_the_image():
 
 def test_the_tutorial_works_as_written(tmp_path):
     page = (ROOT / "docs/plugins.md").read_text()
-    names = ("audited.py", "test_audited.py", "per_node.py", "test_per_node.py")
+    names = ("audited.py", "test_audited.py", "per_node.py", "test_per_node.py", "jobs.py")
     for name, code in zip(names, re.findall(r"```python\n(.*?)```", page, re.S), strict=True):
         (tmp_path / name).write_text(code)
     (tmp_path / "config.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.S)[1])

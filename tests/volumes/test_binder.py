@@ -80,7 +80,7 @@ async def test_a_volume_stays_taken_whichever_watch_is_ahead():
     assert server.work[0].binding.waits_for == "PreBind, for VolumeBinding (claim data to be bound to v)"
     server.announce(PVC, "data", bound_to("v"))
     assert await task is None
-    world.do(server.work[0])
+    world.succeed(server.work[0])
     server.objects[PV, "v"] = before
     server.show(PV, "v")
     world.delete("data", PVC)

@@ -1,5 +1,6 @@
 import pytest
 
+from scheduler.cache.transaction import Transaction
 from tests.harness import World, node
 from tests.volumes.builders import (
     DRIVER,
@@ -76,8 +77,8 @@ def test_in_tree_volumes_count_toward_the_driver_that_replaced_their_plugin(moun
 
 def test_a_chosen_volume_counts_before_it_is_bound():
     world = limited(1, volume("v"), claim("new"))
-    with world.cluster.trial():
-        world.cluster.assume(world.decide(user("first", "new")).placed)
+    with Transaction(world.cluster) as transaction:
+        transaction.place(world.decide(user("first", "new")).placed)
         assert world.details(user("p", "x")) == {"n": f"{DRIVER} has 1 of 1 volumes attached, and the Pod needs 1 more"}
     assert world.fitting(user("p", "x")) == ["n"]
 

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from scheduler.cache.arrays import Rows
+from scheduler.cache.transaction import Transaction
 from scheduler.cache.validation import validate
 from scheduler.engine.work import Bind
 from scheduler.framework.failure import Failure
@@ -87,7 +88,7 @@ class Churn:
             case 5 if self.binding:
                 work = self.binding.pop(self.random.randrange(len(self.binding)))
                 if work.binding.pod.uid in self.cluster.assumed and pick([True, False]):
-                    world.do(work)
+                    world.succeed(work)
                 else:
                     world.engine.failed(work, Failure("refused"))
             case _:
@@ -148,7 +149,7 @@ def within_limit(cluster, pod, there, others):
 def check_a_decision(churn):
     """Returns the Pod as it was placed."""
     world, cluster = churn.world, churn.cluster
-    placed = world.decide(churn.pod(), post_filter=False).placed
+    placed = world.decide(churn.pod()).placed
     state, pod, plugins = world.state, world.asked, world.engine.profiles["berth"].plugins
     claims = [cluster.store(CLAIM).get(key) for key in claims_of(pod)]
     if None in claims or not len(cluster.all_rows):
@@ -182,11 +183,11 @@ def test_the_ledgers_and_the_answers_stay_right(seed):
     churn = Churn(seed)
     for _ in range(60):
         churn.step()
-        with churn.cluster.trial():
+        with Transaction(churn.cluster) as transaction:
             for _ in range(2):
                 if placed := check_a_decision(churn):
-                    churn.cluster.assume(placed)
+                    transaction.place(placed)
                 elif churn.cluster.pods:
-                    churn.cluster.remove_pod(churn.pick(list(churn.cluster.pods)))
+                    transaction.evict(churn.pick(list(churn.cluster.pods)))
             validate(churn.cluster)
         churn.world.engine.validate()

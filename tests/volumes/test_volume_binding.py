@@ -1,5 +1,6 @@
 import pytest
 
+from scheduler.cache.transaction import Transaction
 from scheduler.engine.work import Bind
 from scheduler.framework.failure import Failure
 from tests.harness import configured, node, pod
@@ -62,7 +63,7 @@ UNUSABLE = {
 
 @pytest.mark.parametrize("message", UNUSABLE)
 def test_an_unusable_claim_rejects_the_pod_as_a_whole(message):
-    decision = world_of(*UNUSABLE[message]).decide(user("p", "data"), post_filter=False)
+    decision = world_of(*UNUSABLE[message]).decide(user("p", "data"))
     assert decision.message == f"0/3 nodes are available: {message}."
 
 
@@ -254,9 +255,9 @@ def test_a_volume_is_provisioned(case):
 )
 def test_pods_that_share_a_claim_follow_the_first_before_anything_is_written(objects):
     world = world_of(*objects)
-    with world.cluster.trial():
+    with Transaction(world.cluster) as transaction:
         first = world.decide(user("first", "data")).placed
-        world.cluster.assume(first)
+        transaction.place(first)
         second = world.decide(user("second", "data"))
         assert (len(second.feasible), second.placed.node_name) == (1, first.node_name)
         assert chosen(second.placed) == chosen(first)

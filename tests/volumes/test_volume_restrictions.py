@@ -71,5 +71,5 @@ def test_only_the_holder_is_preempted(mount):
 
 def test_a_nominated_pod_holds_its_disk():
     world = world_of()
-    world.cluster.nominate(world.decide(user("urgent", gce("x"), priority=9)).placed, "b")
+    world.cluster.hold(world.decide(user("urgent", gce("x"), priority=9)).placed.on("b"))
     assert world.fitting(user("p", gce("x"))) == ["a", "c"]

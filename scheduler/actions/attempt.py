@@ -1,0 +1,130 @@
+"""One attempt at a Unit. It changes nothing, so the daemon, `explain`, `capacity` and `simulate` all share it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Coroutine, Hashable, Iterator, Sequence
+from typing import Any, cast
+
+from scheduler.actions.place import place
+from scheduler.actions.preempt import is_admitted_without, preempt
+from scheduler.actions.search import Search
+from scheduler.actions.trial import Steps, Trial
+from scheduler.cache.transaction import Transaction
+from scheduler.framework.plugin import Reads
+from scheduler.framework.proposal import Proposal, Watch
+from scheduler.objects.batch import ADAPTER, Gang
+from scheduler.objects.pod import Pod
+from scheduler.objects.quantity import format_amount
+
+Action = Callable[[Trial, Search | None], Steps[Proposal | None]]
+"""It gets a Search for a gang. One Pod needs none: its decision is its placement, and its Plan its preemption."""
+ACTIONS: tuple[Action, ...] = (place, preempt)
+"""Tried in order, until one has a Proposal."""
+_MOST_SHAPES = 8
+"""Of a gang's members, that each hint is asked about at every change."""
+
+
+def attempt(trial: Trial, actions: Sequence[Action] = ACTIONS) -> Steps[Proposal]:
+    """Raises PluginError."""
+    unit, proposal = trial.unit, None
+    if unit.gang is not None and (message := _incomplete(trial, unit.gang)):
+        return Proposal(message=message, holds={}, wake_on=[Watch(unit.lead, frozenset())])
+    try:
+        if unit.gang is not None:
+            yield from trial.fetch()
+        trial.begin()
+        search = Search(trial) if unit.gang else None
+        for action in actions:
+            if (proposal := (yield from action(trial, search))) is not None:
+                break
+    finally:
+        trial.transaction.rollback()
+        trial.end_turn()
+    proposal = proposal or Proposal(message=trial.reason)
+    if not proposal.placements:
+        proposal.evidence, proposal.wake_on = trial.evidence, list(_watches(trial))
+        if unit.gang is not None:
+            waits = " preemption: it waits for victims to leave." if proposal.holds else ""
+            proposal.message = _shortfall(trial, unit.gang) + waits
+    return proposal
+
+
+def finish(steps: Steps[Proposal], run: Callable[[Coroutine[Any, Any, None]], None]) -> Proposal:
+    """An attempt with no pause, on a cluster that stands still. `run` awaits what it asks."""
+    try:
+        while True:
+            for ask in next(steps):
+                run(ask())
+    except StopIteration as end:
+        return cast(Proposal, end.value)
+
+
+def _incomplete(trial: Trial, gang: Gang) -> str:
+    """The text has no count, since members are told once each."""
+    if not gang.exists:
+        served = trial.cluster.store(ADAPTER.groups).served
+        lack = "" if served else ", nor does the API server have the PodGroup CRD"
+        return f"the PodGroup {gang.key} does not exist{lack}."
+    if len(trial.unit.members) < trial.unit.minimum:
+        return f"gang {gang.key} needs {gang.min_member} Pods, and waits for more of them to be created."
+    return ""
+
+
+def _shortfall(trial: Trial, gang: Gang) -> str:
+    if trial.refusal is not None:
+        return f"gang {gang.key} cannot start: {trial.refusal[1].message}."
+    assert trial.room is not None
+    needed, fit = trial.unit.minimum, trial.fit
+    together = f" in one {gang.topology_key}" if gang.topology_key else ""
+    text = (
+        f"gang {gang.key} needs {needed}{'' if needed == gang.min_member else ' more'} Pod(s){together}, and {fit} fit"
+    )
+    if gang.topology_key and not trial.cluster.label(gang.topology_key).codes.any():
+        return f"{text}: no node has that label."
+    if (scarce := trial.room.scarcest()) is not None:
+        text += f"; short of {format_amount(scarce[0], scarce[1] * (needed - fit))} {scarce[0]}"
+    return f"{text}: {trial.reason}" if trial.reason else f"{text}."
+
+
+def _watches(trial: Trial) -> Iterator[Watch]:
+    """Whatever any member waits for."""
+    policies = {hook.name for hook in trial.profile.may_evict} | set(trial.refusal[:1] if trial.refusal else ())
+    if trial.room is None:
+        yield Watch(trial.unit.lead, frozenset(trial.blockers | policies))
+        return
+    for role in trial.room.roles:
+        plugins, gathering = role.profile.plugins, role.profile.context.gathering
+        # The bound may have spared members their decisions, so the plugins that it stands for count as blockers.
+        coarse = {hook.name for hook in role.profile.filter if plugins[hook.name].filter_reads is not Reads.ANYTHING}
+        of_the_unit = policies | set(gathering[:1] if gathering else ())
+        yield Watch(role.pods[0], frozenset(of_the_unit | (set() if trial.refusal and not trial.decisions else coarse)))
+        if fine := frozenset(trial.blockers - coarse):
+            shapes: dict[Hashable, Pod] = {pod.shape(): pod for pod in role.pods}
+            if len(shapes) > _MOST_SHAPES:
+                yield Watch(role.pods[0], fine, tested=False)
+            else:
+                yield from (Watch(pod, fine) for pod in shapes.values())
+
+
+def would_crowd_out(trial: Trial, proposal: Proposal) -> bool:
+    """Whether another Unit's Proposal would take what a paused attempt at a gang may need."""
+    if (room := trial.room) is None or not proposal.placements:
+        return room is not None and bool(proposal.victims)
+    before = room.within(trial.domain)
+    with Transaction(trial.cluster) as transaction:
+        for placement in proposal.placements:
+            transaction.release(placement.pod.uid)
+            transaction.place(placement.pod)
+        return room.within(trial.domain) < min(before, trial.unit.minimum)
+
+
+def still_stands(trial: Trial, proposal: Proposal) -> bool:
+    """For a gang's Proposal that was found on a cluster that has changed since. `confirm` checks each placement."""
+    if not (proposal.placements or proposal.holds):
+        return True
+    if proposal.victims and trial.last_eviction is not next(reversed(trial.cluster.evictions), None):
+        return False  # What others have evicted may be all that a budget or a quota could spare.
+    with trial.transaction:
+        trial.begin()
+        admitted = is_admitted_without(trial, proposal.victims)
+    return admitted and all(map(trial.cluster.node, (proposal.holds or {}).values()))

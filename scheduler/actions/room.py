@@ -1,0 +1,143 @@
+"""An upper bound on how many members of a gang fit, which spares most hopeless tries and ranks the domains."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.cache.arrays import Ints, Mask
+from scheduler.cache.resources import LIMIT
+from scheduler.framework.diagnosis import Diagnosis
+from scheduler.framework.filtering import run_filters, run_pre_filters
+from scheduler.framework.plugin import Reads
+from scheduler.framework.profile import Profile
+from scheduler.framework.state import CycleState
+from scheduler.objects.pod import Pod, share
+
+_MOST_TERMS = 16
+"""Of a gang's affinity and spreading, that tell its members apart."""
+_PLENTY = 2**20
+
+
+@dataclass(eq=False)
+class Role:
+    """Members that need the same of a node and of each other. Their labels often differ, by an index."""
+
+    profile: Profile
+    pods: list[Pod] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        needs = (need for hook in self.profile.filter for need in hook.plugin.checked_needs(self.pods[0]))
+        self.needs = [(resource, min(amount, LIMIT)) for resource, amount in needs]
+
+
+class Level(NamedTuple):
+    """Some roles, or all, keep to the nodes that have this label."""
+
+    key: str
+    value: str
+    roles: Collection[Role] | None = None
+
+
+Domain = tuple[Level, ...]
+"""In labels, not rows, since nodes come and go while an attempt is paused."""
+
+
+class Room:
+    def __init__(self, pods: list[Pod], profiles: Mapping[str, Profile]) -> None:
+        self._cluster = profiles[pods[0].scheduler_name].cluster
+        wishes = dict.fromkeys(pod.constraints for pod in pods)
+        named = [term.selector for own in wishes for term in own.affinity + own.anti_affinity]
+        named += [spread.selector for own in wishes for spread in own.spread]
+        selectors = list(islice(dict.fromkeys(named), _MOST_TERMS))
+        alike: dict[Hashable, list[Pod]] = {}
+        for pod in pods:
+            selected = tuple([selector.matches(pod.labels) for selector in selectors])
+            alike.setdefault((pod.scheduler_name, pod.constraints, *pod.requests.items(), selected), []).append(pod)
+        self.roles = [Role(profiles[each[0].scheduler_name], each) for each in alike.values()]
+        self.role_of = {pod.uid: role for role in self.roles for pod in role.pods}
+        self._ties = list(islice(dict.fromkeys(term for own in wishes for term in own.affinity), _MOST_TERMS))
+
+    def size(self, role: Role) -> float:
+        """A member's greatest share of the largest node."""
+        resources, pod = self._cluster.resources, role.pods[0]
+        return max((share(pod, name) / resources[name].divisor.max(initial=1) for name in pod.requests), default=0)
+
+    def inside(self, role: Role, domain: Domain) -> Mask:
+        """The rows with a node that the domain leaves to this role."""
+        inside = np.zeros(self._cluster.size, dtype=np.bool_)
+        inside[self._cluster.all_rows.index] = True
+        for key, value, roles in domain:
+            if roles is None or role in roles:
+                column = self._cluster.label(key)
+                inside &= column.codes == column.code_of.get(value, -1)
+        return inside
+
+    def _allowed(self, role: Role) -> Mask:
+        """By the Filters whose answers no member placed or victim evicted can change."""
+        profile, pod, rows = role.profile, role.pods[0], self._cluster.all_rows
+
+        def compute() -> Mask:
+            state, allowed = CycleState(), np.zeros(self._cluster.size, dtype=np.bool_)
+            state.left_out = frozenset(
+                name for name, each in profile.plugins.items() if each.filter_reads is not Reads.NODE
+            )
+            state.skipped_filters |= state.left_out
+            narrowed = run_pre_filters(profile, state, pod, rows, Diagnosis(len(rows)))
+            allowed[run_filters(profile, state, pod, narrowed, None, []).index] = True
+            return allowed
+
+        return self._cluster.memo((Room, profile.name, pod.constraints), compute)
+
+    def slots(self, role: Role, domain: Domain, emptied: Mask | None = None, only: str = "") -> Ints:
+        """For each row, at most how many of the role fit; on `emptied` rows, if they ran nothing else."""
+        slots = (self._allowed(role) & self.inside(role, domain) if domain else self._allowed(role)) * _PLENTY
+        for resource, amount in role.needs:
+            if only in ("", resource):
+                column = self._cluster.resources[resource]
+                free = column.free if emptied is None else np.where(emptied, column.allocatable, column.free)
+                slots = np.minimum(slots, np.maximum(free, 0) // amount)
+        return slots
+
+    def within(self, domain: Domain, emptied: Mask | None = None) -> int:
+        return sum(min(len(role.pods), int(self.slots(role, domain, emptied).sum())) for role in self.roles)
+
+    def split(
+        self, domain: Domain, key: str, roles: Collection[Role] | None, emptied: Mask | None
+    ) -> Iterator[tuple[int, Domain]]:
+        """Its parts by one more label, each with its bound: those that may hold the most first, then the tightest."""
+        column = self._cluster.label(key)
+        codes, values = column.codes, column.values
+        fits = np.zeros(len(values), dtype=np.int64)
+        for role in self.roles:
+            slots = self.slots(role, domain, emptied)
+            sums = np.bincount(codes, slots, len(values)) if roles is None or role in roles else slots.sum()
+            fits += np.minimum(sums, len(role.pods)).astype(np.int64)
+        commonest = max(roles or self.roles, key=lambda role: len(role.pods))
+        spare = np.bincount(codes, self.slots(commonest, domain), len(values))
+        # Where victims are needed, the part with the most free room needs the fewest.
+        for code in np.lexsort((spare if emptied is None else -spare, -fits)).tolist():
+            if (value := values[code]) is not None:
+                yield int(fits[code]), (*domain, Level(key, value, roles))
+
+    def ties(self) -> Iterator[tuple[str, list[Role]]]:
+        """For each affinity of members for members: its topology key, and the roles that it draws together."""
+        for term in self._ties:
+            selected = [role for role in self.roles if term.selector.matches(role.pods[0].labels)]
+            if selected:
+                drawn = (role for role in self.roles if term in role.pods[0].constraints.affinity)
+                yield term.topology_key, list(dict.fromkeys([*selected, *drawn]))
+
+    def scarcest(self) -> tuple[str, int] | None:
+        """The resource that limits the members most, and how much of it one of them needs."""
+        found = [
+            (int(self.slots(role, (), only=need[0]).sum()) - len(role.pods), need)
+            for role in self.roles
+            for need in role.needs
+            if self._allowed(role).any()
+        ]
+        return min(found)[1] if found and min(found)[0] < 0 else None

@@ -1,0 +1,195 @@
+"""Looks for a place for a gang's minimum within one domain: by the scores, and failing that by backtracking."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from scheduler.actions.room import Domain, Role, Room
+from scheduler.actions.trial import Steps, Trial
+from scheduler.batch.gangs import gangs_of
+from scheduler.cache.arrays import Mask, Rows
+from scheduler.framework.proposal import Placement
+from scheduler.objects.pod import Pod, share
+
+_MOST_SORTS = 64
+"""Among more sorts of members than this, a few steps back would mend next to nothing."""
+
+
+@dataclass(eq=False)
+class _Sort:
+    """Members of which any one can take another's place."""
+
+    role: Role
+    pods: list[Pod] = field(default_factory=list)
+    barred: set[str] = field(default_factory=set)
+    """Nodes on which one of them has led nowhere, or `_EVERY_NODE`."""
+
+
+_EVERY_NODE = ""
+
+
+def _likeness(room: Room, pod: Pod) -> Hashable:
+    if pod.volumes or pod.resource_claims or pod.fields:
+        return pod.uid
+    return room.role_of[pod.uid], pod.priority, pod.ports, *pod.annotations.items()
+
+
+def _needs_others(pod: Pod) -> bool:
+    """It may lack only a peer, or a balance of its spread, that comes after it."""
+    return bool(pod.constraints.affinity) or any(spread.required for spread in pod.constraints.spread)
+
+
+class Search:
+    def __init__(self, trial: Trial) -> None:
+        self._trial, self._cluster, self._transaction = trial, trial.cluster, trial.transaction
+        self._needed, pods = trial.unit.minimum, trial.unit.pods
+        self.room = room = trial.room = Room(pods, trial.profiles)
+        sizes = {role: room.size(role) if room.roles[1:] else 0 for role in room.roles}
+        # The largest first, since small ones fill the gaps that large ones leave and not the other way round.
+        homes = trial.transaction.homes
+        self._pods = sorted(pods, key=lambda p: (p.uid not in homes, -p.priority, -sizes[room.role_of[p.uid]]))
+        self._is_uniform = len({_likeness(room, pod) for pod in pods}) == 1
+
+    def domains(self, emptied: Mask | None = None) -> Iterator[tuple[int, Domain]]:
+        """Those of its topology key, with their bounds. The rest of a gang is kept to its domain by a Filter."""
+        gangs, gang = gangs_of(self._cluster), self._trial.unit.gang
+        if gangs is not None and gang is not None and gang.topology_key and gangs.domain(gang) is None:
+            return self.room.split((), gang.topology_key, None, emptied)
+        return iter([(self.room.within((), emptied), ())])
+
+    def neighbourhoods(self, domain: Domain, emptied: Callable[[], Mask | None] = lambda: None) -> Iterator[Domain]:
+        """Members that must be near each other end up around the first, so each place for it is worth a try."""
+        for key, roles in self.room.ties():
+            yield from (part for fit, part in self.room.split(domain, key, roles, emptied()) if fit >= self._needed)
+
+    def place(self, domain: Domain, effort: int = 0) -> Steps[list[Placement]]:
+        """The whole minimum or nothing. `effort` is in decisions, for going back on a choice."""
+        for part in chain([domain], self.neighbourhoods(domain)):
+            if found := (yield from self.fill(part)):
+                return found
+        wishes = self._pods[0].constraints
+        if self._is_uniform and not _needs_others(self._pods[0]) and len(wishes.anti_affinity) < 2:
+            return []  # However they are placed, as many fit.
+        tries = [(part, self._pods, 0) for part in self.neighbourhoods(domain) if not self._is_uniform]
+        if self._needed < len(self._pods) and not self._is_uniform:
+            tries.append((domain, self._pods[::-1], effort // 2))
+        for part, pods, extra in (*tries, (domain, self._pods, effort)):
+            if found := (yield from self._pack(part, pods, extra)):
+                return found
+        return []
+
+    def rows(self, pod: Pod, domain: Domain) -> Callable[[], Rows] | None:
+        return (lambda: Rows(self.room.inside(self.room.role_of[pod.uid], domain).nonzero()[0])) if domain else None
+
+    def fill(
+        self, domain: Domain, make_room: Callable[[Pod], Steps[Placement | None]] | None = None
+    ) -> Steps[list[Placement]]:
+        """Each member goes where it scores best, and sees those before it. `make_room` is for one with no node."""
+        trial, mark, waiting, placements = self._trial, self._transaction.mark(), self._pods, list[Placement]()
+        trial.domain = domain
+        while waiting and len(placements) < self._needed:
+            failed, full, before = list[Pod](), set[Hashable](), len(placements)
+            for pod in waiting:
+                hopeless = len(waiting) + before - len(failed) < self._needed
+                placement = None
+                if not (hopeless and _likeness(self.room, pod) in full):
+                    placement = yield from trial.decide(pod.uid, self.rows(pod, domain))
+                    if placement is None and make_room is not None:
+                        placement = yield from make_room(pod)
+                if placement is None:
+                    failed.append(pod)
+                    full.add(_likeness(self.room, pod))
+                    continue
+                placements.append(placement)
+                if len(placements) == self._needed:
+                    break
+                self._transaction.place(placement.pod)
+            waiting = list(filter(_needs_others, failed)) if len(placements) > before else []
+        self._transaction.rollback(mark)
+        if not self._transaction.vacated and make_room is None:
+            trial.fit = max(trial.fit, len(placements))
+        return placements if len(placements) == self._needed else []
+
+    def _pack(self, domain: Domain, pods: list[Pod], effort: int) -> Steps[list[Placement]]:
+        """Each takes the fullest node. At a dead end the last is taken back, and its like are barred from that node."""
+        trial, transaction, by_likeness = self._trial, self._transaction, dict[Hashable, _Sort]()
+        for pod in pods:
+            by_likeness.setdefault(_likeness(self.room, pod), _Sort(self.room.role_of[pod.uid])).pods.append(pod)
+        sorts, start, trial.domain = list(by_likeness.values()), transaction.mark(), domain
+        path: list[tuple[_Sort, Pod, Placement, int, list[tuple[_Sort, str]]]] = []
+        bars: list[tuple[_Sort, str]] = []
+        """Those that hold only as long as the path so far does."""
+        last_decision = math.inf
+        while len(path) < self._needed and trial.decisions < last_decision:
+            step = None
+            if last_decision == math.inf or self._may_fit(domain, sorts, self._needed - len(path)):
+                step = yield from self._next(domain, sorts, bars, self._needed - len(path))
+            if step is not None:
+                path.append((step[0], step[0].pods.pop(), step[1], transaction.mark(), bars))
+                transaction.place(step[1].pod)
+                bars = []
+                trial.fit = trial.fit if transaction.vacated else max(trial.fit, len(path))
+            elif path and effort and len(sorts) <= _MOST_SORTS:
+                last_decision = min(last_decision, trial.decisions + effort)
+                for sort, node_name in bars:
+                    sort.barred.remove(node_name)
+                sort, pod, placement, mark, bars = path.pop()
+                transaction.rollback(mark)
+                sort.pods.append(pod)
+                sort.barred.add(placement.pod.node_name)
+                bars.append((sort, placement.pod.node_name))
+            else:
+                break
+        transaction.rollback(start)
+        return [placement for _, _, placement, _, _ in path] if len(path) == self._needed else []
+
+    def _next(
+        self, domain: Domain, sorts: list[_Sort], bars: list[tuple[_Sort, str]], needed: int
+    ) -> Steps[tuple[_Sort, Placement] | None]:
+        """A member of the first sort that has a node."""
+        for sort in sorts:
+            if sort.pods and _EVERY_NODE not in sort.barred:
+                pod, rows = sort.pods[-1], partial(self._open_rows, sort, domain)
+                placement = yield from self._trial.decide(pod.uid, rows, partial(self._fullest, pod))
+                if placement is not None:
+                    return sort, placement
+                if not _needs_others(pod):
+                    sort.barred.add(_EVERY_NODE)
+                    bars.append((sort, _EVERY_NODE))
+                    if sum(len(each.pods) for each in _open(sorts)) < needed:
+                        break
+        return None
+
+    def _open_rows(self, sort: _Sort, domain: Domain) -> Rows:
+        inside, row_of = self.room.inside(sort.role, domain), self._cluster.row_of
+        inside[[row_of[name] for name in sort.barred if name in row_of]] = False
+        return Rows(inside.nonzero()[0])
+
+    def _fullest(self, pod: Pod, feasible: Rows) -> int:
+        resources = self._cluster.resources
+        return int(np.argmin(sum(resources[r].free[feasible.index] / amount for r, amount in pod.requests.items())))
+
+    def _may_fit(self, domain: Domain, sorts: list[_Sort], needed: int) -> bool:
+        """By the slots of each sort, and by the sum of each resource on the nodes that have any slot."""
+        useful, pods = np.zeros(self._cluster.size, dtype=np.bool_), list[Pod]()
+        for sort in _open(sorts):
+            rows = self._open_rows(sort, domain).numbers
+            slots = self.room.slots(sort.role, ())[rows]
+            useful[rows[slots > 0]] = True
+            pods += sort.pods[: int(slots.sum())]
+        checked = set.intersection(*({name for name, _ in role.needs} for role in self.room.roles))
+        return len(pods) >= needed and all(
+            sum(sorted(share(pod, name) for pod in pods)[:needed])
+            <= self._cluster.resources[name].free[useful].sum(dtype=np.float64)
+            for name in checked
+        )
+
+
+def _open(sorts: list[_Sort]) -> Iterable[_Sort]:
+    return (sort for sort in sorts if sort.pods and _EVERY_NODE not in sort.barred)

@@ -1,0 +1,188 @@
+"""What the actions share during one attempt at a Unit: its Transaction, its decisions, and what they have shown."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Coroutine, Generator, Hashable, Mapping, Sequence
+from functools import partial
+from time import perf_counter
+from typing import Any, TypeVar
+
+from scheduler.actions.room import Domain, Room
+from scheduler.cache.arrays import Rows
+from scheduler.cache.transaction import Transaction
+from scheduler.framework.decide import Decision, decide, run_post_filters
+from scheduler.framework.filtering import take_fetched
+from scheduler.framework.plugin import Plan
+from scheduler.framework.profile import Profile
+from scheduler.framework.proposal import Evidence, Placement, evidence_of
+from scheduler.framework.state import CycleState, Question
+from scheduler.framework.status import Code, Status
+from scheduler.framework.unit import Unit
+from scheduler.objects.pod import Pod
+
+_T = TypeVar("_T")
+Ask = Callable[[], Coroutine[Any, Any, None]]
+"""Fetches one answer from outside for the attempt. It does not raise."""
+Steps = Generator[Sequence[Ask], None, _T]
+"""Each yield is a point at which the driver may pause the Transaction. It must, to await what is yielded, if any."""
+
+
+class Trial:
+    def __init__(self, unit: Unit, profiles: Mapping[str, Profile], *, asks: bool = True, scores: bool = False) -> None:
+        """Without `asks` nothing outside has a say. With `scores` even a lone node is scored, for `explain`."""
+        self.unit, self.profiles, self._asks, self._scores = unit, profiles, asks, scores
+        self.profile = profiles[unit.lead.scheduler_name]
+        self.cluster = self.profile.cluster
+        self.transaction = Transaction(self.cluster)
+        self.refusal: tuple[str, Status] | None = None
+        self.guaranteed = False
+        self.room: Room | None = None
+        """Of a gang, once its members are being tried."""
+        self.domain: Domain = ()
+        """The one that is being tried."""
+        self.victims: list[Pod] = []
+        """Those that members have found there so far."""
+        self.decisions = self.fit = 0
+        self.reason = ""
+        """Of the first member that found no node."""
+        self.blockers: set[str] = set()
+        """The plugins that kept any member from any node: to move one that fits may make room for another."""
+        self.evidence: dict[str, Evidence] = {}
+        self.started = perf_counter()
+        """Moved on by each pause, so that only its own time counts."""
+        self.last_eviction = next(reversed(self.cluster.evictions), None)
+        self.asked = False
+        self.outdated = False
+        """Of a gang: the cluster has changed during a pause, so its earlier decisions may no longer hold."""
+        self.last: tuple[CycleState, Decision]
+        self._answers: dict[str, tuple[Pod, dict[Hashable, Any]]] = {}
+        self._turn: Pod | None = None
+
+    def begin(self) -> None:
+        """Its own Holds are no obstacle to it. Then the policies judge it."""
+        self.transaction.rollback()
+        self.transaction.homes.clear()
+        # A member of a gang may be given a Hold during a pause, which its step then releases.
+        for uid in self.unit.members if self.unit.gang or self.cluster.holds.pods else ():
+            self.transaction.release(uid)
+        self.refusal, self.guaranteed = self.judge()
+
+    def judge(self) -> tuple[tuple[str, Status] | None, bool]:
+        """As the cluster stands in the Transaction: who refuses the Unit and why, and whether it is guaranteed."""
+        refusal, guaranteed = None, False
+        for hook in self.profile.admit:
+            if (status := hook(self.unit)) is not None:
+                guaranteed |= status.is_guarantee
+                if status.rejects and (refusal is None or status.code is Code.UNRESOLVABLE):
+                    refusal = hook.name, status
+        return refusal, guaranteed
+
+    def fetch(self) -> Steps[None]:
+        """What plugins fetch before each decision, for all members at once."""
+        while self._asks:
+            asks = []
+            for pod in self.unit.members.values():
+                if (profile := self.profiles[pod.scheduler_name]).fetch:
+                    try:
+                        take_fetched(profile, state := self._state(pod), pod)
+                    except Question as question:
+                        asks.append(self._ask(state, question))
+            if not asks:
+                return
+            yield asks
+
+    def decide(
+        self, uid: str, within: Callable[[], Rows] | None = None, pick: Callable[[Rows], int] | None = None
+    ) -> Steps[Placement | None]:
+        """One member, as the cluster stands in the Transaction. It is not placed there."""
+        if self.decisions:
+            self.end_turn()
+            yield ()
+        self.decisions += 1
+        return (yield from self._answered(uid, within, pick))
+
+    def post_filter(self, uid: str, within: Callable[[], Rows] | None = None) -> Steps[Placement | Plan]:
+        """For the member that `decide` has just refused. It may fit after all, once a question has been answered."""
+        while True:
+            (state, decision), pod = self.last, self.unit.members[uid]
+            try:
+                plan = decision.plan or run_post_filters(
+                    self.profiles[pod.scheduler_name], state, pod, decision.diagnosis
+                )
+            except Question as question:
+                yield from self._await(state, question)
+                if (placement := (yield from self._answered(uid, within, None))) is not None:
+                    return placement
+            else:
+                self.blockers |= plan.blockers
+                return plan
+
+    def confirm(self, placement: Placement) -> Placement | None:
+        """On a cluster that has changed since. If its node has been taken, any other of the domain will do."""
+        assert self.room is not None
+        pod, node_name = self.unit.members[placement.pod.uid], placement.pod.node_name
+        inside = self.room.inside(self.room.role_of[pod.uid], self.domain).nonzero()[0]
+        for rows in inside[inside == self.cluster.row_of.get(node_name, -1)], inside:
+            state = self._state(pod, unasked=[node_name])
+            try:
+                if (found := self._decided(state, pod, Rows(rows), None)) is not None:
+                    return found if rows is inside else found._replace(evidence=placement.evidence)
+            except Question:  # There is no time for one, so the next attempt must ask it.
+                break
+            finally:
+                self.end_turn()
+        return None
+
+    def end_turn(self) -> None:
+        """Extenders see one Pod at a time, and each decision of a member is a matter of its own to them."""
+        if self._turn is not None:
+            self.profiles[self._turn.scheduler_name].end_attempt(self._turn.uid)
+            self._turn = None
+
+    def _answered(
+        self, uid: str, within: Callable[[], Rows] | None, pick: Callable[[Rows], int] | None
+    ) -> Steps[Placement | None]:
+        """After each question it is decided afresh, on the cluster as it is by then."""
+        while True:
+            state = self._state(pod := self.unit.members[uid], self.transaction.vacated)
+            try:
+                return self._decided(state, pod, None if within is None else within(), pick)
+            except Question as question:
+                yield from self._await(state, question)
+
+    def _decided(
+        self, state: CycleState, pod: Pod, rows: Rows | None, pick: Callable[[Rows], int] | None
+    ) -> Placement | None:
+        profile, self._turn = self.profiles[pod.scheduler_name], pod
+        decision = decide(profile, state, pod, rows, pick, self._scores)
+        self.last, evidence = (state, decision), evidence_of(profile, decision)
+        self.evidence.setdefault(pod.uid, evidence)
+        self.blockers.update(evidence.rejections, decision.diagnosis.plugins)
+        if decision.placed is None:
+            self.reason = self.reason or decision.message
+            return None
+        if self.unit.gang is not None:  # Thousands of members must not each keep columns until the commit.
+            state.scratch.clear()
+        return Placement(decision.placed, state, evidence)
+
+    def _state(self, pod: Pod, unasked: Collection[str] = ()) -> CycleState:
+        known = self._answers.get(pod.uid)
+        if known is None or not (known[0] is pod or known[0].schedules_like(pod)):
+            known = self._answers[pod.uid] = pod, {}
+        state = CycleState(known[1] if self._asks else None)
+        state.unit, state.guaranteed, state.home = self.unit, self.guaranteed, self.transaction.homes.get(pod.uid, "")
+        if self.unit.gang is None:
+            state.refusal = self.refusal
+        else:
+            state.victims, state.unasked = self.victims, unasked
+        return state
+
+    def _ask(self, state: CycleState, question: Question) -> Ask:
+        self.asked = True
+        return partial(state.answer, question)
+
+    def _await(self, state: CycleState, question: Question) -> Steps[None]:
+        yield [self._ask(state, question)]
+        if self.unit.gang is None:  # Nothing of it is in the Transaction, so it is judged as things are now.
+            self.evidence.clear()
+            self.begin()

@@ -1,0 +1,81 @@
+"""What an attempt at a Unit found. `commit` carries it out, and the commands and the audit log print it."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.formats.records import ScoredNode
+from scheduler.framework.decide import Decision
+from scheduler.framework.profile import Profile
+from scheduler.framework.state import CycleState
+from scheduler.objects.pod import Pod
+
+_TOP_NODES = 3
+
+
+class Evidence(NamedTuple):
+    """What is kept of a Decision, whose columns are too large to keep for every member of a gang."""
+
+    nodes: int = 0
+    feasible_nodes: int = 0
+    rejections: dict[str, int] = {}  # noqa: RUF012 (it is never written to)
+    top_nodes: Sequence[ScoredNode] = ()
+
+
+class Placement(NamedTuple):
+    pod: Pod
+    """On its node, with its plugins' choices."""
+    state: CycleState
+    evidence: Evidence
+
+
+class Watch(NamedTuple):
+    """The hints of these plugins wake the Unit, and are asked about this member."""
+
+    pod: Pod
+    plugins: frozenset[str]
+    tested: bool = True
+    """False if it stands for members that their hints could tell apart, so that any change of a hint's kind counts."""
+
+
+@dataclass(slots=True)
+class Proposal:
+    placements: Sequence[Placement] = ()
+    """The whole minimum, if it can start now. If not, the rest says what to do meanwhile."""
+    message: str = ""
+    holds: dict[str, str] | None = None
+    """By UID, the node on which a member is to hold room. The others lose theirs. None leaves all as they are."""
+    victims: Sequence[Pod] = ()
+    writes: Sequence[Callable[[], Awaitable[None]]] = ()
+    wake_on: Sequence[Watch] = ()
+    evidence: dict[str, Evidence] = field(default_factory=dict)
+    """By UID, of the members that were decided."""
+
+
+def evidence_of(profile: Profile, decision: Decision) -> Evidence:
+    rejections: dict[str, int] = {}
+    for plugin, _, answer in decision.diagnosis.rejected:
+        if count := int(np.count_nonzero(answer.codes)):
+            rejections[plugin] = rejections.get(plugin, 0) + count
+    return Evidence(decision.diagnosis.nodes, len(decision.feasible), rejections, _top_nodes(profile, decision))
+
+
+def _top_nodes(profile: Profile, decision: Decision) -> list[ScoredNode]:
+    """The winner first."""
+    if decision.totals is None:
+        return []
+    totals, weights, top, position = decision.totals.copy(), profile.spec.weights, [], decision.position
+    for _ in range(min(_TOP_NODES, len(totals))):
+        scores = {
+            plugin: (score if isinstance(score, int) else score.item(position)) * weights.get(plugin, 1)
+            for plugin, score in decision.scores.items()
+        }
+        name = profile.cluster.names[decision.feasible.numbers.item(position)]
+        top.append(ScoredNode(name, totals.item(position), scores))
+        totals[position] = -1
+        position = int(totals.argmax())
+    return top

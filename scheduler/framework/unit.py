@@ -1,0 +1,57 @@
+"""What is queued and attempted: one Pod, or the members that a gang needs in order to start."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from scheduler.objects.batch import Gang
+from scheduler.objects.pod import Pod, share
+
+
+@dataclass(eq=False, slots=True)
+class Unit:
+    members: dict[str, Pod]
+    """By UID: pending Pods that are neither gated nor being deleted, unless it is one Pod by itself."""
+    queued_at: float = 0.0
+    gang: Gang | None = None
+    """None for a Pod by itself, which a member is too once its gang has its minimum."""
+    minimum: int = 1
+    """So many of them start together, or none."""
+    _lead: Pod | None = field(default=None, repr=False)
+
+    @property
+    def pods(self) -> list[Pod]:
+        return list(self.members.values())
+
+    @property
+    def lead(self) -> Pod:
+        """The first of the highest priority, which stands for all where one must."""
+        if self._lead is None or self.members.get(self._lead.uid) is not self._lead:
+            self._lead = max(self.members.values(), key=lambda pod: pod.priority)
+        return self._lead
+
+    @property
+    def key(self) -> str:
+        return (self.gang or self.lead).key
+
+    @property
+    def namespace(self) -> str:
+        return self.lead.namespace
+
+    @property
+    def priority(self) -> int:
+        return self.lead.priority
+
+    def least(self, resource: str) -> int:
+        """What its minimum requests if the smallest members start."""
+        return sum(sorted([share(pod, resource) for pod in self.members.values()])[: self.minimum])
+
+    def most(self, resource: str) -> int:
+        """And if the largest do."""
+        return sum(sorted([share(pod, resource) for pod in self.members.values()])[-self.minimum :])
+
+    def put(self, pod: Pod) -> None:
+        """A new member, or a new version of one."""
+        self.members[pod.uid] = pod
+        if self._lead is not None and pod.priority > self._lead.priority:
+            self._lead = pod
