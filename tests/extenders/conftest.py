@@ -14,6 +14,7 @@ from scheduler.dispatch.effects import Effects
 from scheduler.engine.engine import Engine
 from scheduler.extenders.attach import attach_extenders
 from scheduler.framework.gates import Gates
+from scheduler.objects.batch import POD_GROUP
 from scheduler.objects.node import NODE
 from scheduler.objects.pod_schema import POD
 from scheduler.plugins.registry import builtin_plugins
@@ -39,8 +40,11 @@ class Driver(Effects):
             meta = obj["metadata"] = {"uid": obj["metadata"]["name"], **obj["metadata"]}
             meta["resourceVersion"] = str(next(self._versions))
             self.stored[meta["name"]] = obj
-            kind, raw = NODE if obj["kind"] == "Node" else POD, json.dumps(obj).encode()
+            kind, raw = {"Node": NODE, "Pod": POD, "PodGroup": POD_GROUP}[obj["kind"]], json.dumps(obj).encode()
             self.engine.apply(kind, kind.decode(raw), raw)
+
+    def delete(self, name):
+        self.engine.delete(POD, name)
 
     def land(self, name, node_name):
         self.stored[name]["spec"]["nodeName"] = node_name

@@ -83,3 +83,28 @@ def test_the_next_leader_finishes_a_gang_before_anything_else(with_crds):
     assert all(wait_bound(api, name) for name in ("g2", "g3"))
     wait_pending(api, "plain", "Insufficient cpu")
     wait_for(lambda: wait_pending(api, older[0], "0 fit"))
+
+
+SLUGGISH = """\
+import time
+from scheduler.sdk import Plugin, Status
+
+class Sluggish(Plugin):
+    def pre_filter(self, state, pod):
+        time.sleep(0.02 if pod.name.startswith("g") else 0)
+        return Status.skip()
+"""
+
+
+def test_a_gang_that_takes_longer_than_the_lease_starts_and_others_get_their_turns(with_crds):
+    plane, api, _ = with_crds()
+    api.create_all([*(node(f"n{i}", {"cpu": "51"}) for i in range(8)), *gang("g", [1] * 400)])
+    enabled = [*CONFIG["profiles"][0]["plugins"]["multiPoint"]["enabled"], {"name": "Sluggish"}]
+    plugins = CONFIG["profiles"][0]["plugins"] | {"multiPoint": {"enabled": enabled}}
+    flags = [*FAST, "--leader-elect-retry-period=500ms", f"--plugin={plane.write('sluggish.py', SLUGGISH)}"]
+    daemon = plane.start_berth({"profiles": [{"plugins": plugins}]}, flags)
+    daemon.wait_for_log("caches are synced")
+    assert wait_bound(api, api.create(pod("plain", {"cpu": "1"})))
+    assert "nodeName" not in api.get(pod("g0"))["spec"]
+    wait_for(lambda: not api.items("/api/v1/pods?fieldSelector=spec.nodeName%3D"), timeout=120)
+    assert daemon.alive() and "blocks the event loop" not in daemon.log()
