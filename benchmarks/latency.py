@@ -6,8 +6,9 @@ import time
 from benchmarks._rig import report
 from benchmarks._workloads import nodes, plain
 from benchmarks.race import SCHEDULERS, start
-from scheduler.sandbox import ControlPlane
-from scheduler.sandbox.builders import pod, priority_class
+from scheduler.sandbox.builders import pod
+from tests.integration.support import priority_class
+from tests.sandbox.plane import ControlPlane
 
 
 def seconds_to_bind(api, made):

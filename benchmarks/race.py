@@ -10,7 +10,7 @@ import click
 
 from benchmarks._rig import memory_mib
 from benchmarks._workloads import SHAPES, nodes, running
-from scheduler.sandbox import ControlPlane
+from tests.sandbox.plane import ControlPlane
 
 SCHEDULERS = ("kube-scheduler", "berth")
 UNLIMITED = {"clientConnection": {"qps": -1}, "profiles": [{"schedulerName": "berth"}]}

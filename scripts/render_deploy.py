@@ -6,7 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from scheduler.sandbox import KUBERNETES_VERSION, SandboxError, program
+from scheduler.sandbox.processes import SandboxError
+from scheduler.sandbox.programs import KUBERNETES_VERSION, program
 
 ROOT = Path(__file__).resolve().parent.parent
 CHART = ROOT / "charts" / "berth"
@@ -27,7 +28,7 @@ def _header(source: Path) -> str:
 
 
 def _rendered_chart() -> str:
-    argv = [program("helm"), "template", "berth", CHART, "--namespace=berth-system"]
+    argv = [program("helm", "kubernetes-helm"), "template", "berth", CHART, "--namespace=berth-system"]
     rendered = subprocess.run([*argv, f"--kube-version={KUBERNETES_VERSION}"], check=True, stdout=subprocess.PIPE)
     # Blank lines differ between versions of Helm.
     return re.sub(r"(?m)^( *app.kubernetes.io/managed-by: Helm|# Source: .*|)\n", "", rendered.stdout.decode())

@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from scheduler.sandbox import ControlPlane
+from tests.sandbox.plane import ControlPlane
 
 pytest.register_assert_rewrite("tests.integration.support", "tests.install.support", "tests.install.kubelet")
 
@@ -32,7 +32,7 @@ def api(plane):
 
 @pytest.fixture
 def berth(plane):
-    """Starts the real daemon: `berth(config=None, flags=(), kubeconfig=None, env=None)` returns its Process."""
+    """Starts the real daemon: `berth(config=None, flags=(), kubeconfig=None, env=None)` returns its Guest."""
     return plane.start_berth
 
 

@@ -6,6 +6,7 @@ import contextlib
 import http.client
 import shlex
 import shutil
+import sys
 import time
 from collections.abc import Iterable, Sequence
 
@@ -13,8 +14,11 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
-from scheduler.sandbox import ControlPlane, Obj, SandboxError, free_port, program
-from scheduler.sandbox.builders import pending_message
+from scheduler.config.schema import API_VERSION, KIND
+from scheduler.sandbox.builders import Obj, pending_message
+from scheduler.sandbox.control_plane import ControlPlane
+from scheduler.sandbox.processes import SandboxError, free_port
+from scheduler.sandbox.programs import program
 
 
 class Demo:
@@ -25,8 +29,10 @@ class Demo:
         self.kubeconfig = plane.kubeconfig()
         self._console = Console(markup=False, highlight=False)
         self._metrics_port = free_port()
-        flags = ["--bind-address=127.0.0.1", f"--metrics-port={self._metrics_port}"]
-        self._daemon = plane.start_berth(config, flags, kubeconfig=self.kubeconfig)
+        path = plane.write("config.json", {"apiVersion": API_VERSION, "kind": KIND, **config})
+        argv = [sys.executable, "-P", "-m", "scheduler", "run", f"--config={path}", f"--kubeconfig={self.kubeconfig}"]
+        ports = ["--secure-port=0", "--bind-address=127.0.0.1", f"--metrics-port={self._metrics_port}"]
+        self.daemon = plane.nursery.spawn("berth", [*argv, "--leader-elect=false", *ports])
         self._apiserver = plane.apiserver
 
     def heading(self, text: str) -> None:
@@ -44,7 +50,7 @@ class Demo:
     def node_of(self, pod: Obj) -> str:
         """Waits until the Pod is bound."""
         name = pod["metadata"]["name"]
-        return str(self._daemon.wait_until(lambda: self.api.get(pod)["spec"].get("nodeName"), f"{name} to be bound"))
+        return str(self.daemon.wait_until(lambda: self.api.get(pod)["spec"].get("nodeName"), f"{name} to be bound"))
 
     def why_pending(self, pod: Obj, mentions: str = "") -> str:
         """Waits until the scheduler has refused the Pod."""
@@ -53,7 +59,7 @@ class Demo:
         def refusal() -> str:
             return message if mentions in (message := pending_message(self.api.get(pod))) else ""
 
-        return self._daemon.wait_until(refusal, f"{name} to be refused")
+        return self.daemon.wait_until(refusal, f"{name} to be refused")
 
     def metrics(self) -> list[str]:
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self._metrics_port, timeout=30)) as connection:
@@ -68,8 +74,8 @@ class Demo:
             self.say(f"  export KUBECONFIG={shlex.quote(str(self.kubeconfig))}")
             self.say(f"  {kubectl} get pods -o wide")
             self.say(f"  curl http://127.0.0.1:{self._metrics_port}/metrics")
-            self.say(f"  tail -f {shlex.quote(str(self._daemon.log_path))}")
+            self.say(f"  tail -f {shlex.quote(str(self.daemon.log_path))}")
             self.say("Give your Pods `schedulerName: berth`. There are no kubelets, so they are bound but never start.")
-            while not (ended := [process for process in (self._daemon, self._apiserver) if not process.alive()]):
+            while not (ended := [process for process in (self.daemon, self._apiserver) if not process.alive()]):
                 time.sleep(0.5)
             raise SandboxError(f"{ended[0].name} exited:\n{ended[0].tail()}")

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from scheduler.cli._demo import Demo
 from scheduler.objects.batch import GROUP_LABEL
-from scheduler.sandbox import KUBERNETES_VERSION, Obj
-from scheduler.sandbox.builders import custom_resource_definition, elastic_quota, namespace, node, pod, pod_group
+from scheduler.sandbox.builders import Obj, custom_resource_definition, elastic_quota, namespace, node, pod, pod_group
+from scheduler.sandbox.programs import KUBERNETES_VERSION
 from scheduler.scene.scene import AS_THE_CHART
 
 ZONE = "topology.kubernetes.io/zone"
@@ -114,7 +114,8 @@ def a_gang_under_a_quota(demo: Demo) -> None:
     demo.say(f"  {demo.why_pending(members[0], mentions='ElasticQuota')}")
     demo.api.patch(quota, {"spec": {"max": {"cpu": "6"}}})
     demo.say(f"  The max is raised to 6, and tune starts on {', '.join(map(demo.node_of, members))}.")
-    used = demo.api.wait_for(quota, lambda live: live.get("status", {}).get("used") == {"cpu": "6"})["status"]["used"]
+    used = {"cpu": "6"}
+    demo.daemon.wait_until(lambda: demo.api.get(quota).get("status", {}).get("used") == used, "the quota's status")
     demo.say(f"  The quota's status has {used['cpu']} CPUs in use.")
 
 

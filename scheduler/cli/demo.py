@@ -17,17 +17,19 @@ def command(keep: bool) -> None:
     """
     from scheduler.cli._demo import Demo
     from scheduler.cli._demo_story import CHAPTERS, CONFIG, scenery
-    from scheduler.sandbox import ApiError, ControlPlane, SandboxError, program
+    from scheduler.sandbox.api import ApiError
+    from scheduler.sandbox.control_plane import ControlPlane
+    from scheduler.sandbox.processes import SandboxError
+    from scheduler.sandbox.programs import program
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        for name in ("etcd", "kube-apiserver"):
-            program(name)
+        etcd, apiserver = program("etcd"), program("kube-apiserver")
     except SandboxError as error:
         raise click.ClickException(f"{error}\n`berth simulate` needs no control plane.") from None
     try:
         click.echo("Starting etcd and kube-apiserver on loopback...", err=True)
-        with ControlPlane() as plane:
+        with ControlPlane(etcd, apiserver) as plane:
             plane.api.create_all(scenery())
             demo = Demo(plane, CONFIG)
             for chapter in CHAPTERS:

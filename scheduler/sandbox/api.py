@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import ssl
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -14,17 +14,11 @@ from urllib.parse import quote
 from urllib3 import BaseHTTPResponse, HTTPSConnectionPool
 from urllib3.exceptions import HTTPError
 
+from scheduler.sandbox.builders import Obj
 from scheduler.sandbox.processes import wait_for
 
-Obj = dict[str, Any]
 Target = Obj | str
 """An object, of which only the kind, namespace and name count, or its path."""
-
-_PATCH_TYPES = {
-    "merge": "application/merge-patch+json",
-    "strategic": "application/strategic-merge-patch+json",
-    "json": "application/json-patch+json",
-}
 
 
 class ApiError(Exception):
@@ -43,10 +37,8 @@ class Api:
         self._resources: dict[str, dict[str, Obj]] = {}
 
     def create(self, obj: Obj) -> Obj:
-        """Create `obj`, and write its status too. A CustomResourceDefinition is served by the time this returns."""
+        """Create `obj`. A CustomResourceDefinition is served by the time this returns."""
         created: Obj = json.loads(self.request("POST", self.path(obj, named=False), obj))
-        if obj.get("status") and obj["kind"] != "Node":  # Only a Node keeps the status that it is created with.
-            created = self.patch(created, {"status": obj["status"]}, "status")
         if obj["kind"] == "CustomResourceDefinition":
             self._wait_until_served(obj["spec"])
         return created
@@ -60,45 +52,16 @@ class Api:
         found: Obj = json.loads(self.request("GET", self.path(target)))
         return found
 
-    def find(self, target: Target) -> Obj | None:
-        """As `get`, but None for what does not exist."""
-        try:
-            return self.get(target)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return None
-
     def items(self, path: str) -> list[Obj]:
         """The objects of a collection, each with the kind that a list leaves out."""
         found = self.get(path)
         kind = {"apiVersion": found["apiVersion"], "kind": found["kind"].removesuffix("List")}
         return [kind | item for item in found["items"]]
 
-    def patch(self, target: Target, patch: Any, subresource: str = "", strategy: str = "merge") -> Obj:
+    def patch(self, target: Target, patch: Any, subresource: str = "") -> Obj:
         path = self.path(target) + (f"/{subresource}" if subresource else "")
-        patched: Obj = json.loads(self.request("PATCH", path, patch, _PATCH_TYPES[strategy]))
+        patched: Obj = json.loads(self.request("PATCH", path, patch, "application/merge-patch+json"))
         return patched
-
-    def delete(self, target: Target, grace_seconds: int = 0) -> None:
-        """With no kubelet to finish the job, a bound Pod that is given a grace period stays terminating."""
-        self.request("DELETE", f"{self.path(target)}?gracePeriodSeconds={grace_seconds}")
-
-    def wait_for(self, target: Target, holds: Callable[[Obj], object] = bool, timeout: float = 60) -> Obj:
-        """The object, once it exists and `holds` is true of it."""
-        last: Obj | None = None
-
-        def probe() -> Obj | None:
-            nonlocal last
-            last = self.find(target)
-            return last if last and holds(last) else None
-
-        try:
-            return wait_for(probe, self.path(target), timeout)
-        except TimeoutError as error:
-            if last:
-                last.get("metadata", {}).pop("managedFields", None)
-            raise TimeoutError(f"{error}; last seen: {json.dumps(last)[:3000]}") from None
 
     def path(self, target: Target, named: bool = True) -> str:
         if isinstance(target, str):
@@ -115,10 +78,6 @@ class Api:
     def request(self, method: str, path: str, body: Any = None, content_type: str = "application/json") -> bytes:
         """The body of the answer. Raises ApiError for a refusal, and OSError if there is no answer."""
         return self._send(method, path, None if body is None else json.dumps(body), content_type).data
-
-    def lines(self, path: str) -> Iterator[bytes]:
-        """Of a watch, which has begun by the time that this returns."""
-        return iter(self._send("GET", path, None, "application/json", preload_content=False, timeout=300))
 
     def close(self) -> None:
         self._pool.close()

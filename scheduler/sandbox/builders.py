@@ -7,8 +7,7 @@ from typing import Any
 
 import yaml
 
-from scheduler.sandbox.api import Obj
-
+Obj = dict[str, Any]
 Amounts = dict[str, str]
 _BATCH = "scheduling.x-k8s.io/v1alpha1"
 
@@ -61,16 +60,6 @@ def pod(
 
 def namespace(name: str, labels: dict[str, str] | None = None) -> Obj:
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels or {}}}
-
-
-def priority_class(name: str, value: int, **fields: Any) -> Obj:
-    return {
-        "apiVersion": "scheduling.k8s.io/v1",
-        "kind": "PriorityClass",
-        "metadata": {"name": name},
-        "value": value,
-        **fields,
-    }
 
 
 def pod_group(name: str, min_member: int, *, namespace: str = "default", topology_key: str = "", **spec: Any) -> Obj:

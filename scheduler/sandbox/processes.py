@@ -13,15 +13,18 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
-
-from scheduler.sandbox.errors import SandboxError
 
 T = TypeVar("T")
 Argument = str | int | os.PathLike[str]
 
 _handed_out: set[int] = set()
+
+
+class SandboxError(Exception):
+    """A program could not be fetched or started. The text names the cause."""
 
 
 def free_port() -> int:
@@ -47,33 +50,20 @@ def wait_for(probe: Callable[[], T | None], what: str = "", timeout: float = 60,
     return answer
 
 
+@dataclass
 class Process:
     """A child whose stdout and stderr go to one log file."""
 
-    def __init__(self, name: str, popen: subprocess.Popen[bytes], log_path: Path) -> None:
-        self.name = name
-        self.pid = popen.pid
-        self.log_path = log_path
-        self._popen = popen
+    name: str
+    popen: subprocess.Popen[bytes]
+    log_path: Path
 
     def alive(self) -> bool:
-        return self._popen.poll() is None
-
-    def signal(self, number: int) -> None:
-        self._popen.send_signal(number)
-
-    def wait(self, timeout: float | None = 60) -> int:
-        """The exit code."""
-        return self._popen.wait(timeout)
-
-    def terminate(self, timeout: float = 60) -> int:
-        """Send SIGTERM and return the exit code."""
-        self._popen.terminate()
-        return self.wait(timeout)
+        return self.popen.poll() is None
 
     def kill(self) -> None:
-        self._popen.kill()
-        self._popen.wait()
+        self.popen.kill()
+        self.popen.wait()
 
     def log(self) -> str:
         return self.log_path.read_text(errors="replace")
@@ -87,16 +77,13 @@ class Process:
         def answer() -> T | None:
             was_alive = self.alive()
             if not (found := probe()) and not was_alive:
-                raise SandboxError(f"{self.name} exited with code {self._popen.returncode}:\n{self.tail()}")
+                raise SandboxError(f"{self.name} exited with code {self.popen.returncode}:\n{self.tail()}")
             return found
 
         try:
             return wait_for(answer, what, timeout)
         except TimeoutError as error:
             raise SandboxError(f"{error}; the log of {self.name} ends:\n{self.tail()}") from None
-
-    def wait_for_log(self, text: str, timeout: float = 60) -> None:
-        self.wait_until(lambda: text in self.log(), f"{text!r} in the log", timeout)
 
 
 class Nursery:

@@ -6,30 +6,18 @@ import contextlib
 import fcntl
 import importlib.util
 import os
-import re
 import shutil
 import sys
 from pathlib import Path
 
-from scheduler.sandbox.errors import SandboxError
-from scheduler.sandbox.processes import Argument, Nursery
+from scheduler.sandbox.processes import Argument, Nursery, SandboxError
 
 KUBERNETES_VERSION = "1.34.3"
 
-_SERVER = "kubernetes-server={version}"
 _PACKAGES = {
-    "kube-apiserver": _SERVER,
-    "kube-controller-manager": _SERVER,
-    "kube-scheduler": _SERVER,
-    "kubectl": "kubernetes-client={version}",
     "etcd": "etcd",
-    "helm": "kubernetes-helm",
-    "prometheus": "prometheus",
-    "promtool": "prometheus",
-    "go": "go-nocgo",
-    "actionlint": "actionlint",
-    "git": "git",
-    "curl": "curl",
+    "kube-apiserver": f"kubernetes-server={KUBERNETES_VERSION}",
+    "kubectl": f"kubernetes-client={KUBERNETES_VERSION}",
 }
 
 
@@ -37,21 +25,17 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "berth"
 
 
-def program(name: str, version: str = KUBERNETES_VERSION) -> Path:
-    """The path of a program, fetched if need be. `version` is that of Kubernetes, and matters only for its programs.
+def program(name: str, package: str = "") -> Path:
+    """The path of a program, fetched if need be. One that the demo does not run needs its `package`.
 
     conda-forge builds the control plane for Linux on x86-64 alone, so elsewhere the program must be on PATH.
     """
-    if name not in _PACKAGES:
-        raise SandboxError(f"the sandbox has no program {name!r}; it has {', '.join(sorted(_PACKAGES))}")
-    if not re.fullmatch(r"[0-9]+\.[0-9]+(\.[0-9]+)?", version):
-        raise SandboxError(f"{version!r} is not a Kubernetes version, such as {KUBERNETES_VERSION}")
     if importlib.util.find_spec("rattler") is None:
         if found := shutil.which(name):
             return Path(found)
         raise SandboxError(f"{name} is not on PATH, and it can be fetched only on Linux x86-64, with py-rattler")
     try:
-        return _fetched(_PACKAGES[name].format(version=version)) / "bin" / name
+        return _fetched(package or _PACKAGES[name]) / "bin" / name
     except OSError as error:
         raise SandboxError(f"cannot keep {name} in {cache_folder()}: {error}") from None
 
@@ -78,5 +62,5 @@ def _install(spec: str, prefix: Path) -> None:
         print(f"Fetching {spec} (once)", file=sys.stderr)
         argv: list[Argument] = [sys.executable, "-P", script, prefix, cache_folder() / "downloads", spec]
         installer = nursery.spawn("fetch", argv, log_stderr=False)
-        if code := installer.wait(None):
+        if code := installer.popen.wait():
             raise SandboxError(f"cannot fetch {spec} from conda-forge: {installer.tail() or f'exit code {code}'}")

@@ -9,8 +9,9 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from scheduler.sandbox import Process, free_port
+from scheduler.sandbox.processes import free_port
 from tests.install.support import NAMESPACE
+from tests.sandbox.plane import Guest
 from tests.serve.web import call, total
 
 
@@ -31,7 +32,7 @@ class Image:
 
 @dataclass
 class Container:
-    process: Process
+    process: Guest
     port: int
     token: str
     """May read /metrics."""
@@ -85,7 +86,8 @@ class Kubelet:
             assert {each["name"]: each["containerPort"] for each in spec["ports"]}[request["port"]] == 10259
             process.wait_until(lambda path=request["path"]: call(port, path).code == 200, f"the {probe}")
         ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-        self._plane.api.patch(pod, {"status": ready}, "status", "strategic")
+        path = f"{self._plane.api.path(pod)}/status"
+        self._plane.api.request("PATCH", path, {"status": ready}, "application/strategic-merge-patch+json")
         return Container(process, port, self._plane.service_account_token(f"{account}-metrics", NAMESPACE), root)
 
     def _mount(self, volume, path):

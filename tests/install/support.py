@@ -7,7 +7,8 @@ from pathlib import Path
 import yaml
 from packaging.requirements import Requirement
 
-from scheduler.sandbox import KUBERNETES_VERSION, program
+from scheduler.sandbox.programs import KUBERNETES_VERSION
+from tests.sandbox.programs import program
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "charts/berth"

@@ -5,8 +5,8 @@ import sys
 import pytest
 import yaml
 
-from scheduler.sandbox import program
 from tests.install.support import CHART, ROOT, granted, rendered, run, template
+from tests.sandbox.programs import program
 
 BATCH = {"Coscheduling": "podgroups", "CapacityScheduling": "elasticquotas"}
 NO_BATCH = {"coscheduling": {"enabled": False}, "capacityScheduling": {"enabled": False}}

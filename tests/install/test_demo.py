@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from scheduler.sandbox import program
 from tests.install.support import LOCK, ROOT, attempt, run
+from tests.sandbox.programs import program
 
 # Both pin the build backend: the first for older pips, and the second for newer ones.
 PINS = [f"{name}={LOCK.as_uri()}" for name in ("PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT")]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from scheduler.sandbox import ApiError
+from scheduler.sandbox.api import ApiError
 from tests.install.support import NAMESPACE
 from tests.integration.support import node, pod, wait_bound, wait_event, wait_for, wait_pending
 

@@ -8,11 +8,11 @@ import pytest
 import yaml
 from packaging.utils import canonicalize_name
 
-from scheduler.sandbox import program
 from tests.install import image
 from tests.install.kubelet import Kubelet
 from tests.install.support import NAMESPACE, ROOT, attempt, locked, rendered, run
 from tests.integration.support import events, node, wait_bound, wait_event, wait_for
+from tests.sandbox.programs import program
 
 
 @pytest.fixture

@@ -2,8 +2,9 @@
 
 import urllib.request
 
-from scheduler.sandbox import free_port, program, wait_for
-from scheduler.sandbox.builders import namespace, node, pending_message, pod, priority_class
+from scheduler.sandbox.builders import namespace, node, pending_message, pod
+from scheduler.sandbox.processes import free_port, wait_for
+from tests.sandbox.programs import program
 
 __all__ = [
     "events",
@@ -20,6 +21,16 @@ __all__ = [
     "wait_for",
     "wait_pending",
 ]
+
+
+def priority_class(name, value, **fields):
+    return {
+        "apiVersion": "scheduling.k8s.io/v1",
+        "kind": "PriorityClass",
+        "metadata": {"name": name},
+        "value": value,
+        **fields,
+    }
 
 
 def _as_pod(target):

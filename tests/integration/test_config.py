@@ -16,8 +16,8 @@ from scheduler.framework.gates import GateError, Gates
 from scheduler.framework.spec import Point
 from scheduler.plugins.registry import builtin_plugins
 from scheduler.sandbox.api import ApiError
-from scheduler.sandbox.programs import program
 from tests.config.cases import ACCEPTED, REFUSED, named
+from tests.sandbox.programs import program
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.sandbox import ApiError
+from scheduler.sandbox.api import ApiError
 from tests.integration.support import namespace, node, pod, wait_bound
 
 

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from scheduler.sandbox import SandboxError, free_port, wait_for
-from scheduler.sandbox.processes import Nursery
+from scheduler.sandbox.processes import Nursery, SandboxError, free_port, wait_for
 
 LISTEN = "import socket, sys, time; s = socket.create_server(('127.0.0.1', int(sys.argv[1]))); time.sleep(600)"
 
@@ -18,8 +17,8 @@ from scheduler.sandbox.processes import Nursery
 nursery = Nursery()
 # The listener is a grandchild, and its parent is frozen: neither may escape.
 child = nursery.spawn("shell", ["sh", "-c", '"$@" & echo forked; wait', "-", sys.executable, "-c", *sys.argv[1:]])
-child.wait_for_log("forked")
-child.signal(signal.SIGSTOP)
+child.wait_until(lambda: "forked" in child.log())
+child.popen.send_signal(signal.SIGSTOP)
 print(nursery.dir, flush=True)
 time.sleep(600)
 """
@@ -55,4 +54,4 @@ def test_waiting_on_a_process_that_has_exited_fails_at_once_with_its_log():
     with contextlib.closing(Nursery()) as nursery:
         child = nursery.spawn("broken", ["sh", "-c", "echo no such flag; exit 3"])
         with pytest.raises(SandboxError, match="broken exited with code 3:\nno such flag"):
-            child.wait_for_log("ready", timeout=600)
+            child.wait_until(lambda: "ready" in child.log(), timeout=600)

@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from scheduler.sandbox import SandboxError, program, programs
+from scheduler.sandbox import programs
+from scheduler.sandbox.processes import SandboxError
+from tests.sandbox.programs import program
 
 
 @pytest.fixture(autouse=True)

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from scheduler.sandbox import free_port, wait_for
 from scheduler.sandbox.certificates import Authority
+from scheduler.sandbox.processes import free_port, wait_for
 from scheduler.serve import DaemonStatus, ObserveError, ObserveOptions, health, listener, routes, serve
 from tests.serve.web import call, profile_strings, unverified
 

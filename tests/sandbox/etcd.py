@@ -11,7 +11,7 @@ from typing import Any
 
 import urllib3
 
-from scheduler.sandbox.errors import SandboxError
+from scheduler.sandbox.processes import SandboxError
 
 _MAX_OPERATIONS = 128  # in one transaction, by etcd's default
 
