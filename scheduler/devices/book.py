@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.ledger import Ledger
-from scheduler.cache.store import Store
 from scheduler.devices.errors import Blocked
-from scheduler.devices.features import Features
 from scheduler.devices.inventory import Inventory
-from scheduler.framework.context import Context
+from scheduler.framework.gates import Gates
 from scheduler.objects.devices import (
-    DEVICE_CLASSES,
-    DEVICE_TAINT_RULES,
     EXTENDED_CLAIM_ANNOTATION,
     RESOURCE_CLAIMS,
     RESOURCE_SLICES,
@@ -24,6 +18,7 @@ from scheduler.objects.devices import (
 )
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import PodClaim
+from scheduler.rules.feeds import FedLedger, Feed, Waiters
 
 PLUGIN = "DynamicResources"
 
@@ -58,50 +53,28 @@ def identity(allocation: Allocation) -> tuple[tuple[str, ...], ...]:
     return tuple([(r.request, r.driver, r.pool, r.device, r.share_id) for r in allocation.devices.results])
 
 
-class Book(Ledger):
+class Book(FedLedger):
     """A claim holds the devices in its status, in the bookings of assumed Pods and in a write under way: each once."""
 
-    def __init__(self, cluster: Cluster, features: Features, sent: dict[str, Sent]) -> None:
-        self.inventory = Inventory(features)
+    def __init__(self, cluster: Cluster, gates: Gates, sent: dict[str, Sent]) -> None:
+        super().__init__(cluster)
+        self.inventory = Inventory(cluster, gates)
         self.claims = cluster.store(RESOURCE_CLAIMS)
         self.extended: dict[str, dict[str, ResourceClaim]] = {}
         """The claims that stand for extended resources, by the UID of their Pod and their key."""
-        self.waiters: dict[str, list[Callable[[], object]]] = {}
-        """Called whenever the claim of this key changes."""
+        self.waiters = Waiters()
         self._sent = sent
         self._booked: dict[str, dict[str, Booking]] = {}
         """By the key of the claim and the UID of the Pod."""
         self._held: dict[str, list[Allocation]] = {}
-        self._wake: Callable[[], object] | None = None
-        self._sources: list[tuple[Store[Any], Callable[[Any, Any], None]]] = [
-            (cluster.store(DEVICE_CLASSES), self.inventory.replace_class),
-            (cluster.store(RESOURCE_SLICES), self.inventory.replace_slice),
-            (self.claims, self._claim_changed),
-        ]
-        for kind in DEVICE_TAINT_RULES if features.taints else ():
-            self._sources.append((cluster.store(kind), partial(self.inventory.replace_rule, kind.api_version)))
+        self.wake: Callable[[], object] = lambda: None
+        """Called when a write that has not landed gives its devices back."""
 
-    @staticmethod
-    def of(context: Context) -> Book:
-        """The one that all profiles share."""
-        cluster, features, sent = context.cluster, Features.of(context.gates), dict[str, Sent]()
-        is_first = PLUGIN not in cluster.ledgers
-
-        def make() -> Book:
-            book = Book(cluster, features, sent)
-            for store, changed in book._sources:
-                # Any later one is a copy to compare with, which must not go on listening.
-                if PLUGIN not in cluster.ledgers:
-                    store.listen(changed)
-                else:
-                    for each in store.values():
-                        changed(None, each)
-            return book
-
-        book = cluster.ledger(PLUGIN, make)
-        if is_first:
-            book._wake = partial(context.host.wake, PLUGIN)
-        return book
+    def feeds(self) -> Iterable[Feed]:
+        yield self.inventory.classes, self.inventory.rules_changed
+        yield self.cluster.store(RESOURCE_SLICES), self.inventory.replace_slice
+        yield self.claims, self._claim_changed
+        yield from ((rules, self.inventory.rules_changed) for rules in self.inventory.rules)
 
     # Reading
 
@@ -176,8 +149,8 @@ class Book(Ledger):
 
     def not_sent(self, key: str) -> None:
         """The write has not landed, and never will."""
-        if self._sent.pop(key, None) is not None and self._recount(key) and self._wake is not None:
-            self._wake()
+        if self._sent.pop(key, None) is not None and self._recount(key):
+            self.wake()
 
     def expire(self, now: float) -> None:
         while self._sent and (oldest := next(iter(self._sent.values()))).expires <= now:
@@ -206,8 +179,7 @@ class Book(Ledger):
             self.not_sent(key)
         else:
             self._recount(key)
-        for waiter in self.waiters.get(key, ()):
-            waiter()
+        self.waiters.notify(key)
 
     def _recount(self, key: str) -> bool:
         """Returns whether it gave any devices back."""

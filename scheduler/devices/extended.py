@@ -44,7 +44,7 @@ class Need(NamedTuple):
 def served_resources(context: Context) -> Mapping[str, str]:
     """The resources that are left to DynamicResources where they are not advertised, with their classes."""
     if context.gates["DRAExtendedResource"] and PLUGIN in context.spec.plugins.get(Point.FILTER, ()):
-        book = context.cluster.ledgers[PLUGIN][0]
+        book = context.cluster.ledgers[Book][0]
         assert isinstance(book, Book)
         return book.inventory.served
     return {}

@@ -6,14 +6,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from scheduler.devices.features import Features
+from scheduler.cache.cluster import Cluster
 from scheduler.devices.selectors import compiled
+from scheduler.framework.gates import Gates
 from scheduler.objects.devices import (
+    DEVICE_CLASSES,
+    DEVICE_TAINT_RULES,
     Allocation,
     Device,
-    DeviceClass,
     DeviceResult,
-    DeviceTaintRule,
     Reach,
     ResourceSlice,
     TaintSelector,
@@ -69,11 +70,24 @@ class Pool:
     invalid: str = ""
 
 
+class Features:
+    """The feature gates that bear on devices."""
+
+    def __init__(self, gates: Gates) -> None:
+        self.admin_access = gates["DRAAdminAccess"]
+        self.prioritized_list = gates["DRAPrioritizedList"]
+        self.extended_resources = gates["DRAExtendedResource"]
+        self.taints = gates["DRADeviceTaints"]
+        self.partitions = gates["DRAPartitionableDevices"]
+        self.consumable_capacity = gates["DRAConsumableCapacity"]
+        self.binding_conditions = gates["DRADeviceBindingConditions"] and gates["DRAResourceClaimDeviceStatus"]
+
+
 class Inventory:
-    def __init__(self, features: Features) -> None:
-        self.features = features
-        self.classes: dict[str, DeviceClass] = {}
-        self.rules: dict[str, DeviceTaintRule] = {}
+    def __init__(self, cluster: Cluster, gates: Gates) -> None:
+        self.features = Features(gates)
+        self.classes = cluster.store(DEVICE_CLASSES)
+        self.rules = [cluster.store(kind) for kind in DEVICE_TAINT_RULES if self.features.taints]
         self.pools: dict[PoolId, Pool] = {}
         self.local: dict[str, list[Shelf]] = {}
         """By node name."""
@@ -90,19 +104,8 @@ class Inventory:
         self._unsettled: set[PoolId] = set()
         self._served: dict[str, str] | None = None
 
-    def replace_class(self, old: DeviceClass | None, new: DeviceClass | None) -> None:
-        if new is not None:
-            self.classes[new.key] = new
-        elif old is not None:
-            del self.classes[old.key]
+    def rules_changed(self, old: object, new: object) -> None:
         self._served = None
-        self.rules_version += 1
-
-    def replace_rule(self, api_version: str, old: DeviceTaintRule | None, new: DeviceTaintRule | None) -> None:
-        if new is not None:
-            self.rules[f"{api_version}/{new.key}"] = new
-        elif old is not None:
-            del self.rules[f"{api_version}/{old.key}"]
         self.rules_version += 1
 
     def replace_slice(self, old: ResourceSlice | None, new: ResourceSlice | None) -> None:
@@ -249,7 +252,8 @@ class Inventory:
         """Those that keep requests away: the driver's, and those of every rule that selects the device."""
         if not self.features.taints:
             return []
-        added = [rule.spec.taint for rule in self.rules.values() if self._selects(rule.spec.device_selector, item)]
+        specs = (rule.spec for rules in self.rules for rule in rules.values())
+        added = [spec.taint for spec in specs if self._selects(spec.device_selector, item)]
         return [taint for taint in (*item.device.taints, *added) if taint.effect in ("NoSchedule", "NoExecute")]
 
     def _selects(self, selector: TaintSelector | None, item: Item) -> bool:
@@ -260,9 +264,9 @@ class Inventory:
             return False
         selectors = selector.selectors
         if selector.device_class_name:
-            if selector.device_class_name not in self.classes:
+            if (device_class := self.classes.get(selector.device_class_name)) is None:
                 return False
-            selectors = self.classes[selector.device_class_name].spec.selectors + selectors
+            selectors = device_class.spec.selectors + selectors
         return all(
             compiled(each.cel.expression).test(item.id[0], item.device) is True for each in selectors if each.cel
         )
@@ -273,7 +277,7 @@ class Inventory:
         if self._served is None:
             self._served = {}
             if self.features.extended_resources:
-                by_name = sorted(self.classes.items(), reverse=True)
+                by_name = sorted(self.classes.by_key.items(), reverse=True)
                 for name, each in sorted(by_name, key=lambda pair: pair[1].metadata.creation_timestamp or ""):
                     self._served[IMPLICIT_RESOURCE_PREFIX + name] = name
                     if each.spec.extended_resource_name:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -131,9 +131,8 @@ class Writer:
             for claim in claims
             if readiness.unmet(claim) and (end := readiness.deadline(claim))
         ]
-        if not await self._watch(
-            [claim.key for claim in claims], is_ready, min(ends, default=readiness.BINDING_TIMEOUT)
-        ):
+        keys, seconds = [claim.key for claim in claims], min(ends, default=readiness.BINDING_TIMEOUT)
+        if not await self._book.waiters.until(is_ready, keys, seconds):
             raise ClaimError("device binding timeout")
 
     async def unreserve(self, pod: Pod, claim: ResourceClaim) -> None:
@@ -162,7 +161,8 @@ class Writer:
         except ApiFailure as failure:
             raise ClaimError(f"create claim for extended resources {claim.key}: {failure}") from None
         # Once the Pod is bound, only the store holds its devices, so the claim has to be there by then.
-        if not await self._watch([made.key], lambda: made.metadata.uid in self._book.claims.by_uid, _WATCH_PATIENCE):
+        stored = self._book.claims.by_uid
+        if not await self._book.waiters.until(lambda: made.metadata.uid in stored, [made.key], _WATCH_PATIENCE):
             raise ClaimError(f"claim {made.key} was created, but the watch has not shown it")
         return made
 
@@ -181,25 +181,6 @@ class Writer:
             await self._context.api.request("PATCH", path, {"metadata": {"uid": pod.uid}, "status": status}, _MERGE)
         except ApiFailure as failure:
             raise ClaimError(f"update pod {pod.key} ExtendedResourceClaimStatus: {failure}") from None
-
-    async def _watch(self, keys: list[str], is_done: Callable[[], bool], seconds: float) -> bool:
-        """False if time ran out first."""
-        changed, waiters = asyncio.Event(), self._book.waiters
-        for key in keys:
-            waiters.setdefault(key, []).append(changed.set)
-        try:
-            async with asyncio.timeout(seconds):
-                while not is_done():
-                    await changed.wait()
-                    changed.clear()
-        except TimeoutError:
-            return False
-        finally:
-            for key in keys:
-                waiters[key].remove(changed.set)
-                if not waiters[key]:
-                    del waiters[key]
-        return True
 
     def _latest(self, claim: ResourceClaim) -> ResourceClaim:
         if (stored := self._book.claims.by_uid.get(claim.metadata.uid)) is None:

@@ -68,7 +68,8 @@ class DynamicResources(Plugin):
 
     def __init__(self, args: DynamicResourcesArgs, context: Context) -> None:
         super().__init__(args, context)
-        self._book = Book.of(context)
+        self._book = Book.of(self.cluster, context.gates, {})
+        self._book.wake = partial(context.host.wake, self.name)
         self._inventory = self._book.inventory
         self._writer = Writer(self._book, context)
         # A budget of steps stands for the timeout, so that the answer does not depend on how busy the machine is.

@@ -19,8 +19,9 @@ from scheduler.objects.volumes import (
     StorageClass,
     VolumeAttachment,
 )
+from scheduler.rules.feeds import FedLedger, Feed
 from scheduler.volumes import in_tree
-from scheduler.volumes.books import ByNodeName, FedLedger, Feed, tally
+from scheduler.volumes.books import ByNodeName, tally
 from scheduler.volumes.claims import claims_of
 from scheduler.volumes.stock import choices_of
 

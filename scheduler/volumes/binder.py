@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 from typing import Any
@@ -12,7 +10,7 @@ from typing import Any
 from scheduler.framework.context import ApiFailure, Context
 from scheduler.objects.meta import Kind, Object
 from scheduler.objects.volumes import BOUND_BY_CONTROLLER, CLAIM, SELECTED_NODE, VOLUME, Claim, PersistentVolume
-from scheduler.volumes.books import tally
+from scheduler.rules.feeds import Waiters
 from scheduler.volumes.claims import not_found
 from scheduler.volumes.matching import can_mount
 from scheduler.volumes.stock import Choice, Stock
@@ -31,7 +29,7 @@ class BindingError(Exception):
 class Binder:
     def __init__(self, context: Context, stock: Stock, timeout: float) -> None:
         self._context, self._stock, self._timeout = context, stock, timeout
-        self._waiters: dict[str, dict[asyncio.Event, int]] = {}
+        self._waiters = Waiters()
         """By the key of a claim, which has a slash, or of a volume, which has none."""
         stock.claims.listen(self._changed)
         stock.volumes.listen(self._changed)
@@ -39,12 +37,9 @@ class Binder:
     def _changed(self, old: Object | None, new: Object | None) -> None:
         if not self._waiters or (changed := new or old) is None:
             return
-        keys = [changed.key]
+        self._waiters.notify(changed.key)
         if isinstance(changed, PersistentVolume) and changed.spec.claim_ref is not None:
-            keys.append(changed.spec.claim_ref.key)
-        for key in keys:
-            for waiter in self._waiters.get(key, ()):
-                waiter.set()
+            self._waiters.notify(changed.spec.claim_ref.key)
 
     async def bind(self, choices: Sequence[Choice], node_name: str) -> None:
         """Raises BindingError or ApiFailure. No write is undone: the next attempt finds it and goes on from it."""
@@ -55,11 +50,14 @@ class Binder:
         for choice in choices:
             if choice.volume is None:
                 await self._write(CLAIM, partial(self._selection, choice.claim, node_name))
-        try:
-            async with asyncio.timeout(self._timeout):
-                await self._wait(choices, node_name)
-        except TimeoutError:
-            raise BindingError("context deadline exceeded") from None
+
+        def are_ready() -> bool:
+            # Every claim is looked at, so that one that has failed is not hidden behind one that is slow.
+            return not [choice for choice in choices if not self._is_ready(choice, node_name)]
+
+        keys = [each.key for choice in choices for each in choice if each is not None]
+        if not await self._waiters.until(are_ready, keys, self._timeout, every=_RECHECK_SECONDS):
+            raise BindingError("context deadline exceeded")
 
     async def _write(self, kind: Kind[Any], wanted: Callable[[], _Patch | None]) -> None:
         """A conflict is mostly a controller's annotation or a Pod with the same claim, so it looks again."""
@@ -108,22 +106,6 @@ class Binder:
         if (current := self._stock.volumes.by_uid.get(volume.metadata.uid)) is None:
             raise BindingError(f'persistentvolume "{volume.key}" not found')
         return current
-
-    async def _wait(self, choices: Sequence[Choice], node_name: str) -> None:
-        changed = asyncio.Event()
-        keys = [each.key for choice in choices for each in choice if each is not None]
-        for key in keys:
-            tally(self._waiters, key, changed, 1)
-        try:
-            # Every claim is looked at, so that one that has failed is not hidden behind one that is slow.
-            while [choice for choice in choices if not self._is_ready(choice, node_name)]:
-                changed.clear()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_RECHECK_SECONDS):
-                        await changed.wait()
-        finally:
-            for key in keys:
-                tally(self._waiters, key, changed, -1)
 
     def _is_ready(self, choice: Choice, node_name: str) -> bool:
         cluster, claim = self._stock.cluster, self._current_claim(choice.claim)

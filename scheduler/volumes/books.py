@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Callable, Iterable
-from typing import Any, Self, TypeVar, cast
+from typing import TypeVar
 
 import numpy as np
 
 from scheduler.cache.arrays import Ints
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.ledger import Ledger
-from scheduler.cache.store import Store
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
-Feed = tuple[Store[Any], Callable[[Any, Any], None]]
 
 
 def tally(table: dict[_K, dict[_V, int]], key: _K, value: _V, amount: int) -> int:
@@ -56,29 +51,3 @@ class ByNodeName:
             self._node_version, value_of, default = self._cluster.node_version, self.values.get, self._default
             self._column = np.array([value_of(name, default) for name in self._cluster.names], dtype=np.int64)
         return self._column
-
-
-class FedLedger(Ledger):
-    """A ledger that follows some stores as well as the Pods."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
-
-    @abstractmethod
-    def feeds(self) -> Iterable[Feed]:
-        """Each store, with what to call for `(old, new)`."""
-
-    @classmethod
-    def of(cls, cluster: Cluster) -> Self:
-        def make() -> FedLedger:
-            ledger = cls(cluster)
-            for store, listener in ledger.feeds():
-                if cls not in cluster.ledgers:
-                    store.listen(listener)
-                    continue
-                # Any later one is only made for `validate` to compare with, and must not stay subscribed.
-                for each in store.values():
-                    listener(None, each)
-            return ledger
-
-        return cast(Self, cluster.ledger(cls, make))

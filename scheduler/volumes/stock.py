@@ -22,7 +22,8 @@ from scheduler.objects.volumes import (
     PersistentVolume,
     StorageCapacity,
 )
-from scheduler.volumes.books import ByNodeName, FedLedger, Feed, tally
+from scheduler.rules.feeds import FedLedger, Feed
+from scheduler.volumes.books import ByNodeName, tally
 from scheduler.volumes.shelf import Shelf, clamped
 
 
