@@ -7,7 +7,7 @@ VENV := .venv/.installed
 LOCK := requirements.lock
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 
-.PHONY: help venv lock test lint demo bench deploy kind metrics
+.PHONY: help venv lock test lint mutants demo bench deploy kind metrics
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-7s %s\n", $$1, $$2}' Makefile
@@ -40,6 +40,10 @@ lint: $(VENV) ## Check style, types and the layers of imports
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict scheduler
 	$(BIN)/lint-imports
+
+mutants: $(VENV) ## Count the small bugs that the tests catch (ARGS='--seed 1' draws others)
+	$(INSTALL) --constraint $(LOCK) 'mutmut~=3.10.0'
+	$(BIN)/python scripts/mutants.py $(ARGS)
 
 demo: $(VENV) ## Schedule Pods on a local control plane (ARGS=--keep leaves it up)
 	@$(BIN)/berth demo $(ARGS)

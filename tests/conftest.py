@@ -2,11 +2,19 @@
 
 import contextlib
 
+import hypothesis
 import pytest
 
 from tests.sandbox.plane import ControlPlane
 
 pytest.register_assert_rewrite("tests.integration.support", "tests.install.support", "tests.install.kubelet")
+
+# `make mutants` runs a test many times in one process, and needs no smallest example of a failure.
+hypothesis.settings.register_profile(
+    "mutants",
+    phases=[hypothesis.Phase.explicit, hypothesis.Phase.generate],
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
 
 _PLANES = pytest.StashKey[list]()
 
