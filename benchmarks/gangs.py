@@ -1,5 +1,6 @@
-"""A gang of 1,000 on 5,000 nodes: how soon it is decided, and whether it slows other Pods while it cannot fit."""
+"""Gangs on 5,000 nodes: how soon one is decided, and whether one that cannot fit, or nominations, slow other Pods."""
 
+import statistics
 import time
 
 from benchmarks._rig import Rig, encoded, report
@@ -16,9 +17,9 @@ CONFIG = {"profiles": [{"plugins": PLUGINS}]}
 APART = {"labelSelector": {"matchLabels": {GROUP_LABEL: "big"}}, "topologyKey": HOST}
 
 
-def gang(cpu, **spec):
-    members = (pod(f"worker-{i}", {"cpu": cpu}, {GROUP_LABEL: "big", "index": str(i)}, **spec) for i in range(1000))
-    return encoded([pod_group("big", 1000), *members])
+def gang(cpu, size=1000, **spec):
+    members = (pod(f"worker-{i}", {"cpu": cpu}, {GROUP_LABEL: "big", "index": str(i)}, **spec) for i in range(size))
+    return encoded([pod_group("big", size), *members])
 
 
 def seconds_under_churn(stuck):
@@ -35,12 +36,51 @@ def seconds_under_churn(stuck):
     return time.perf_counter() - started
 
 
+def seconds_and_longest_step(size):
+    rig = Rig(config=CONFIG)
+    rig.apply(gang("1", size))
+    steps, step = [], rig.engine.step
+
+    def timed_step():
+        started = time.perf_counter()
+        try:
+            return step()
+        finally:
+            steps.append(time.perf_counter() - started)
+
+    rig.engine.step, started = timed_step, time.perf_counter()
+    assert rig.drain() == size
+    return time.perf_counter() - started, max(steps)
+
+
+def slowdown_beside_nominations(count):
+    """The nominees are gated, so that they keep their room. The two rigs take turns, to share the machine's moods."""
+    alone, beside = Rig(config=CONFIG), Rig(config=CONFIG)
+    gate = [{"name": "example.com/wait"}]
+    beside.apply(
+        encoded(
+            pod(f"nominee-{i}", {"cpu": "1"}, priority=10, schedulingGates=gate)
+            | {"status": {"nominatedNodeName": name}}
+            for i, name in enumerate(beside.engine.cluster.names[:count])
+        )
+    )
+    assert beside.drain() == 0
+    assert len(beside.engine.cluster.holds.pods) == count
+    ratios = [beside.decision_seconds(plain, 300, 1) / alone.decision_seconds(plain, 300, 1) for _ in range(15)]
+    return statistics.median(ratios)
+
+
 if __name__ == "__main__":
     rig = Rig(config=CONFIG)
     rig.apply(gang("8"))
     started = time.perf_counter()
     assert rig.drain() == 1000
     report("A gang of 1,000 Pods on 5,000 nodes is decided in", time.perf_counter() - started, "s", at_most=1)
+    for size in 2000, 10_000:
+        seconds, longest = seconds_and_longest_step(size)
+        report(f"A gang of {size:,} is decided in", seconds, "s")
+        report("  and holds the event loop for at most", longest, "s", at_most=1)
+    report("Beside 4,000 nominations, a decision takes", slowdown_beside_nominations(4000), "times", at_most=1.1)
     base = seconds_under_churn([])
     anti = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [APART]}}
     for why, stuck in (

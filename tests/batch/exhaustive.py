@@ -133,3 +133,12 @@ def starts(case):
 def tally(make, seeds):
     """By whether a placement exists and whether Berth found one."""
     return Counter((can_start(case), starts(case)) for case in map(make, seeds))
+
+
+if __name__ == "__main__":
+    for make, count in (make_case, 3000), (make_snug_case, 1000):
+        found = tally(make, range(count))
+        placeable, missed = found[True, True] + found[True, False], found[True, False]
+        print(
+            f"{make.__name__}: {placeable} of {count} can start; {missed} missed; {found[False, True]} wrongly started"
+        )
