@@ -102,3 +102,11 @@ def test_a_later_preemptor_waits_for_the_gang_to_choose_its_victims():
 def test_a_gang_chooses_its_victims_again_after_another_has_evicted():
     cluster = paused(*NODES, *(low(f"x{n}", n) for n in "abc"), *gang("g", [3, 3, 3], priority=5), steps=5)
     assert len(to_the_end(cluster.add(pod("urgent", {"cpu": "3"}, priority=9)).run()).evicted) == 1
+
+
+def test_members_keep_the_nodes_that_their_scores_chose_through_a_harmless_change():
+    nodes = [node(f"n{i}", {"cpu": str(4 + i)}) for i in range(6)]
+    undisturbed = to_the_end(paused(*nodes, *GANG, steps=2))
+    cluster = to_the_end(paused(*nodes, *GANG, steps=2).add(node("vast", {"cpu": "64"}, unschedulable=True)))
+    assert placed(cluster, "g") == placed(undisturbed, "g")
+    assert {each.feasible_nodes for each in cluster.engine.records.recent} <= {4, 5, 6}

@@ -1,0 +1,95 @@
+"""Whom a gang evicts, and what it takes to evict a gang."""
+
+import pytest
+
+from scheduler.testing import Harness, node, pod
+from tests.batch.scenes import CONFIG, batch, gang, placed
+from tests.plugins.test_preemption import budget, running, urgent
+from tests.shapes import ZONE
+
+STRICT = {
+    "profiles": [
+        CONFIG["profiles"][0]
+        | {"pluginConfig": [{"name": "DefaultPreemption", "args": {"neverViolateDisruptionBudgets": True}}]}
+    ]
+}
+ZONES = [node(name, labels={ZONE: name[0]}) for name in ("a0", "a1", "b0", "b1")]
+IN_A_ZONE = gang("g", [4, 4], group={"topology_key": ZONE}, priority=9)
+HARMS = {
+    "PodDisruptionBudgets first": (
+        [running("x", "a0", 4), budget("x"), *gang("y", [4, 4], on=["b0", "b1"])],
+        ["y0", "y1"],
+    ),
+    "then members": ([*gang("x", [4], on=["a0"]), running("y", "b0", 4, 8), running("z", "b1", 4, 8)], ["y", "z"]),
+    "then the highest priority": (
+        [running("x", "a0", 4, 5), running("y", "b0", 4, 4), running("z", "b1", 4)],
+        ["y", "z"],
+    ),
+    "then their number": ([running("x", "a0", 2), running("y", "a0", 2), running("z", "b0", 4)], ["z"]),
+}
+
+
+@pytest.mark.parametrize(("there", "evicted"), HARMS.values(), ids=HARMS)
+def test_a_gang_weighs_the_harm_in_each_domain(there, evicted):
+    cluster = batch(*ZONES, *there, *IN_A_ZONE).run()
+    assert sorted(cluster.evicted) == evicted
+    for name in evicted:
+        cluster.delete(name)
+    assert placed(cluster.run(), "g") == ["b0", "b1"]
+
+
+def test_of_many_domains_it_weighs_those_with_the_most_room_free():
+    names = [f"z{zone}-{i}" for zone in range(12) for i in range(2)]
+    nodes = [node(name, labels={ZONE: name[:-2]}) for name in names]
+    assert batch(*nodes, *(running(f"on-{name}", name, 4) for name in names[:-1]), *IN_A_ZONE).run().evicted == [
+        "on-z11-0"
+    ]
+
+
+@pytest.mark.parametrize(("allowed", "evicted"), [(1, []), (2, ["x", "y"])])
+def test_the_members_of_a_gang_share_one_strict_budget(allowed, evicted):
+    webs = [pod(name, {"cpu": "4"}, {"app": "web"}, nodeName=on) for name, on in ("xa", "yb")]
+    cluster = Harness(
+        node("a"), node("b"), *webs, budget("web", allowed), *gang("g", [4, 4], priority=9), config=STRICT
+    )
+    assert sorted(cluster.run().evicted) == evicted
+
+
+def test_a_pod_does_not_break_up_a_gang_with_a_member_of_no_lower_priority():
+    group, low, high = gang("x", [4, 4], on="ab")
+    high["spec"]["priority"] = 10
+    cluster = batch(node("a"), node("b"), group, low, high, urgent()).run()
+    assert "1 Preemption would break up a gang with members of no lower priority" in cluster.message_of("p")
+    assert cluster.delete("b", "Node").delete("x1").run().evicted == ["x0"]
+
+
+@pytest.mark.parametrize(("cpu", "evicted"), [(3, ["x0", "x1"]), (4, ["plain", "x0", "x1"])])
+def test_a_plain_pod_is_spared_if_the_gang_that_goes_whole_leaves_room_enough(cpu, evicted):
+    there = *gang("x", [2, 1], on="aa"), running("plain", "a", 1)
+    assert sorted(batch(node("a"), *there, urgent(cpu=cpu)).run().evicted) == evicted
+
+
+def test_the_budget_of_a_member_that_is_dragged_down_counts():
+    group, first, second = gang("x", [4, 1], on="ac")
+    second["metadata"]["labels"]["app"] = "kept"
+    nodes = node("a"), node("b"), node("c", {"cpu": "1"})
+    there = group, first, second, budget("kept"), *gang("y", [2, 1, 1], on="bbb", priority=5)
+    assert sorted(batch(*nodes, *there, urgent(cpu=4)).run().evicted) == ["y0", "y1", "y2"]
+
+
+def test_a_member_above_the_minimum_does_not_evict_its_own_gang():
+    group, runs, spare = gang("g", [4, 4], 1, on="a")
+    spare["spec"]["priority"] = 9
+    cluster = batch(node("a"), group, runs, spare).run()
+    assert not cluster.evicted and "No preemption victims found" in cluster.message_of("g1")
+
+
+def test_a_gang_that_waits_for_its_victims_keeps_its_nodes_and_evicts_no_more():
+    there = [running(f"on-{name}", name, 4) for name in "abc"]
+    cluster = batch(*(node(name) for name in "abc"), *there, *gang("g", [4, 4], priority=9)).run()
+    held = {each.name: each.node_name for each in cluster.cluster.holds.pods.values()}
+    for restart in batch(*cluster.objects.values()), cluster:
+        restart.evicted.clear()
+        restart.patch("g0", {"metadata": {"labels": {"poke": "1"}}}).advance(20)
+        assert {each.name: each.node_name for each in restart.cluster.holds.pods.values()} == held
+        assert not restart.evicted
