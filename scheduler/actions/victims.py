@@ -241,11 +241,9 @@ class _Search:
                 [p for p in pods if not p.terminating and p.uid not in doomed], spent
             ):
                 self.reasons[PROTECTED] += 1
-            elif protected or self._gangs is not None:
-                violations = 0 if strict else sum(pod.uid in protected for pod in pods)
-                found.append(Candidate(row, tuple(sorted(pods, key=importance)), violations))
             else:
-                found.append(Candidate(row, tuple(pods), 0))
+                violations = sum(pod.uid in protected for pod in pods) if protected and not strict else 0
+                found.append(Candidate(row, tuple(sorted(pods, key=importance)), violations))
         return found
 
     def _may_drag_down(self, rest: list[Pod]) -> bool:

@@ -35,7 +35,9 @@ def batch(*objects, plugin=None):
 def members(name, cpus, on=(), first=0, **spec):
     labels = {"scheduling.x-k8s.io/pod-group": name, "app": name}
     homes = [{"nodeName": each} for each in on] + [{}] * len(cpus)
-    return [pod(f"{name}{first + i}", {"cpu": str(cpu)}, labels, **homes[i], **spec) for i, cpu in enumerate(cpus)]
+    return [
+        pod(f"{name}{first + i}", {"cpu": str(cpu)}, dict(labels), **homes[i], **spec) for i, cpu in enumerate(cpus)
+    ]
 
 
 def gang(name, cpus, least=None, group=None, **spec):

@@ -90,3 +90,9 @@ def test_the_status_counts_this_podgroups_members(phases, expected):
     ).engine.roster.gangs
     (stored,) = gangs.objects.values()
     assert gangs.status(stored) == dict(zip(("phase", "running", "succeeded", "failed"), expected, strict=True))
+
+
+def test_members_of_one_run_may_be_made_one_after_another():
+    whole = group()
+    whole["spec"]["minMember"] = 3
+    assert batch(node("a"), whole, done(0, 10), done(1, 12), member(9, 20)).run().node_of("g9") == "a"

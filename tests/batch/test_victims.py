@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler.testing import Harness, node, pod
-from tests.batch.scenes import CONFIG, batch, gang, placed
+from tests.batch.scenes import CONFIG, batch, elastic_quota, gang, placed
 from tests.plugins.test_preemption import budget, running, urgent
 from tests.shapes import ZONE
 
@@ -93,3 +93,23 @@ def test_a_gang_that_waits_for_its_victims_keeps_its_nodes_and_evicts_no_more():
         restart.patch("g0", {"metadata": {"labels": {"poke": "1"}}}).advance(20)
         assert {each.name: each.node_name for each in restart.cluster.holds.pods.values()} == held
         assert not restart.evicted
+
+
+def test_a_gang_that_holds_room_does_not_look_for_victims_in_other_domains():
+    cluster = batch(*ZONES, *(running(f"on-{n}", n, 4) for n in ("a0", "a1", "b0", "b1")), *IN_A_ZONE).run()
+    searches, told = cluster.engine.stats.preemption_attempts, cluster.message_of("g0")
+    cluster.delete(cluster.evicted[0]).advance(20)
+    assert cluster.message_of("g0") != told and cluster.engine.stats.preemption_attempts == searches
+
+
+def test_a_gang_does_not_take_another_preemptors_victims_for_free():
+    there = running("x", "a", 4), running("y", "b", 4, 1), urgent(cpu=1)
+    cluster = batch(node("a"), node("b"), *there).run().add(*gang("g", [3], priority=9, preemptionPolicy="Never")).run()
+    assert cluster.evicted == ["x"] and [each.name for each in cluster.cluster.holds.pods.values()] == ["p"]
+
+
+@pytest.mark.parametrize(("most", "evicted"), [("4", ["x", "y"]), ("3", [])])
+def test_a_gang_at_its_teams_max_evicts_its_own_unless_it_could_never_fit(most, evicted):
+    there = running("x", "a", 2), running("y", "a", 2), elastic_quota("default", {}, {"cpu": most})
+    cluster = batch(node("a", {"cpu": "99"}), *there, *gang("g", [2, 2], priority=9)).run()
+    assert sorted(cluster.evicted) == evicted and bool(cluster.engine.stats.preemption_attempts) == bool(evicted)

@@ -43,6 +43,10 @@ def test_an_absurd_request_in_a_delta_stays_above_any_column(wanted, counted):
     assert delta_of(cluster_of("a"), [pod("p", "a", {GPU: str(wanted)})]).requested(GPU)[0] == counted
 
 
+def test_an_amount_of_zero_is_left_out():
+    assert Tally("Mine", lambda each: {"none": 0, "some": 1}).amounts(pod("p", "a")) == {"some": 1}
+
+
 def test_a_tally_gives_back_what_a_pod_took():
     tally, pods = Tally("Mine", seats), [pod(f"p{n}", "a", {}, {"seats": str(n)}) for n in (0, 2, 10**15)]
     for row, each in enumerate(pods):

@@ -253,3 +253,21 @@ def test_validate_names_a_unit_that_is_out_of_place(damage, name):
         setattr(next(iter(queue.members.values())).unit, field, value)
     with pytest.raises(AssertionError, match=f"^{name}$"):
         queue.validate()
+
+
+def test_a_member_that_leaves_its_gang_keeps_its_age():
+    world = World(*FULL, *gang("g", [4, 4]), config=CONFIG).advance(1).add(pod("younger", BIG))
+    world.patch("g1", {"metadata": {"labels": {"scheduling.x-k8s.io/pod-group": None}}})
+    assert world.delete("old").run().node_of("g1") == "n"
+
+
+@pytest.mark.parametrize(("rest", "place"), [(0, "active"), (0.5, "backoff")])
+def test_an_attempt_that_goes_on_keeps_its_turn_and_does_not_hurry_through_its_rest(rest, place):
+    world = World(pod("first"), pod("second"))
+    queue = world.engine.queue
+    queue.resume(unit := queue.pop(), after=rest)
+    assert unit.place == place
+    if rest:
+        assert queue.pop().lead.name == "second" and queue.pop() is None
+        world.clock.elapsed += rest
+    assert queue.pop() is unit

@@ -141,6 +141,13 @@ async def test_victims_that_the_extender_has_not_seen_are_not_evicted(drive, ser
     assert (len(server.calls), driver.evicted) == (2, [])
 
 
+@pytest.mark.parametrize(("answer", "cause"), [({}, "no candidate node for preemption"), (500, "500")])
+async def test_an_extender_that_approves_nothing_or_fails_keeps_every_victim(drive, serve, answer, cause):
+    driver = drive(serve(lambda call: answer).section("preempt"))
+    driver.put(node("a"), pod("low", {"cpu": "4"}, nodeName="a"), pod("p", {"cpu": "4"}, priority=9))
+    assert cause in (await driver.outcome("p")).partition(" preemption: ")[2] and not driver.evicted
+
+
 async def test_preemption_among_more_nodes_than_are_candidates_takes_one_call(drive, serve):
     server = serve(lambda call: evicting(call.victims))
     driver = drive(server.section("preempt"))
