@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Coroutine, Hashable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, cast
 
 from scheduler.actions.place import place
-from scheduler.actions.preempt import is_admitted_without, preempt
+from scheduler.actions.preempt import preempt
 from scheduler.actions.search import Search
 from scheduler.actions.trial import Steps, Trial
 from scheduler.cache.transaction import Transaction
 from scheduler.framework.plugin import Reads
 from scheduler.framework.proposal import Proposal, Watch
+from scheduler.framework.status import PluginError
 from scheduler.objects.batch import ADAPTER, Gang
 from scheduler.objects.pod import Pod
 from scheduler.objects.quantity import format_amount
@@ -107,7 +109,7 @@ def _watches(trial: Trial) -> Iterator[Watch]:
 
 
 def would_crowd_out(trial: Trial, proposal: Proposal) -> bool:
-    """Whether another Unit's Proposal would take what a paused attempt at a gang may need."""
+    """Whether another Unit's Proposal would take room, or quota, that a paused attempt at a gang may need."""
     if (room := trial.room) is None or not proposal.placements:
         return room is not None and bool(proposal.victims)
     before = room.within(trial.domain)
@@ -115,16 +117,38 @@ def would_crowd_out(trial: Trial, proposal: Proposal) -> bool:
         for placement in proposal.placements:
             transaction.release(placement.pod.uid)
             transaction.place(placement.pod)
-        return room.within(trial.domain) < min(before, trial.unit.minimum)
+        if room.within(trial.domain) < min(before, trial.unit.minimum):
+            return True
+        refused = _is_refused(trial)
+    return refused and not _is_refused(trial)
 
 
-def still_stands(trial: Trial, proposal: Proposal) -> bool:
-    """For a gang's Proposal that was found on a cluster that has changed since. `confirm` checks each placement."""
+def _is_refused(trial: Trial) -> bool:
+    with suppress(PluginError):  # It shows at the Unit's own attempt.
+        return bool(trial.unit.members) and trial.judge()[0] is not None
+    return False
+
+
+def still_stands(trial: Trial, proposal: Proposal) -> Steps[bool]:
+    """For a gang's Proposal that was found on a cluster that has changed since. A Hold may move to another node."""
     if not (proposal.placements or proposal.holds):
         return True
-    if proposal.victims and trial.last_eviction is not next(reversed(trial.cluster.evictions), None):
-        return False  # What others have evicted may be all that a budget or a quota could spare.
-    with trial.transaction:
+    with trial.transaction as transaction:
         trial.begin()
-        admitted = is_admitted_without(trial, proposal.victims)
-    return admitted and all(map(trial.cluster.node, (proposal.holds or {}).values()))
+        if not proposal.holds:
+            return trial.refusal is None  # The commit confirms each placement as it comes to it.
+        trial.count_out_the_leaving()
+        for victim in proposal.victims:
+            transaction.evict(victim.uid)
+        if trial.judge()[0] is not None:
+            return False
+        for uid, node_name in proposal.holds.items():
+            yield ()
+            if (placement := trial.confirm(uid, node_name)) is None:
+                return False
+            proposal.holds[uid] = placement.pod.node_name
+            transaction.place(placement.pod)
+    # What others have evicted may be all that a budget or a quota could spare.
+    if proposal.victims and trial.last_eviction is not next(reversed(trial.cluster.evictions), None):
+        return False
+    return all(map(trial.cluster.node, proposal.holds.values()))

@@ -72,7 +72,7 @@ class _ForGang:
         trial = self._trial
         if trial.refusal is not None and trial.refusal[1].code is Code.UNRESOLVABLE:
             return Proposal(holds={})
-        if self._count_out_the_leaving() and trial.judge()[0] is None:
+        if trial.count_out_the_leaving() and trial.judge()[0] is None:
             for fit, domain in self._search.domains():
                 if fit >= self._needed and (placements := (yield from self._search.place(domain))):
                     return _holding(placements, [])
@@ -87,15 +87,6 @@ class _ForGang:
             return Proposal(holds={}, writes=[write for writes in self._writes.values() for write in writes])
         _, placements, victims = yield from self._reprieve(min(options, key=self._harm))
         return _holding(placements, victims) if victims or self._transaction.vacated else Proposal(placements)
-
-    def _count_out_the_leaving(self) -> bool:
-        """A gang that holds room has its victims already."""
-        cluster = self._cluster
-        homes = [cluster.row_of[name] for name in self._transaction.homes.values() if name in cluster.row_of]
-        preempted = (uid for row in dict.fromkeys(homes) for uid, pod in cluster.pods_on[row].items() if pod.preempted)
-        for uid in sorted({*preempted, *cluster.doomed}) if homes else ():
-            self._transaction.evict(uid)
-        return bool(self._transaction.vacated)
 
     def _reach(self) -> Mask:
         """The rows on which there may be victims. Of a PostFilter that is not Berth's search, nothing is known."""

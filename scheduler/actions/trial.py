@@ -65,17 +65,25 @@ class Trial:
         # A member of a gang may be given a Hold during a pause, which its step then releases.
         for uid in self.unit.members if self.unit.gang or self.cluster.holds.pods else ():
             self.transaction.release(uid)
-        self.refusal, self.guaranteed = self.judge()
+        self.refusal, self.unit.guaranteed_by = self.judge()
+        self.guaranteed = bool(self.unit.guaranteed_by)
 
-    def judge(self) -> tuple[tuple[str, Status] | None, bool]:
-        """As the cluster stands in the Transaction: who refuses the Unit and why, and whether it is guaranteed."""
-        refusal, guaranteed = None, False
+    def judge(self) -> tuple[tuple[str, Status] | None, frozenset[str]]:
+        """As the cluster stands in the Transaction: who refuses the Unit and why, and who guarantees it."""
+        refusal, guarantors = None, frozenset[str]()
         for hook in self.profile.admit:
             if (status := hook(self.unit)) is not None:
-                guaranteed |= status.is_guarantee
+                if status.is_guarantee:
+                    guarantors |= {hook.name}
                 if status.rejects and (refusal is None or status.code is Code.UNRESOLVABLE):
                     refusal = hook.name, status
-        return refusal, guaranteed
+        return refusal, guarantors
+
+    def count_out_the_leaving(self) -> bool:
+        """A gang that holds room has its victims already. Returns whether any are still there."""
+        for uid in sorted(self.cluster.doomed) if self.transaction.homes else ():
+            self.transaction.evict(uid)
+        return bool(self.transaction.vacated)
 
     def fetch(self) -> Steps[None]:
         """What plugins fetch before each decision, for all members at once."""
@@ -117,16 +125,16 @@ class Trial:
                 self.blockers |= plan.blockers
                 return plan
 
-    def confirm(self, placement: Placement) -> Placement | None:
+    def confirm(self, uid: str, node_name: str) -> Placement | None:
         """On a cluster that has changed since. If its node has been taken, any other of the domain will do."""
         assert self.room is not None
-        pod, node_name = self.unit.members[placement.pod.uid], placement.pod.node_name
+        pod = self.unit.members[uid]
         inside = self.room.inside(self.room.role_of[pod.uid], self.domain).nonzero()[0]
         for rows in inside[inside == self.cluster.row_of.get(node_name, -1)], inside:
             state = self._state(pod, unasked=[node_name])
             try:
                 if (found := self._decided(state, pod, Rows(rows), None)) is not None:
-                    return found if rows is inside else found._replace(evidence=placement.evidence)
+                    return found
             except Question:  # There is no time for one, so the next attempt must ask it.
                 break
             finally:

@@ -156,7 +156,7 @@ class _Search:
         return ""
 
     def is_leaving(self, other: Pod) -> bool:
-        return self.outranks(other) and (other.preempted or other.uid in self.profile.cluster.doomed)
+        return self.outranks(other) and other.uid in self.profile.cluster.doomed
 
     def candidates(self, resolvable: Rows) -> list[Candidate]:
         """As upstream, it starts at a random node and stops once it has enough, of which one violates no budget."""

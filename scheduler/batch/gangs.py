@@ -103,7 +103,10 @@ class Gangs:
     def _done(self, gang: Gang) -> Iterator[Ended]:
         """The members that have done their part of this run. They count, or a Job's last retry would wait for ever."""
         pending = [pod for uid, pod in self._pending.get(gang.key, {}).items() if uid not in self._cluster.pods]
-        owners = {pod.controller.uid if pod.controller else "" for pod in pending}
+        pending = [pod for pod in pending if not pod.terminating]
+        counts = Counter(pod.controller.uid if pod.controller else "" for pod in pending)
+        # An owner that brings a whole minimum is a run by itself, whatever an earlier one has left pending.
+        owners = {owner for owner, count in counts.items() if count >= gang.min_member} or counts.keys()
         ownerless = []
         for uid, each in self._of_this_group(gang):
             # The two watches may show a member's end in either order, and it must not count twice.

@@ -50,7 +50,7 @@ class Cluster:
         self.pods_on: list[dict[str, Pod]] = []
         self.assumed: set[str] = set()
         self.doomed: set[str] = set()
-        """Pods that this scheduler has set out to evict, which the watch may not show as terminating yet."""
+        """Pods that a scheduler has preempted. The watch may not show our own victims as terminating yet."""
         self.holds = Holds(lambda: Rivals(self.row_of, self.size, self._blank))
         self.evictions: deque[tuple[float, Pod]] = deque(maxlen=1024)
         """The latest Pods to be doomed, and when."""
@@ -240,7 +240,7 @@ class Cluster:
         self.pods[pod.uid] = self.pods_on[row][pod.uid] = pod
         if assumed:
             self.assumed.add(pod.uid)
-        if doomed:
+        if doomed or pod.preempted:
             self.doomed.add(pod.uid)
         if pod.priority < self.lowest_priority.item(row):
             self.lowest_priority[row] = pod.priority

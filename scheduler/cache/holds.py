@@ -20,7 +20,7 @@ from scheduler.cache.tally import Tally
 from scheduler.objects.pod import Pod
 
 _L = TypeVar("_L", bound=Ledger)
-_RANKS_KEPT = 16
+_RANKS_KEPT = 64
 
 
 class Rivals:

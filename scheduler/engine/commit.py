@@ -82,10 +82,14 @@ class Committer:
     def _checked(self, unit: Queued, trial: Trial, placement: Placement) -> Placement | Failure:
         if placement.pod.uid not in unit.members:
             return Failure("it is no longer a pending member.", is_error=False)
+        if not trial.outdated:
+            return placement
         try:
-            return (trial.confirm(placement) or _OVERTAKEN) if trial.outdated else placement
+            found = trial.confirm(placement.pod.uid, placement.pod.node_name)
         except PluginError as error:
             return Failure.of(error)
+        stayed = found is not None and found.pod.node_name == placement.pod.node_name
+        return found._replace(evidence=placement.evidence) if found and stayed else found or _OVERTAKEN
 
     def _assume(
         self, member: Member, placement: Placement, barrier: Barrier | None, started: float, seconds: float
@@ -146,7 +150,7 @@ class Committer:
         unit.changed = preempted or not member.pod.schedules_like(placed.on(""))
         unit.last_change_seen = work.last_change_seen if unseen else parking.changes
         wake_on = [Watch(member.pod, frozenset([failure.plugin]))]
-        self._queue.park(unit, wake_on, self._after_a_rejection(member), may_hurry=False)
+        self._queue.park(unit, wake_on, [failure.plugin], self._after_a_rejection(member), may_hurry=False)
 
     def _settle(self, barrier: Barrier, *uids: str) -> None:
         barrier.unsettled.difference_update(uids)
@@ -181,12 +185,11 @@ class Committer:
         if not unseen:
             unit.last_change_seen = self._queue.parking.changes
         backoff = self._after_a_rejection(self._members[unit.lead.uid])
-        if unit.gang is None:
-            self._queue.park(unit, proposal.wake_on, backoff, may_hurry=not trial.asked)
-        else:
-            self._queue.park(
-                unit, proposal.wake_on, max(self._pace(unit, trial, proposal), backoff * trial.asked), False
-            )
+        blamed = trial.blockers | set(trial.refusal[:1] if trial.refusal else ())
+        if unit.gang is not None and (gathering := trial.profile.context.gathering) is not None:
+            backoff = max(self._pace(unit, trial, proposal), backoff * trial.asked)
+            blamed.add(gathering.plugin)
+        self._queue.park(unit, proposal.wake_on, blamed, backoff, may_hurry=not (trial.asked or unit.gang))
 
     def _pace(self, unit: Queued, trial: Trial, proposal: Proposal) -> float:
         """A gang backs off by what its attempts cost, not by their number, so that a cheap one keeps its turn."""

@@ -164,7 +164,7 @@ class Engine:
             if unit.trouble is not None:
                 raise unit.trouble
             proposal = yield from attempt(trial)
-            stands = not trial.outdated or still_stands(trial, proposal)
+            stands = not trial.outdated or (yield from still_stands(trial, proposal))
         except Exception as error:
             _log.error("A Pod could not be decided", pod=unit.key, error=str(error), exc_info=_cause(error))
             text = str(error) if isinstance(error, PluginError) else f"{type(error).__name__}: {error}"
@@ -175,6 +175,8 @@ class Engine:
             self.queue.resume(unit)
         elif self.paused_gangs and (senior := self._crowded_out_by(unit, proposal)) is not None:
             self.queue.wait_for(unit, senior)
+        elif unit.gang is not None and (proposal.placements or proposal.victims) and self.queue.defer(unit):
+            return
         elif proposal.placements:
             yield from self._commit.start(unit, trial, proposal.placements)
         else:
@@ -182,7 +184,7 @@ class Engine:
 
     def _crowded_out_by(self, unit: Queued, proposal: Proposal) -> Trial | None:
         """Others get their turns while a gang is decided, but not the room of one that goes before them."""
-        ahead = (trial for gang, trial in self.paused_gangs.items() if (gang.rank, gang.turn) < (unit.rank, unit.turn))
+        ahead = (trial for gang, trial in self.paused_gangs.items() if gang.goes_before(unit))
         return next((trial for trial in ahead if would_crowd_out(trial, proposal)), None)
 
     def _go_on(self, unit: Queued, run: Run) -> None:

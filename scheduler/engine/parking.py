@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
@@ -59,9 +59,9 @@ class Parking:
     def kinds(self) -> list[Kind[Any]]:
         return list(dict.fromkeys(kind for kind, _ in self._hints))
 
-    def add(self, unit: Queued, wake_on: Sequence[Watch], nominated: bool) -> None:
+    def add(self, unit: Queued, wake_on: Sequence[Watch], blamed: Collection[str], nominated: bool) -> None:
         watches = {(watch.pod.shape(), *watch[1:], nominated): watch for watch in wake_on}
-        unit.parked_as, self.since[unit] = list(watches), self._clock()
+        unit.parked_as, unit.blamed, self.since[unit] = list(watches), blamed, self._clock()
         for key, watch in watches.items():
             if (group := self.groups.get(key)) is None:
                 group = self.groups[key] = Group(watch, self._rejecters(watch))
@@ -84,7 +84,7 @@ class Parking:
         """By profile and plugin. A Pod counts under each plugin that rejected it."""
         counts: Counter[tuple[str, str]] = Counter()
         for unit in self.since:
-            for plugin in {plugin for key in unit.parked_as for plugin in self.groups[key].watch.plugins if plugin}:
+            for plugin in filter(None, unit.blamed):
                 counts[unit.lead.scheduler_name, plugin] += len(unit.members)
         return counts
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -22,6 +22,7 @@ from scheduler.objects.pod_schema import POD
 
 _QUEUES = (Place.ACTIVE, Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED)
 _FLUSHES_PER_LIMIT = 10
+_LONGEST_DEFERENCE_SECONDS = 1.0
 
 
 class Queue:
@@ -81,13 +82,28 @@ class Queue:
         unit.backoff_until, unit.may_hurry = self._clock() + after, False
         self._line_up(unit, Place.BACKOFF if after else Place.ACTIVE)
 
-    def park(self, unit: Queued, wake_on: Sequence[Watch], backoff: float, may_hurry: bool) -> None:
+    def defer(self, unit: Queued) -> bool:
+        """A gang that could start waits, once, for those ahead of it that have been woken and only sit out a pause."""
+        soon = self._clock() + _LONGEST_DEFERENCE_SECONDS
+        ends = [
+            other.backoff_until
+            for other in (() if unit.has_deferred else self._backing_off.units())
+            if other.gang and other.run is None and other.backoff_until <= soon and other.goes_before(unit)
+        ]
+        if ends:
+            unit.has_deferred, unit.backoff_until, unit.may_hurry = True, max(ends), False
+            self._line_up(unit, Place.BACKOFF)
+        return bool(ends)
+
+    def park(
+        self, unit: Queued, wake_on: Sequence[Watch], blamed: Collection[str], backoff: float, may_hurry: bool
+    ) -> None:
         self._start_backoff(unit, backoff, may_hurry)
         if unit.changed or self.parking.missed_a_change(unit, wake_on):
             self.admit(unit, "ScheduleAttemptFailure")
         else:
             self.move(unit, Place.UNSCHEDULABLE)
-            self.parking.add(unit, wake_on, unit.lead.uid in self._cluster.holds.pods)
+            self.parking.add(unit, wake_on, blamed, unit.lead.uid in self._cluster.holds.pods)
             self._stats.queue_incoming["unschedulable", "ScheduleAttemptFailure"] += len(unit.members)
 
     def retry(self, unit: Queued, backoff: float) -> None:
@@ -96,7 +112,7 @@ class Queue:
         self.admit(unit, "ScheduleAttemptFailure")
 
     def _start_backoff(self, unit: Queued, seconds: float, may_hurry: bool) -> None:
-        unit.backoff_until, unit.may_hurry = self._clock() + seconds, may_hurry
+        unit.backoff_until, unit.may_hurry, unit.has_deferred = self._clock() + seconds, may_hurry, False
         if unit.gang is None:  # So that Pods of one priority take turns. A gang keeps its age.
             unit.queued_at, unit.turn = self._clock(), 0
 
@@ -162,7 +178,7 @@ class Queue:
             return
         if gate:
             self.move(unit, Place.GATED)
-            self.parking.add(unit, [Watch(unit.lead, frozenset([gate]))], False)
+            self.parking.add(unit, [Watch(unit.lead, frozenset([gate]))], [gate], False)
         else:
             self._line_up(unit, Place.BACKOFF if unit.backoff_until > self._clock() else Place.ACTIVE)
         if unit.place is not was and unit.run is None:

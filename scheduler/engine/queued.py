@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -64,6 +64,12 @@ class Queued(Unit):
     trouble: PluginError | None = None
     """Raised while it was queued, and reported when it is popped."""
     parked_as: Sequence[Hashable] = ()
+    blamed: Collection[str] = ()
+    """While it is parked: the plugins that rejected it. It may wake for the hints of others too."""
+    has_deferred: bool = False
+
+    def goes_before(self, other: Queued) -> bool:
+        return (self.rank, self.turn) < (other.rank, other.turn)
 
 
 @dataclass(slots=True, eq=False)

@@ -17,6 +17,8 @@ class Unit:
     """None for a Pod by itself, which a member is too once its gang has its minimum."""
     minimum: int = 1
     """So many of them start together, or none."""
+    guaranteed_by: frozenset[str] = frozenset()
+    """The plugins whose `admit` has said, at the start of its latest attempt, that it is owed its room."""
     _lead: Pod | None = field(default=None, repr=False)
 
     @property

@@ -17,6 +17,7 @@ from scheduler.framework.decide import Decision
 from scheduler.framework.plugin import Reads
 from scheduler.framework.status import PluginError
 from scheduler.insight.text import Heading, Line, some_of
+from scheduler.objects.batch import group_of
 from scheduler.objects.pod import Pod
 from scheduler.objects.quantity import format_amount
 from scheduler.plugins.registry import builtin_plugins
@@ -54,6 +55,8 @@ def capacity(scene: Scene, workload: Workload, most: int, progress: Callable[[st
             del scene.pending[pod.uid]
             if pod.gates:
                 scene.note("its Pods have scheduling gates, and are counted as if those were removed")
+            if group_of(pod):
+                scene.note("its Pods are counted one by one; `berth simulate -f` shows whether their gang would start")
             try:
                 trial, _ = scene.propose(pod, [place])
             except PluginError as error:

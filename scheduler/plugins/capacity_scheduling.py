@@ -91,12 +91,13 @@ class CapacityScheduling(Preemptor):
         if lacking is None:  # A gang goes whole.
             return pods
         own = self._quotas.of(unit.namespace)
-        guaranteed = own.min if own and self._is_within_min(unit.namespace, unit.most, count_holds=True) else {}
+        guaranteed = own.min if own and self.name in unit.guaranteed_by else {}
+        owed = bool(unit.guaranteed_by - {self.name})  # By another policy, which counts as a higher priority does.
         reclaims = any(resource in guaranteed for resource in lacking)
         borrowed: dict[str, Counter[str]] = {}
         found = []
         for other in pods:
-            lower, theirs = other.priority < unit.priority, self._quotas.of(other.namespace)
+            lower, theirs = owed or other.priority < unit.priority, self._quotas.of(other.namespace)
             if theirs is None or other.namespace == unit.namespace or not (lower or reclaims):
                 may_go = lower
             elif self.is_leaving(other):
@@ -124,12 +125,21 @@ class CapacityScheduling(Preemptor):
     def _pod_may_help(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
         """Another team has borrowed what it might take, its own team uses less, or room has freed beside a borrower."""
         if old is None:
-            return new is not None and self._may_take(pod, new)
+            return new is not None and (self._may_take(pod, new) or self._exposes_more(pod, new))
         if new is not None and new.requests == old.requests:
             return False
         quota = self._quotas.of(pod.namespace)
         limited = quota.min | quota.max if quota and old.namespace == pod.namespace else {}
         return any(share(old, r) and share(pod, r) for r in limited) or self._may_reclaim_on(pod, old.node_name)
+
+    def _exposes_more(self, pod: Pod, new: Pod) -> bool:
+        """What a team borrows exposes as much of its other Pods, which helps until that is all that the Pod needs."""
+        theirs = self._quotas.of(new.namespace) if new.namespace != pod.namespace else None
+        return any(
+            least and 0 < self._quotas.used(new.namespace, r) - least < share(new, r) + share(pod, r)
+            for r, least in (theirs.min.items() if theirs else ())
+            if share(new, r)
+        )
 
     def _may_reclaim_on(self, pod: Pod, node_name: str) -> bool:
         within_min = self._is_within_min(pod.namespace, partial(share, pod))

@@ -110,3 +110,23 @@ def test_members_keep_the_nodes_that_their_scores_chose_through_a_harmless_chang
     cluster = to_the_end(paused(*nodes, *GANG, steps=2).add(node("vast", {"cpu": "64"}, unschedulable=True)))
     assert placed(cluster, "g") == placed(undisturbed, "g")
     assert {each.feasible_nodes for each in cluster.engine.records.recent} <= {4, 5, 6}
+
+
+@pytest.mark.parametrize("steps", range(1, 8))
+@pytest.mark.parametrize("change", [pod("urgent", {"cpu": "4"}, priority=99), node("c", unschedulable=True)])
+def test_a_gang_evicts_nobody_once_the_free_node_that_it_counted_on_is_lost(steps, change):
+    cluster = paused(*NODES, low("x", "a"), low("y", "b"), *gang("g", [3, 3, 3], priority=9), steps=steps)
+    assert to_the_end(cluster.add(change).run()).evicted == [] and not cluster.cluster.holds.pods
+
+
+def test_a_hold_moves_to_another_node_if_its_own_is_lost_before_the_evictions():
+    cluster = paused(*NODES, low("x", "a"), low("y", "b"), *gang("g", [3, 3, 3], priority=9), steps=7)
+    holds = to_the_end(cluster.delete("c", "Node").add(node("d"))).cluster.holds.pods
+    assert sorted(each.node_name for each in holds.values()) == list("abd") and sorted(cluster.evicted) == ["x", "y"]
+
+
+def test_a_later_pod_waits_for_the_gang_rather_than_take_its_quota():
+    cluster = paused(*NODES, node("d"), elastic_quota("default", {}, {"cpu": "10"}), *GANG)
+    cluster.add(pod("large", {"cpu": "2"}), pod("small", {"cpu": "1"})).run()
+    assert cluster.node_of("large") is None and cluster.node_of("small")
+    assert len(placed(to_the_end(cluster), "g")) == 3

@@ -96,3 +96,11 @@ def test_members_of_one_run_may_be_made_one_after_another():
     whole = group()
     whole["spec"]["minMember"] = 3
     assert batch(node("a"), whole, done(0, 10), done(1, 12), member(9, 20)).run().node_of("g9") == "a"
+
+
+@pytest.mark.parametrize(("leftover", "new"), [({"deletionTimestamp": at(11)}, 1), ({}, 2)])
+def test_what_an_earlier_job_has_left_pending_does_not_revive_its_run(leftover, new):
+    stuck = member(1, 10, "earlier", **leftover)
+    stuck["spec"]["nodeSelector"] = {"no": "such"}
+    pods = [member(2 + i, 20, "job") for i in range(new)]
+    assert not batch(node("a"), group(), done(0, 10, "earlier"), stuck, *pods).run().cluster.pods

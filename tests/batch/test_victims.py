@@ -113,3 +113,39 @@ def test_a_gang_at_its_teams_max_evicts_its_own_unless_it_could_never_fit(most, 
     there = running("x", "a", 2), running("y", "a", 2), elastic_quota("default", {}, {"cpu": most})
     cluster = batch(node("a", {"cpu": "99"}), *there, *gang("g", [2, 2], priority=9)).run()
     assert sorted(cluster.evicted) == evicted and bool(cluster.engine.stats.preemption_attempts) == bool(evicted)
+
+
+@pytest.mark.parametrize("size", [1, 2, 5])
+@pytest.mark.parametrize("spare", [-1, 0, 1])
+def test_a_gang_reclaims_from_plain_pods_exactly_if_its_min_holds_it(size, spare):
+    borrowers = [pod(f"x{i}", {"cpu": "4"}, namespace="other", nodeName=f"n{i}", priority=9) for i in range(size)]
+    quotas = elastic_quota("default", {"cpu": str(4 * size + spare)}, {}), elastic_quota("other", {"cpu": "0"}, {})
+    cluster = batch(*(node(f"n{i}") for i in range(size)), *quotas, *borrowers, *gang("g", [4] * size)).run()
+    assert len(cluster.evicted) == (size if spare >= 0 else 0)
+
+
+def test_after_a_restart_a_gang_counts_on_its_victims_on_other_nodes_to_free_its_quota():
+    nodes = node("a"), node("b", unschedulable=True)
+    there = running("x", "a", 1), running("y", "b", 3), elastic_quota("default", {}, {"cpu": "4"})
+    group, member = gang("g", [3], priority=9)
+    cluster = batch(*nodes, *there, group, member | {"status": {"nominatedNodeName": "a"}})
+    cluster.terminate("y", preempted=True)
+    assert not cluster.run().evicted and cluster.cluster.holds.pods
+    assert cluster.delete("y").run().node_of("g0") == "a"
+
+
+@pytest.mark.parametrize(("borrowed", "woken"), [(0, True), (3, True), (4, False)])
+def test_a_preemptor_wakes_when_a_team_borrows_until_that_is_all_that_it_needs(borrowed, woken):
+    def theirs(name, cpu, on):
+        return pod(name, {"cpu": str(cpu)}, namespace="other", nodeName=on, priority=10)
+
+    there = elastic_quota("other", {"cpu": "4"}, {}), theirs("x", 4, "a"), theirs("y", borrowed, "b")
+    cluster = batch(node("a"), node("b", {"cpu": "5"}, unschedulable=True), *there, urgent(cpu=4)).run()
+    assert cluster.add(theirs("more", 1, "b")).engine.queue.sizes()["unschedulable"] == (not woken)
+
+
+def test_a_team_that_begins_to_borrow_exposes_its_pods_of_lower_priority():
+    there = elastic_quota("other", {"cpu": "4"}, {}), pod("x", {"cpu": "4"}, namespace="other", nodeName="a")
+    cluster = batch(node("a"), node("b", {"cpu": "2"}), *there, urgent(cpu=4)).run()
+    assert not cluster.evicted
+    assert cluster.add(pod("more", {"cpu": "1"}, namespace="other", priority=10)).run().evicted == ["x"]

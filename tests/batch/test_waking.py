@@ -163,3 +163,28 @@ def test_post_filter_frees_a_members_unused_allocation():
 
     asyncio.run(bind_both())
     assert (rig.outcome("g0"), rig.outcome("g1"), devices.allocated(rig.claim("c"))) == ("b", "b", ["b/d0"])
+
+
+def paced_and_woken(size):
+    """Each attempt at `old` decides all its members, and it has used up its savings. Then its room comes free."""
+    hosts = [node(f"n{i}") for i in range(size)]
+    foe = pod("foe", labels={"app": "old"}, nodeName="n0", priority=99)
+    young = gang("young", [4], priority=-1, nodeSelector={"later": "yes"})
+    cluster = batch(*hosts, foe, *gang("old", [4] * size, affinity=apart(term("old"))), *young).run()
+    while not cluster.engine.queue.sizes()["backoff"]:
+        cluster.add(node("poke", {"cpu": "0"})).delete("poke", "Node").run()
+    return cluster.delete("foe").patch("n0", {"metadata": {"labels": {"later": "yes"}}}, "Node")
+
+
+def test_a_gang_lets_one_ahead_of_it_sit_out_a_short_pause():
+    cluster = paced_and_woken(20).run()
+    assert not placed(cluster, "young") and not placed(cluster, "old")
+    assert len(placed(cluster.advance(1), "old")) == 20 and not placed(cluster, "young") and not cluster.evicted
+
+
+def test_it_does_so_only_once_and_not_for_a_long_pause():
+    cluster = paced_and_woken(20).add(pod("foe", labels={"app": "old"}, nodeName="n1", priority=99)).run()
+    for _ in range(10):
+        cluster.add(node("poke", {"cpu": "0"})).delete("poke", "Node").advance(0.1)
+    assert placed(cluster, "young") == ["n0"]
+    assert placed(paced_and_woken(300).run(), "young") == ["n0"]

@@ -91,7 +91,10 @@ def test_the_metrics_count_the_pods_of_a_gang():
     assert moves(world) == {("active", "UnschedulablePodAdd"): 3}
     assert moves(world.run()) == {("active", "PodGroupChange"): 3, ("unschedulable", "ScheduleAttemptFailure"): 3}
     assert sizes(world) == {"unschedulable": 3}
-    assert world.engine.queue.parking.pods_by_plugin()["berth", "NodeResourcesFit"] == 3
+    assert world.engine.queue.parking.pods_by_plugin() == {
+        ("berth", "NodeResourcesFit"): 3,
+        ("berth", "Coscheduling"): 3,
+    }
     assert moves(world.delete("old")) == {("active", "AssignedPodDelete"): 3}
 
 
@@ -212,7 +215,7 @@ def test_a_change_that_comes_during_an_attempt_keeps_the_unit_from_parking(chang
     world = World(node("n"), node("m"), pod("p"), **enabling(Picky))
     unit = world.engine.queue.pop()
     moves(world), change(world)
-    world.engine.queue.park(unit, [Watch(unit.lead, frozenset(["Picky"]))], 1, may_hurry=True)
+    world.engine.queue.park(unit, [Watch(unit.lead, frozenset(["Picky"]))], ["Picky"], 1, may_hurry=True)
     assert moves(world) == {(place, "ScheduleAttemptFailure"): 1}
 
 

@@ -145,3 +145,20 @@ def test_a_plugins_own_helpers_of_those_names_are_no_hooks():
             return None if node.name == self.admit(pod) else Status.unresolvable("no")
 
     assert Harness(Older, node("a"), node("b"), pod("p")).run().node_of("p") == "b"
+
+
+@pytest.mark.parametrize(("least", "evicted"), [("0", ["x"]), ("4", [])])
+def test_an_outsiders_guarantee_works_beside_quotas_and_takes_no_min(least, evicted):
+    seen = set()
+
+    class Owed(Plugin):
+        def admit(self, unit):
+            return Status.guaranteed()
+
+        def may_evict(self, unit, pods, lacking):
+            seen.update(unit.guaranteed_by)
+            return pods
+
+    there = elastic_quota("other", {"cpu": least}, {}), pod("x", {"cpu": "4"}, namespace="other", nodeName="a")
+    assert batch(node("a"), *there, pod("p", {"cpu": "4"}), plugin=Owed).run().evicted == evicted
+    assert seen == ({"Owed"} if evicted else set())
