@@ -22,6 +22,10 @@ def test_each_kind_of_change_wakes_the_pod_that_it_helps(api, berth):
     def blocker(name):
         return api.create(pod(f"on-{name}", {"cpu": "4"}, {"app": name}, nodeName=name))
 
+    def tolerate(waiting):
+        # The API server adds tolerations of its own, and lets none be removed.
+        api.patch(waiting, {"spec": {"tolerations": [*api.get(waiting)["spec"].get("tolerations", ()), TAINT]}})
+
     names = ("labelled", "grown", "deleted", "finished", "joined", "relabelled", "ungated")
     api.create_all(node(name) for name in names)
     api.create_all([node("untainted", taints=[TAINT]), node("tolerated", taints=[TAINT])])
@@ -41,12 +45,7 @@ def test_each_kind_of_change_wakes_the_pod_that_it_helps(api, berth):
         ),
         (on("deleted", {"cpu": "1"}), lambda: api.delete(deleted)),
         (on("finished", {"cpu": "1"}), lambda: api.patch(finished, {"status": {"phase": "Succeeded"}}, "status")),
-        (
-            on("tolerated"),
-            lambda: api.patch(
-                pod("tolerated"), [{"op": "add", "path": "/spec/tolerations/-", "value": TAINT}], "", "json"
-            ),
-        ),
+        (on("tolerated"), lambda: tolerate(pod("tolerated"))),
         (
             on("joined", affinity={"podAffinity": beside({"app": "joined"})}),
             lambda: api.create(pod("friend", labels={"app": "joined"}, nodeSelector={HOST: "joined"})),
