@@ -6,6 +6,7 @@ import time
 from benchmarks._rig import Rig, encoded, report
 from benchmarks._workloads import HOST, ZONE, plain
 from scheduler.objects.batch import GROUP_LABEL
+from scheduler.objects.pod import read_pod
 from scheduler.objects.pod_schema import POD
 from scheduler.sandbox.builders import pod, pod_group
 
@@ -54,19 +55,14 @@ def seconds_and_longest_step(size):
 
 
 def slowdown_beside_nominations(count):
-    """The nominees are gated, so that they keep their room. The two rigs take turns, to share the machine's moods."""
+    """The two rigs take turns, so that the machine's changes of speed fall on both."""
     alone, beside = Rig(config=CONFIG), Rig(config=CONFIG)
-    gate = [{"name": "example.com/wait"}]
-    beside.apply(
-        encoded(
-            pod(f"nominee-{i}", {"cpu": "1"}, priority=10, schedulingGates=gate)
-            | {"status": {"nominatedNodeName": name}}
-            for i, name in enumerate(beside.engine.cluster.names[:count])
-        )
-    )
-    assert beside.drain() == 0
-    assert len(beside.engine.cluster.holds.pods) == count
-    ratios = [beside.decision_seconds(plain, 300, 1) / alone.decision_seconds(plain, 300, 1) for _ in range(15)]
+    cluster = beside.engine.cluster
+    nominees = encoded(pod(f"nominee-{i}", {"cpu": "1"}, priority=10) for i in range(count))
+    for (_, raw), name in zip(nominees, cluster.names, strict=False):
+        cluster.hold(read_pod(POD.decode(raw), raw).on(name))
+    assert len(cluster.holds.pods) == count
+    ratios = [beside.decision_seconds(plain, 100, 1) / alone.decision_seconds(plain, 100, 1) for _ in range(31)]
     return statistics.median(ratios)
 
 

@@ -117,7 +117,7 @@ def run_filters_around_rivals(
         return rows
     # Only a Filter that looks at single Pods can be helped by one more.
     doubters = [
-        h for h in profile.filter if h.plugin.filter_reads is Reads.ANYTHING and h.name not in state.skipped_filters
+        h for h in profile.filter if h.name not in state.skipped_filters and h.plugin.filter_reads is Reads.ANYTHING
     ]
     if not doubters:
         return rows

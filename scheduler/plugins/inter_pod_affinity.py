@@ -109,6 +109,7 @@ class InterPodAffinity(Plugin):
         for term, force, counts in state.scratch[self]:
             if force is Required.ANTI_AFFINITY:
                 by_key.setdefault(term.topology_key, []).append(counts)
+        delta = delta if delta and delta.pods else None
         for other in delta.added() if delta else ():
             for term in other.constraints.anti_affinity:
                 by_key.setdefault(term.topology_key, [])
