@@ -123,6 +123,19 @@ def test_a_gang_whose_attempts_are_costly_backs_off_for_at_most_the_longest_back
     assert len(placed(cluster.advance(0.2), "g")) == 2000
 
 
+def test_a_large_gang_backs_off_by_its_size_even_if_it_needs_no_decision():
+    cluster = batch(A, *gang("g", [1] * 400)).run()
+
+    def attempts_in_a_second_of_churn():
+        before = attempts(cluster)
+        for _ in range(50):
+            cluster.add(pod("web", {"cpu": "1"}, nodeName="a")).delete("web").advance(0.02)
+        return attempts(cluster) - before
+
+    # At first it spends what it has saved up.
+    assert [attempts_in_a_second_of_churn() for _ in range(3)] == [50, 19, 10]
+
+
 def test_pod_group_backoff_seconds_is_the_least_pause_after_a_miss():
     profile = CONFIG["profiles"][0] | {
         "pluginConfig": [{"name": "Coscheduling", "args": {"podGroupBackoffSeconds": 30}}]
