@@ -27,7 +27,7 @@ from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 
 # A gang's failed attempts may cost this many decisions a second, which is a few percent of the time, and it may save
-# up for some seconds. Going through its members costs about a decision for every forty.
+# up for some seconds. Going through its members is charged as a decision for every forty.
 _DECISIONS_PER_SECOND, _SECONDS_SAVED, _MEMBERS_PER_DECISION = 100, 5, 40
 _OVERTAKEN = Failure("its room was taken while the gang was being decided.", is_error=False)
 
