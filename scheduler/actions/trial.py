@@ -21,6 +21,7 @@ from scheduler.framework.unit import Unit
 from scheduler.objects.pod import Pod
 
 _T = TypeVar("_T")
+_NOBODY: frozenset[str] = frozenset()
 Ask = Callable[[], Coroutine[Any, Any, None]]
 """Fetches one answer from outside for the attempt. It does not raise."""
 Steps = Generator[Sequence[Ask], None, _T]
@@ -70,7 +71,7 @@ class Trial:
 
     def judge(self) -> tuple[tuple[str, Status] | None, frozenset[str]]:
         """As the cluster stands in the Transaction: who refuses the Unit and why, and who guarantees it."""
-        refusal, guarantors = None, frozenset[str]()
+        refusal, guarantors = None, _NOBODY
         for hook in self.profile.admit:
             if (status := hook(self.unit)) is not None:
                 if status.is_guarantee:

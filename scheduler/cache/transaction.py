@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
@@ -22,7 +21,7 @@ class Transaction:
         self._undo: list[_Undo | None] = []
         """For each step, and empty while it is paused."""
         self._evicted: dict[str, tuple[Pod, bool, bool]] = {}
-        self.vacated = Counter[str]()
+        self.vacated: dict[str, int] = {}
         """By node, how many Pods it has evicted there."""
         self.homes: dict[str, str] = {}
         """By UID, the node of each Hold that it has released."""
@@ -81,7 +80,7 @@ class Transaction:
         if (pod := cluster.remove_pod(uid)) is None:
             return None
         self._evicted[uid] = pod, assumed, doomed
-        self.vacated[pod.node_name] += 1
+        self.vacated[pod.node_name] = self.vacated.get(pod.node_name, 0) + 1
         return partial(self._restore, uid)
 
     def _restore(self, uid: str) -> _Undo | None:

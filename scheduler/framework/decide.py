@@ -82,7 +82,7 @@ def decide(
         decision.position = pick(rows)
     elif len(rows) > 1 or always_score:
         totals = decision.totals = _score(profile, state, pod, Nodes(rows, cluster, pod), decision.scores)
-        (best,) = (totals == totals.max()).nonzero()
+        (best,) = (totals == totals[totals.argmax()]).nonzero()
         decision.ties = len(best)
         decision.position = best.item(int(profile.context.random.random() * len(best)))
     row = rows.numbers.item(decision.position)

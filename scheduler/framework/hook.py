@@ -8,7 +8,7 @@ from time import perf_counter
 from typing import Any
 
 from scheduler.framework.plugin import Plugin
-from scheduler.framework.status import Code, PluginError, Status
+from scheduler.framework.status import SKIP, Code, PluginError, Status
 
 
 class Hook:
@@ -29,7 +29,7 @@ class Hook:
             answer = self.method(*args)
         except Exception as error:
             raise self.failure(error) from error
-        return self.checked(answer, started) if started or type(answer) is Status else answer
+        return self.checked(answer, started) if started or (answer is not SKIP and type(answer) is Status) else answer
 
     async def awaited(self, *args: Any) -> Any:
         started = perf_counter()

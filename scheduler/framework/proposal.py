@@ -69,13 +69,12 @@ def _top_nodes(profile: Profile, decision: Decision) -> list[ScoredNode]:
     if decision.totals is None:
         return []
     totals, weights, top, position = decision.totals.copy(), profile.spec.weights, [], decision.position
-    for _ in range(min(_TOP_NODES, len(totals))):
-        scores = {
-            plugin: (score if isinstance(score, int) else score.item(position)) * weights.get(plugin, 1)
-            for plugin, score in decision.scores.items()
-        }
-        name = profile.cluster.names[decision.feasible.numbers.item(position)]
-        top.append(ScoredNode(name, totals.item(position), scores))
-        totals[position] = -1
-        position = int(totals.argmax())
+    weighted = [(plugin, score, weights.get(plugin, 1)) for plugin, score in decision.scores.items()]
+    names, rows = profile.cluster.names, decision.feasible.numbers
+    for rank in range(min(_TOP_NODES, len(totals))):
+        if rank:
+            totals[position] = -1
+            position = int(totals.argmax())
+        scores = {name: (s if isinstance(s, int) else s.item(position)) * weight for name, s, weight in weighted}
+        top.append(ScoredNode(names[rows.item(position)], totals.item(position), scores))
     return top

@@ -1,5 +1,6 @@
 """Holds are summed, and the sums give what going through them one by one would."""
 
+from collections import Counter
 from random import Random
 
 import msgspec
@@ -136,6 +137,6 @@ def test_a_transaction_returns_to_any_mark_and_through_any_pause(seed):
                 subject = {"place": new(f"new{i}"), "release": f"held{i % 4}"}.get(step, rng.choice(real))
                 getattr(transaction, step)(subject)
             gone = [before[0][uid].node_name for uid in real if uid not in cluster.pods]
-            assert sorted(transaction.vacated.elements()) == sorted(gone)
+            assert transaction.vacated == Counter(gone)
             validate(cluster)
     assert contents(cluster) == before
