@@ -11,11 +11,8 @@ import numpy as np
 
 from scheduler.cache.arrays import Ints, Mask
 from scheduler.cache.resources import LIMIT
-from scheduler.framework.diagnosis import Diagnosis
-from scheduler.framework.filtering import run_filters, run_pre_filters
-from scheduler.framework.plugin import Reads
+from scheduler.framework.filtering import allowed_rows
 from scheduler.framework.profile import Profile
-from scheduler.framework.state import CycleState
 from scheduler.objects.pod import Pod, share
 
 _MOST_TERMS = 16
@@ -78,20 +75,7 @@ class Room:
         return inside
 
     def _allowed(self, role: Role) -> Mask:
-        """By the Filters whose answers no member placed or victim evicted can change."""
-        profile, pod, rows = role.profile, role.pods[0], self._cluster.all_rows
-
-        def compute() -> Mask:
-            state, allowed = CycleState(), np.zeros(self._cluster.size, dtype=np.bool_)
-            state.left_out = frozenset(
-                name for name, each in profile.plugins.items() if each.filter_reads is not Reads.NODE
-            )
-            state.skipped_filters |= state.left_out
-            narrowed = run_pre_filters(profile, state, pod, rows, Diagnosis(len(rows)))
-            allowed[run_filters(profile, state, pod, narrowed, None, []).index] = True
-            return allowed
-
-        return self._cluster.memo((Room, profile.name, pod.constraints), compute)
+        return allowed_rows(role.profile, role.pods[0])
 
     def slots(self, role: Role, domain: Domain, emptied: Mask | None = None, only: str = "") -> Ints:
         """For each row, at most how many of the role fit; on `emptied` rows, if they ran nothing else."""

@@ -9,7 +9,7 @@ from typing import Any, assert_never
 
 from scheduler.dispatch.effects import Effects
 from scheduler.engine.engine import Engine
-from scheduler.engine.work import Bind, Evict, Fetch, Note, SetStatus, Settled
+from scheduler.engine.work import Bind, Evict, Expel, Fetch, Note, SetStatus, Settled
 from scheduler.framework.failure import Failure
 
 _SLICE_SECONDS = 0.005
@@ -104,6 +104,8 @@ class Dispatcher:
                     effects.note(work)
                 case Evict():
                     self.start(self._preempt(work), "preemption")
+                case Expel():
+                    self.start(self._expel(work), "preemption")
                 case Fetch():
                     self.start(self._fetch(work), "fetch")
                 case _:
@@ -150,6 +152,14 @@ class Dispatcher:
             self._engine.evicted(work, error)
         else:
             self._engine.evicted(work)
+
+    async def _expel(self, work: Expel) -> None:
+        try:
+            await self._effects.expel(work)
+        except Exception as error:
+            self._engine.expelled(work, error)
+        else:
+            self._engine.expelled(work)
 
     async def _fetch(self, work: Fetch) -> None:
         await work.ask()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from scheduler.engine.work import Evict, Note, SetStatus
+from scheduler.engine.work import Evict, Expel, Note, SetStatus
 from scheduler.framework.binding import Binding
 from scheduler.framework.failure import Failure
 
@@ -27,6 +27,9 @@ class Effects:
     async def evict(self, work: Evict) -> None:
         for write in work.writes:
             await write()
+
+    async def expel(self, work: Expel) -> None:
+        pass
 
     def set_status(self, work: SetStatus) -> None:
         pass

@@ -21,7 +21,7 @@ from scheduler.config.load import resolve_config
 from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.dispatch.effects import Effects
 from scheduler.engine.engine import Engine
-from scheduler.engine.work import Evict, SetStatus
+from scheduler.engine.work import Evict, Expel, SetStatus
 from scheduler.framework.binding import Binding
 from scheduler.framework.clock import VirtualClock
 from scheduler.framework.context import Api
@@ -151,12 +151,14 @@ class FakeCluster(Effects):
         if work.nominated_node is not None and ("Pod", work.pod.name) in self.objects:
             self.patch(work.pod.name, {"status": {"nominatedNodeName": work.nominated_node}})
 
-    async def evict(self, work: Evict) -> None:
+    async def evict(self, work: Evict | Expel) -> None:
         """Victims are left terminating. The plugins' own writes are left out."""
         for victim in work.victims:
             self.evicted.append(victim.name)
             if ("Pod", victim.name) in self.objects:
                 self.terminate(victim.name, preempted=True)
+
+    expel = evict
 
     # Asking
 

@@ -13,7 +13,7 @@ from scheduler.dispatch.effects import Effects
 from scheduler.dispatch.logs import log
 from scheduler.dispatch.turns import Turns
 from scheduler.engine.engine import Engine
-from scheduler.engine.work import Bind, Evict, Note, SetStatus
+from scheduler.engine.work import Bind, Evict, Expel, Note, SetStatus
 from scheduler.framework.binding import Binding
 from scheduler.kube import status
 from scheduler.kube.client import Client
@@ -112,6 +112,14 @@ class LiveEffects(Effects):
             await super().evict(work)
             for victim in work.victims:
                 await self._evict(victim, work.preemptor)
+
+    async def expel(self, work: Expel) -> None:
+        async with self._preemptions:
+            for victim in work.victims:
+                profile, target = victim.scheduler_name, reference(victim)
+                if await evict(self._client, target, f"{profile}: {work.message}"):
+                    self.events.write(Notice(profile, target, "Warning", work.reason, "Evicting", work.message))
+                    log.info("evicted a Pod", pod=victim.key, node=victim.node_name, why=work.message)
 
     async def _evict(self, victim: Pod, preemptor: Pod) -> None:
         profile, target = preemptor.scheduler_name, reference(victim)

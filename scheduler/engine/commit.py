@@ -14,7 +14,7 @@ from scheduler.engine.queue import Queue
 from scheduler.engine.queued import Member, Place, Queued
 from scheduler.engine.records import Records
 from scheduler.engine.roster import Roster
-from scheduler.engine.work import Bind, Evict, SetStatus, Work
+from scheduler.engine.work import Bind, Evict, Expel, SetStatus, Work
 from scheduler.formats.records import DecisionRecord
 from scheduler.framework.barrier import Barrier
 from scheduler.framework.binding import Binding
@@ -219,7 +219,7 @@ class Committer:
         return found
 
     def _evict(self, unit: Queued, proposal: Proposal, by_member: dict[str, list[Pod]]) -> None:
-        cluster, lead = self._cluster, self._members[unit.lead.uid]
+        lead = self._members[unit.lead.uid]
         for uid, node_name in (proposal.holds or {}).items():
             for other in self.nominations.outranked_by(unit.members[uid], node_name):
                 if other.unit is not None and other.unit is not unit:
@@ -231,9 +231,7 @@ class Committer:
         for uid, victims in by_member.items() or [(lead.pod.uid, [])]:
             running = []
             for victim in victims:
-                if victim.uid not in cluster.doomed:
-                    cluster.set_doomed(victim.uid, True)
-                    cluster.evictions.append((self._clock.now(), victim))
+                self._doom(victim)
                 # A Pod that waits at Permit has not started, so it need only give its room back.
                 if (waiting := lead.profile.context.waiting.get(victim.uid)) is not None and waiting.waits:
                     waiting.reject("", "preempted")
@@ -257,6 +255,20 @@ class Committer:
         if error is None:
             self._queue.release(unit, "PreemptionDone")
         return None if error is None else unit
+
+    def expel(self, pods: Sequence[Pod], reason: str, message: str) -> None:
+        """Those that are bound, and are not on their way out already."""
+        cluster = self._cluster
+        known = (cluster.pods[pod.uid] for pod in pods if pod.uid in cluster.pods and pod.uid not in cluster.assumed)
+        if victims := [pod for pod in known if not (pod.terminating or pod.uid in cluster.doomed)]:
+            for victim in victims:
+                self._doom(victim)
+            self.outbox.append(Expel(victims, reason, message))
+
+    def _doom(self, victim: Pod) -> None:
+        if victim.uid not in self._cluster.doomed:
+            self._cluster.set_doomed(victim.uid, True)
+            self._cluster.evictions.append((self._clock.now(), victim))
 
     def fail(self, unit: Queued, failure: Failure, started: float | None) -> None:
         """The whole Unit, after an error. `started` is None if it has no attempt to record."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from random import Random
 from time import perf_counter
@@ -13,6 +14,7 @@ import structlog
 from scheduler.actions.attempt import attempt, still_stands, would_crowd_out
 from scheduler.actions.trial import Steps, Trial
 from scheduler.batch.gangs import gangs_of
+from scheduler.cache.arrays import Mask
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.validation import SelfCheck, validate
 from scheduler.config.model import Config
@@ -22,10 +24,12 @@ from scheduler.engine.queue import Queue
 from scheduler.engine.queued import Place, Queued, Run
 from scheduler.engine.records import Records
 from scheduler.engine.roster import Roster
-from scheduler.engine.work import Bind, Evict, Fetch, Note, Settled
+from scheduler.engine.timers import Timers
+from scheduler.engine.work import Bind, Evict, Expel, Fetch, Note, Settled
 from scheduler.framework.clock import Clock
 from scheduler.framework.context import Api, Context, NoApi
 from scheduler.framework.failure import Failure
+from scheduler.framework.filtering import allowed_rows
 from scheduler.framework.gates import Gates
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import Profile
@@ -66,6 +70,7 @@ class Engine:
         self.on_wake: Callable[[], None] = lambda: None
         """Called when anything but `step` itself may have given `step` something to do."""
         self.waiting: dict[str, WaitingPod] = {}
+        self.timers = Timers(clock)
         self.cluster, self.stats, random = Cluster(), Stats(), random or Random()
         self.profiles = {
             spec.name: Profile(registry, Context(self.cluster, gates, clock, random, self, spec, self.stats))
@@ -111,6 +116,18 @@ class Engine:
         self.outbox.append(Note(pod, reason, message, "Normal"))
         self.on_wake()
 
+    def call_at(self, when: float, callback: Callable[[], None]) -> None:
+        if when < self.timers.set.get(callback, math.inf):
+            self.timers.set[callback] = when
+            self.on_wake()
+
+    def evict(self, pods: Sequence[Pod], reason: str, message: str) -> None:
+        self._commit.expel(pods, reason, message)
+        self.on_wake()
+
+    def allowed(self, pod: Pod) -> Mask:
+        return allowed_rows(self.profiles.get(pod.scheduler_name) or next(iter(self.profiles.values())), pod)
+
     def saw(self, kind: Kind[Any], raw: bytes) -> None:
         obj = kind.decode(raw)
         if obj.metadata.uid in self.cluster.store(kind).by_uid:
@@ -121,7 +138,7 @@ class Engine:
     def next_due(self) -> float | None:
         """By the clock, when `step` will have something to do even if nothing else happens."""
         self.roster.regroup()
-        return self.queue.next_due()
+        return min((due for due in (self.queue.next_due(), self.timers.next_due()) if due is not None), default=None)
 
     def catch_up(self) -> None:
         """Forms the Units, and has the policies rank the Holds that were read from Pods before any room is given."""
@@ -139,6 +156,8 @@ class Engine:
     def step(self) -> bool:
         """An attempt at the next Unit, to its end or to a pause. False if none is ready."""
         self.catch_up()
+        if self.timers.set:
+            self.timers.run()
         if (unit := self.queue.pop()) is None:
             return False
         if unit.committing or not self._sets_aside(unit):
@@ -253,6 +272,15 @@ class Engine:
             self._call_off(unit)
             self._commit.fail(unit, Failure(f"making room for this Pod: {error}"), None)
         self.on_wake()
+
+    def expelled(self, work: Expel, error: Exception | None = None) -> None:
+        """With an error, some victims may be left, and count as running again."""
+        if error is None:
+            self.stats.policy_evictions[(work.reason,)] += len(work.victims)
+            return
+        _log.error("A Pod could not be evicted", reason=work.reason, error=str(error))
+        for victim in work.victims:
+            self.cluster.set_doomed(victim.uid, False)
 
     def fetched(self, work: Fetch) -> None:
         work.run.unanswered -= 1

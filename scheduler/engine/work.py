@@ -33,7 +33,7 @@ class SetStatus:
 
     pod: Pod
     reason: str = ""
-    """Unschedulable or SchedulerError. Empty to leave the condition as it is."""
+    """Unschedulable, QuotaExceeded or SchedulerError. Empty to leave the condition as it is."""
     message: str = ""
     nominated_node: str | None = None
     """None to leave it as it is, and empty to clear it."""
@@ -60,6 +60,15 @@ class Evict:
 
 
 @dataclass(slots=True)
+class Expel:
+    """Evict each victim, for nobody in particular, with an Event of this reason. Answer with `engine.expelled`."""
+
+    victims: Sequence[Pod]
+    reason: str
+    message: str
+
+
+@dataclass(slots=True)
 class Fetch:
     """Await `ask()`, and answer with `engine.fetched`."""
 
@@ -78,4 +87,4 @@ class Settled:
     uid: str
 
 
-Work = Bind | SetStatus | Note | Evict | Fetch | Settled
+Work = Bind | SetStatus | Note | Evict | Expel | Fetch | Settled

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple, Protocol
 
+from scheduler.cache.arrays import Mask
 from scheduler.cache.cluster import Cluster
 from scheduler.framework.clock import Clock
 from scheduler.framework.gates import Gates
@@ -57,6 +59,15 @@ class Host(Protocol):
 
     def note(self, pod: Pod, reason: str, message: str) -> None:
         """Write a Normal Event about the Pod."""
+
+    def call_at(self, when: float, callback: Callable[[], None]) -> None:
+        """Between two attempts, at that wall time or the earliest that has been asked for this callback."""
+
+    def evict(self, pods: Sequence[Pod], reason: str, message: str) -> None:
+        """For no preemptor."""
+
+    def allowed(self, pod: Pod) -> Mask:
+        """The rows that the Pod may use, whatever runs on them."""
 
     def saw(self, kind: Kind[Any], raw: bytes) -> None:
         """Take in the answer to a write ahead of the watch, if the object is still there."""

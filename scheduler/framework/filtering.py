@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from scheduler.cache.arrays import Rows
+from scheduler.cache.arrays import Mask, Rows
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.delta import Delta
 from scheduler.framework.answers import LEFT_OUT
@@ -98,6 +98,22 @@ def run_filters(
             rejected.append(Rejected(hook.name, rows, answer))
             rows = rows.where(np.logical_not(answer.codes))
     return rows
+
+
+def allowed_rows(profile: Profile, pod: Pod) -> Mask:
+    """By the Filters whose answers no placement or eviction can change. The result is shared, so never write to it."""
+    cluster = profile.cluster
+
+    def compute() -> Mask:
+        state, rows, allowed = CycleState(), cluster.all_rows, np.zeros(cluster.size, dtype=np.bool_)
+        plugins = profile.plugins.items()
+        state.left_out = frozenset(name for name, each in plugins if each.filter_reads is not Reads.NODE)
+        state.skipped_filters |= state.left_out
+        narrowed = run_pre_filters(profile, state, pod, rows, Diagnosis(len(rows)))
+        allowed[run_filters(profile, state, pod, narrowed, None, []).index] = True
+        return allowed
+
+    return cluster.memo((allowed_rows, profile.name, pod.constraints), compute)
 
 
 def delta_of(cluster: Cluster, added: Sequence[Pod], removed: Sequence[Pod] = ()) -> Delta:

@@ -49,6 +49,7 @@ class Stats:
         self.plugin_errors: Counter[Labels] = Counter()  # profile, plugin, extension_point
         self.volume_errors: Counter[Labels] = Counter()  # operation
         self.unreadable: Counter[Labels] = Counter()  # kind
+        self.policy_evictions: Counter[Labels] = Counter()  # reason
         self.timing_plugins = False
         """Whether the decision under way is one of those that `plugin_seconds` samples."""
         self.preemption_attempts = 0

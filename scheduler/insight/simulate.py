@@ -11,7 +11,7 @@ import msgspec
 from scheduler.batch.gangs import gangs_of
 from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.dispatch.effects import Effects
-from scheduler.engine.work import Evict, SetStatus
+from scheduler.engine.work import Evict, Expel, SetStatus
 from scheduler.formats.nearest import did_you_mean
 from scheduler.framework.binding import Binding
 from scheduler.insight.progress import Progress
@@ -166,11 +166,17 @@ class _Simulated(Effects):
             self._outcomes[work.pod.uid].message = work.message
 
     async def evict(self, work: Evict) -> None:
-        for victim in work.victims:
+        self._remove(work.victims, f"it was preempted by {work.preemptor.key}")
+
+    async def expel(self, work: Expel) -> None:
+        self._remove(work.victims, f"it was evicted: {work.message}")
+
+    def _remove(self, victims: Sequence[Pod], message: str) -> None:
+        for victim in victims:
             self._evicted.append(victim.key)
             self._scene.engine.delete(POD, victim.uid)
             if (own := self._outcomes.get(victim.uid)) is not None:
-                own.node, own.message = None, f"it was preempted by {work.preemptor.key}"
+                own.node, own.message = None, message
 
 
 def _node(scene: Scene, name: str) -> Node:

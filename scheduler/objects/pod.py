@@ -15,6 +15,9 @@ from scheduler.objects.pod_schema import Condition, PodClaim, PodObject, PodSpec
 from scheduler.objects.requests import Demand, demand_of
 from scheduler.objects.taints import OPERATORS
 
+CRITICAL_PRIORITY = 2_000_000_000
+"""That of `system-cluster-critical`. No guarantee stands in the way of such a Pod, or takes its room."""
+
 
 class HostPort(NamedTuple):
     protocol: str
@@ -69,6 +72,11 @@ class Pod(msgspec.Struct, gc=False):
     """Why a pending Pod can go to no node whatever the cluster is like, such as a field that Berth lacks."""
     raw: bytes
     """The JSON of a pending Pod. Empty for a bound one, unless an extender needs it."""
+    deadline_seconds: int
+    """`activeDeadlineSeconds`, or 0."""
+    grace_seconds: int
+    bound_at: str
+    """In RFC 3339, of a bound Pod that the kubelet has not seen. If it was created on its node, that is when."""
     choices: dict[str, Any] | None = None
     """Of an assumed Pod: what each plugin, by name, chose for it on its node, such as volumes and devices."""
 
@@ -90,6 +98,7 @@ class Pod(msgspec.Struct, gc=False):
             self.node_name == other.node_name
             and self.terminating == other.terminating
             and self.demand == other.demand
+            and self.deadline_seconds == other.deadline_seconds
             and self.labels == other.labels
             and self.annotations == other.annotations
             and self.fields == other.fields
@@ -118,6 +127,8 @@ class Pod(msgspec.Struct, gc=False):
             self.constraints,
             self.ports,
             self.gates,
+            self.deadline_seconds,
+            self.grace_seconds,
             self.controller and self.controller.uid,
             tuple(self.labels.items()),
             tuple(self.annotations.items()),
@@ -163,7 +174,15 @@ def read_pod(obj: PodObject, raw: bytes | msgspec.Raw, kept: Kept = NOTHING_MORE
         status.condition("PodScheduled") if pending else None,
         f"this scheduler does not implement {lack}" if pending and (lack := _unsupported(spec, constraints)) else "",
         bytes(raw) if pending or kept.whole else b"",
+        spec.active_deadline_seconds,
+        spec.termination_grace_period_seconds,
+        "" if pending or status.start_time else _bound_at(obj),
     )
+
+
+def _bound_at(obj: PodObject) -> str:
+    scheduled = obj.status.condition("PodScheduled")
+    return (scheduled and scheduled.last_transition_time) or obj.metadata.creation_timestamp or ""
 
 
 def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:

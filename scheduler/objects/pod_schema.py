@@ -67,6 +67,8 @@ class PodSpec(Struct):
     scheduler_name: str = "default-scheduler"
     priority: int = 0
     preemption_policy: str = ""
+    active_deadline_seconds: int = 0
+    termination_grace_period_seconds: int = 30
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
     resources: Resources | None = None

@@ -29,7 +29,7 @@ _BY_KIND = {
         spec=_fields(
             "nodeName schedulerName priority priorityClassName preemptionPolicy resources overhead resourceClaims "
             "schedulingGates nodeSelector affinity tolerations topologySpreadConstraints hostNetwork workloadRef "
-            "schedulingGroup",
+            "schedulingGroup activeDeadlineSeconds terminationGracePeriodSeconds",
             containers=_CONTAINER,
             initContainers=_CONTAINER,
             volumes=_fields(" ".join(Volume.__struct_encode_fields__)),
