@@ -8,11 +8,13 @@ from typing import Any, cast
 
 from scheduler.actions.place import place
 from scheduler.actions.preempt import preempt
+from scheduler.actions.reserve import reserve
 from scheduler.actions.search import Search
 from scheduler.actions.trial import Steps, Trial
 from scheduler.cache.transaction import Transaction
 from scheduler.framework.plugin import Reads
 from scheduler.framework.proposal import Proposal, Watch
+from scheduler.framework.reservation import TURN_TO_RESERVE
 from scheduler.framework.status import PluginError
 from scheduler.objects.batch import ADAPTER, Gang
 from scheduler.objects.pod import Pod
@@ -20,8 +22,8 @@ from scheduler.objects.quantity import format_amount
 
 Action = Callable[[Trial, Search | None], Steps[Proposal | None]]
 """It gets a Search for a gang. One Pod needs none: its decision is its placement, and its Plan its preemption."""
-ACTIONS: tuple[Action, ...] = (place, preempt)
-"""Tried in order, until one has a Proposal."""
+ACTIONS: tuple[Action, ...] = (place, preempt, reserve)
+"""Tried in order, until one gives the Unit room, or the prospect of it."""
 _MOST_SHAPES = 8
 """Of a gang's members, that each hint is asked about at every change."""
 
@@ -37,7 +39,8 @@ def attempt(trial: Trial, actions: Sequence[Action] = ACTIONS) -> Steps[Proposal
         trial.begin()
         search = Search(trial) if unit.gang else None
         for action in actions:
-            if (proposal := (yield from action(trial, search))) is not None:
+            proposal = (yield from action(trial, search)) or proposal
+            if proposal is not None and (proposal.placements or _holds_room(trial, proposal)):
                 break
     finally:
         trial.transaction.rollback()
@@ -48,7 +51,14 @@ def attempt(trial: Trial, actions: Sequence[Action] = ACTIONS) -> Steps[Proposal
         if unit.gang is not None:
             waits = " preemption: it waits for victims to leave." if proposal.holds else ""
             proposal.message = _shortfall(trial, unit.gang) + waits
+        if trial.refusal is not None and trial.refusal[1].is_over_quota:
+            proposal.reason = "QuotaExceeded"
+        proposal.outlook, proposal.message = trial.outlook, f"{proposal.message} {trial.outlook.text}".rstrip()
     return proposal
+
+
+def _holds_room(trial: Trial, proposal: Proposal) -> bool:
+    return bool(proposal.victims or (trial.transaction.homes if proposal.holds is None else proposal.holds))
 
 
 def finish(steps: Steps[Proposal], run: Callable[[Coroutine[Any, Any, None]], None]) -> Proposal:
@@ -91,6 +101,8 @@ def _shortfall(trial: Trial, gang: Gang) -> str:
 def _watches(trial: Trial) -> Iterator[Watch]:
     """Whatever any member waits for."""
     policies = {hook.name for hook in trial.profile.may_evict} | set(trial.refusal[:1] if trial.refusal else ())
+    if trial.outlook.waits_its_turn:
+        yield Watch(trial.unit.lead, frozenset([TURN_TO_RESERVE]))
     if trial.room is None:
         yield Watch(trial.unit.lead, frozenset(trial.blockers | policies))
         return

@@ -24,7 +24,8 @@ class Budgets:
         self._cluster, self._clock = cluster, clock
         self._budgets: dict[str, _Budget] = {}
         self._index: SelectorIndex[str] = SelectorIndex()
-        cluster.store(DISRUPTION_BUDGET).listen(self._note)
+        self.objects = cluster.store(DISRUPTION_BUDGET)
+        self.objects.listen(self._note)
 
     def __bool__(self) -> bool:
         return bool(self._budgets)

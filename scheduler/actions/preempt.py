@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scheduler.actions.admission import evict_until_admitted
+from scheduler.actions.eligibility import Eligibility
 from scheduler.actions.room import Domain
 from scheduler.actions.search import Search
 from scheduler.actions.trial import Steps, Trial
@@ -27,7 +29,7 @@ _Write = Callable[[], Awaitable[None]]
 
 def preempt(trial: Trial, search: Search | None) -> Steps[Proposal | None]:
     """It always has an answer, if only why the Unit stays pending."""
-    return _follow_the_plan(trial) if search is None else _ForGang(trial, search).run()
+    return _follow_the_plan(trial) if search is None else _Together(trial, search).run()
 
 
 def is_admitted_without(trial: Trial, victims: Sequence[Pod]) -> bool:
@@ -46,8 +48,18 @@ def _follow_the_plan(trial: Trial) -> Steps[Proposal | None]:
     if isinstance(plan, Placement):
         return Proposal([plan])
     message = f"{trial.last[1].message} {plan.status.message}".rstrip()
-    if trial.refusal is not None and plan.victims and not is_admitted_without(trial, plan.victims):
-        return Proposal(message=message, holds={}, writes=plan.writes)
+    if trial.refusal is not None:
+        helps = bool(plan.victims) and is_admitted_without(trial, plan.victims)
+        # One node's victims may not be enough, and those that are leaving other nodes may be.
+        if trial.refusal[1].lacking and plan.nominate is not None and (trial.transaction.homes or not helps):
+            cause, mark = trial.last[1].message, trial.transaction.mark()
+            with trial.fork() as wider:
+                found = yield from _Together(wider, Search(wider)).run()
+            trial.transaction.rollback(mark)
+            if found.holds:
+                return Proposal(message=cause, holds=found.holds, victims=found.victims, writes=plan.writes)
+        if plan.victims and not helps:
+            return Proposal(message=message, holds={}, writes=plan.writes)
     holds = None if plan.nominate is None else {uid: plan.nominate} if plan.nominate else {}
     return Proposal(message=message, holds=holds, victims=plan.victims, writes=plan.writes)
 
@@ -58,17 +70,16 @@ class _Option(NamedTuple):
     victims: list[Pod]
 
 
-class _ForGang:
-    """A gang evicts nobody unless it can then start."""
+class _Together:
+    """Victims on several nodes, for a gang or for a Pod that a policy refuses. Nobody goes unless it can then start."""
 
     def __init__(self, trial: Trial, search: Search) -> None:
         self._trial, self._search, self._cluster, self._transaction = trial, search, trial.cluster, trial.transaction
-        self._needed, gangs = trial.unit.minimum, gangs_of(trial.cluster)
-        assert gangs is not None
-        self._gangs = gangs
+        self._needed, self._gangs = trial.unit.minimum, gangs_of(trial.cluster)
+        self._eligibility = Eligibility(trial.profile, trial.unit, trial.unit.lead, trial.guaranteed)
         self._writes: dict[str, Sequence[_Write]] = {}
 
-    def run(self) -> Steps[Proposal | None]:
+    def run(self) -> Steps[Proposal]:
         trial = self._trial
         if trial.refusal is not None and trial.refusal[1].code is Code.UNRESOLVABLE:
             return Proposal(holds={})
@@ -76,17 +87,31 @@ class _ForGang:
             for fit, domain in self._search.domains():
                 if fit >= self._needed and (placements := (yield from self._search.place(domain))):
                     return _holding(placements, [])
+        options = yield from self._options([])
+        if not options and trial.refusal is not None:
+            mark = self._transaction.mark()
+            if in_the_way := (yield from evict_until_admitted(trial)):
+                options = yield from self._options(in_the_way)
+            self._transaction.rollback(mark)
+        for option in sorted(options, key=self._harm):
+            _, placements, victims = yield from self._reprieve(option)
+            if self._eligibility.approves(victims):
+                return _holding(placements, victims) if victims or self._transaction.vacated else Proposal(placements)
+        return Proposal(holds={}, writes=[write for writes in self._writes.values() for write in writes])
+
+    def _options(self, gone: list[Pod]) -> Steps[list[_Option]]:
+        """`gone` are victims of each, who have been evicted in the Transaction."""
         options: list[_Option] = []
         for fit, domain in self._search.domains(self._reach()) if self._is_worth_a_try() else ():
             if fit < self._needed or len(options) >= _DOMAINS_WEIGHED:
                 break
             for part in chain([domain], self._search.neighbourhoods(domain, self._reach)):
-                if len(options) < _DOMAINS_WEIGHED and (option := (yield from self._with_victims(part))):
+                if len(options) < _DOMAINS_WEIGHED and (option := (yield from self._with_victims(part, gone))):
                     options.append(option)
-        if not options:
-            return Proposal(holds={}, writes=[write for writes in self._writes.values() for write in writes])
-        _, placements, victims = yield from self._reprieve(min(options, key=self._harm))
-        return _holding(placements, victims) if victims or self._transaction.vacated else Proposal(placements)
+        return options
+
+    def _is_member(self, pod: Pod) -> bool:
+        return self._gangs is not None and self._gangs.is_member(pod)
 
     def _reach(self) -> Mask:
         """The rows on which there may be victims. Of a PostFilter that is not Berth's search, nothing is known."""
@@ -100,11 +125,12 @@ class _ForGang:
         return reach
 
     def _is_worth_a_try(self) -> bool:
-        return bool(self._trial.profile.post_filter) and (self._trial.refusal is None or bool(self._reach().any()))
-
-    def _with_victims(self, domain: Domain) -> Steps[_Option | None]:
         trial = self._trial
-        victims = trial.victims = []
+        return bool(trial.profile.post_filter) and (trial.judge()[0] is None or bool(self._reach().any()))
+
+    def _with_victims(self, domain: Domain, gone: list[Pod]) -> Steps[_Option | None]:
+        trial = self._trial
+        victims = trial.victims = list(gone)
         placements = yield from self._search.fill(domain, self._evict_for)
         trial.victims = []
         return _Option(domain, placements, victims) if placements and is_admitted_without(trial, victims) else None
@@ -132,18 +158,20 @@ class _ForGang:
             trial.victims += victims
         return placement
 
-    def _harm(self, option: _Option) -> tuple[int, ...]:
+    def _harm(self, option: _Option) -> tuple[float, ...]:
         preemptor, victims = preemptor_of(self._trial.profile), option.victims
         violations = len(preemptor.budgets.violating(victims)) if preemptor else 0
         highest = max((victim.priority for victim in victims), default=-(2**32))
-        return violations, sum(map(self._gangs.is_member, victims)), highest, len(victims)
+        size = round(sum(map(self._eligibility.size, victims)), 9)
+        return violations, sum(map(self._is_member, victims)), highest, size, len(victims)
 
     def _reprieve(self, option: _Option) -> Steps[_Option]:
         """A later member's victims may have freed room for an earlier one too, so each is offered its place back."""
-        trial, transaction, is_member = self._trial, self._transaction, self._gangs.is_member
+        trial, transaction, is_member = self._trial, self._transaction, self._is_member
         domain, placements, victims = option
         together: dict[str, list[Pod]] = {}
-        for victim in sorted(victims, key=lambda pod: (not is_member(pod), importance(pod))):
+        size = self._eligibility.size
+        for victim in sorted(victims, key=lambda pod: (not is_member(pod), -pod.priority, -size(pod), importance(pod))):
             together.setdefault(group_of(victim) if is_member(victim) else victim.uid, []).append(victim)
         start, limit, kept = transaction.mark(), trial.decisions + _REPRIEVE_DECISIONS, []
         for victim in victims:

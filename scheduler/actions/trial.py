@@ -2,33 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Coroutine, Generator, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Coroutine, Generator, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from time import perf_counter
 from typing import Any, TypeVar
 
 from scheduler.actions.room import Domain, Room
-from scheduler.cache.arrays import Rows
+from scheduler.cache.arrays import Mask, Rows
 from scheduler.cache.transaction import Transaction
 from scheduler.framework.decide import Decision, decide, run_post_filters
 from scheduler.framework.filtering import take_fetched
 from scheduler.framework.plugin import Plan
 from scheduler.framework.profile import Profile
-from scheduler.framework.proposal import Evidence, Placement, evidence_of
+from scheduler.framework.proposal import NO_OUTLOOK, Evidence, Placement, evidence_of
 from scheduler.framework.state import CycleState, Question
 from scheduler.framework.status import Code, Status
 from scheduler.framework.unit import Unit
 from scheduler.objects.pod import Pod
 
 _T = TypeVar("_T")
-_NOBODY: frozenset[str] = frozenset()
 Ask = Callable[[], Coroutine[Any, Any, None]]
 """Fetches one answer from outside for the attempt. It does not raise."""
 Steps = Generator[Sequence[Ask], None, _T]
 """Each yield is a point at which the driver may pause the Transaction. It must, to await what is yielded, if any."""
 
 
+def _gravity(refusal: Status) -> tuple[bool, bool]:
+    return refusal.code is Code.UNRESOLVABLE, refusal.is_over_quota
+
+
 class Trial:
+    # Few attempts have any of these, hence the shared defaults.
+    outlook = NO_OUTLOOK
+    avoided: Callable[[], Mask] | None = None
+    """Rows that no member may use."""
+    _is_fork = _looks_ahead = False
+
     def __init__(self, unit: Unit, profiles: Mapping[str, Profile], *, asks: bool = True, scores: bool = False) -> None:
         """Without `asks` nothing outside has a say. With `scores` even a lone node is scored, for `explain`."""
         self.unit, self.profiles, self._asks, self._scores = unit, profiles, asks, scores
@@ -44,6 +54,8 @@ class Trial:
         self.victims: list[Pod] = []
         """Those that members have found there so far."""
         self.decisions = self.fit = 0
+        self.spent = 0
+        """The decisions of its forks."""
         self.reason = ""
         """Of the first member that found no node."""
         self.blockers: set[str] = set()
@@ -66,19 +78,37 @@ class Trial:
         # A member of a gang may be given a Hold during a pause, which its step then releases.
         for uid in self.unit.members if self.unit.gang or self.cluster.holds.pods else ():
             self.transaction.release(uid)
-        self.refusal, self.unit.guaranteed_by = self.judge()
-        self.guaranteed = bool(self.unit.guaranteed_by)
+        if self.profile.admit:
+            unit = self.unit
+            unit.is_nominated = bool(self.transaction.homes)
+            self.refusal, guarantees = self.judge()
+            unit.guaranteed_by, self.guaranteed = frozenset(guarantees), bool(guarantees)
+            unit.guaranteed_in = frozenset().union(*guarantees.values())
 
-    def judge(self) -> tuple[tuple[str, Status] | None, frozenset[str]]:
-        """As the cluster stands in the Transaction: who refuses the Unit and why, and who guarantees it."""
-        refusal, guarantors = None, _NOBODY
+    def judge(self) -> tuple[tuple[str, Status] | None, dict[str, frozenset[str]]]:
+        """As the cluster stands in the Transaction: who refuses the Unit and why, and who guarantees it what."""
+        refusal, guarantees = None, {}
         for hook in self.profile.admit:
             if (status := hook(self.unit)) is not None:
                 if status.is_guarantee:
-                    guarantors |= {hook.name}
-                if status.rejects and (refusal is None or status.code is Code.UNRESOLVABLE):
+                    guarantees[hook.name] = status.guaranteed_in
+                if status.rejects and (refusal is None or _gravity(status) > _gravity(refusal[1])):
                     refusal = hook.name, status
-        return refusal, guarantors
+        return refusal, guarantees
+
+    @contextmanager
+    def fork(self, looks_ahead: bool = False) -> Iterator[Trial]:
+        """For decisions in the same Transaction that say nothing of why the Unit does not fit now."""
+        other = Trial(self.unit, self.profiles, asks=self._asks and not looks_ahead)
+        other.transaction, other.refusal, other.guaranteed = self.transaction, self.refusal, self.guaranteed
+        other._is_fork, other._looks_ahead = True, looks_ahead
+        self.end_turn()
+        try:
+            yield other
+        finally:
+            other.end_turn()
+            self.spent += other.decisions
+            self.asked |= other.asked
 
     def count_out_the_leaving(self) -> bool:
         """A gang that holds room has its victims already. Returns whether any are still there."""
@@ -163,6 +193,9 @@ class Trial:
         self, state: CycleState, pod: Pod, rows: Rows | None, pick: Callable[[Rows], int] | None
     ) -> Placement | None:
         profile, self._turn = self.profiles[pod.scheduler_name], pod
+        if self.avoided is not None:
+            rows = self.cluster.all_rows if rows is None else rows
+            rows = rows.where(~self.avoided()[rows.index])
         decision = decide(profile, state, pod, rows, pick, self._scores)
         self.last, evidence = (state, decision), evidence_of(profile, decision)
         self.evidence.setdefault(pod.uid, evidence)
@@ -180,10 +213,10 @@ class Trial:
             known = self._answers[pod.uid] = pod, {}
         state = CycleState(known[1] if self._asks else None)
         state.unit, state.guaranteed, state.home = self.unit, self.guaranteed, self.transaction.homes.get(pod.uid, "")
-        if self.unit.gang is None:
+        if self.unit.gang is None and not self._is_fork:
             state.refusal = self.refusal
         else:
-            state.victims, state.unasked = self.victims, unasked
+            state.victims, state.unasked, state.looks_ahead = self.victims, unasked, self._looks_ahead
         return state
 
     def _ask(self, state: CycleState, question: Question) -> Ask:
@@ -192,6 +225,6 @@ class Trial:
 
     def _await(self, state: CycleState, question: Question) -> Steps[None]:
         yield [self._ask(state, question)]
-        if self.unit.gang is None:  # Nothing of it is in the Transaction, so it is judged as things are now.
+        if self.unit.gang is None and not self._is_fork:  # It has nothing in the Transaction, so it is judged anew.
             self.evidence.clear()
             self.begin()

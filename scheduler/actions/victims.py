@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from scheduler.actions.disruption_budgets import Budgets
+from scheduler.actions.eligibility import Eligibility
 from scheduler.batch.gangs import Gangs, gangs_of
 from scheduler.cache.arrays import Ints, Rows
 from scheduler.cache.transaction import Transaction
@@ -32,6 +33,7 @@ NO_VICTIMS = "No preemption victims found for incoming pod"
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
 PROTECTED = "Preemption would violate a PodDisruptionBudget"
 OUTRANKED = "Preemption would break up a gang with members of no lower priority"
+TOO_MUCH = "Preemption would take more than a policy allows"
 _CANDIDATES_OF_A_GANG = 3200
 """Nodes on which victims are looked for, shared among its members."""
 _NOT_STARTED = "~"
@@ -55,9 +57,8 @@ class _Search:
         """Why other nodes are no candidates."""
         gangs = gangs_of(profile.cluster)
         self._gangs = gangs if gangs is not None and gangs.by_key else None
-
-    def outranks(self, other: Pod) -> bool:
-        return other.priority < self.pod.priority or (self.state.guaranteed and other.namespace != self.pod.namespace)
+        self._eligibility = Eligibility(profile, self.unit, pod, state.guaranteed)
+        self.outranks = self._eligibility.outranks
 
     def may_have_victims(self, rows: Rows) -> Rows:
         if self.state.guaranteed:
@@ -68,6 +69,8 @@ class _Search:
         """In the order in which they are to be spared."""
         cluster = self.profile.cluster
         pods = sorted(filter(self.outranks, cluster.pods_on[row].values()), key=importance)
+        if self.state.guaranteed:
+            pods.sort(key=lambda other: (-other.priority, -self._eligibility.size(other)))
         if (gangs := self._gangs) is not None:
             own = group_of(self.pod)
             pods = sorted(
@@ -81,12 +84,11 @@ class _Search:
             for resource in (*self.pod.requests, "pods")
             if sum(share(each, resource) for each in wanting) > cluster.resources.free(row, resource)
         ]
-        return self._allowed(pods[::-1], lacking)[::-1]
+        return self._eligibility.allowed(pods[::-1], lacking)[::-1]
 
-    def _allowed(self, pods: list[Pod], lacking: list[str] | None) -> list[Pod]:
-        for hook in self.profile.may_evict:
-            pods = hook(self.unit, pods, lacking) if pods else pods
-        return pods
+    def _approves(self, victims: Sequence[Pod]) -> bool:
+        """A whole attempt that gathers victims one member after another has them approved at its end."""
+        return self.unit.gang is not None or bool(self.state.victims) or self._eligibility.approves(victims)
 
     def plan(self, diagnosis: Diagnosis) -> Plan:
         self.profile.stats.preemption_attempts += 1
@@ -98,13 +100,14 @@ class _Search:
         for extender in self.profile.extenders if candidates else ():
             refusal = "no candidate node for preemption"
             try:
-                candidates = self._approved_by(extender, candidates)
+                candidates = [each for each in self._approved_by(extender, candidates) if self._approves(each.victims)]
             except PluginError as error:
                 candidates, refusal = [], str(error)
             if not candidates:
                 return Plan(Status.unschedulable(f"preemption: {refusal}"), blockers=frozenset([extender.name]))
         if candidates:
-            best = least_harmful(candidates if self._gangs is None else self._sparing_gangs(candidates, self._gangs))
+            candidates = candidates if self._gangs is None else self._sparing_gangs(candidates, self._gangs)
+            best = least_harmful(self._smallest(candidates) if self.state.guaranteed else candidates)
             best = self._without_needless_victims(best)
             return Plan(Status(), nominate=self.profile.cluster.names[best.row], victims=best.victims)
         message = "preemption: " + summary(diagnosis.nodes, self.reasons + self.obstacles.reasons())
@@ -120,12 +123,22 @@ class _Search:
         return [
             each._replace(victims=tuple(sorted([*each.victims, *rest], key=importance)))
             for each in extender.preempt(self.state, self.pod, shown)
-            if self._may_drag_down(rest := self._gangs.dragged_down_by(each.victims))
+            if self._eligibility.may_drag_down(rest := self._gangs.dragged_down_by(each.victims))
         ]
 
     def _sparing_gangs(self, candidates: list[Candidate], gangs: Gangs) -> list[Candidate]:
         """Of those that violate the fewest budgets, the ones that take the fewest members."""
         harms = [(each.violations, sum(map(gangs.is_member, each.victims))) for each in candidates]
+        least = min(harms)
+        return [each for each, harm in zip(candidates, harms, strict=True) if harm == least]
+
+    def _smallest(self, candidates: list[Candidate]) -> list[Candidate]:
+        """Reclaiming takes the least that is enough. What is leaving anyway counts as nothing."""
+        doomed, size = self.profile.cluster.doomed, self._eligibility.size
+        harms = [
+            (*_harm(each)[:2], round(sum(size(p) for p in each.victims if not (p.terminating or p.uid in doomed)), 9))
+            for each in candidates
+        ]
         least = min(harms)
         return [each for each, harm in zip(candidates, harms, strict=True) if harm == least]
 
@@ -235,19 +248,18 @@ class _Search:
                 protected |= {pod.uid for pod in self.budgets.violating(pods)} if self.budgets else set()
             if not pods:  # Nothing that runs there was in the way.
                 self.reasons[NOT_HELPFUL] += 1
-            elif rest and not self._may_drag_down(rest):
+            elif rest and not self._eligibility.may_drag_down(rest):
                 self.reasons[OUTRANKED] += 1
             elif strict and self.budgets.violating(
                 [p for p in pods if not p.terminating and p.uid not in doomed], spent
             ):
                 self.reasons[PROTECTED] += 1
+            elif not self._approves(pods):
+                self.reasons[TOO_MUCH] += 1
             else:
                 violations = sum(pod.uid in protected for pod in pods) if protected and not strict else 0
                 found.append(Candidate(row, tuple(sorted(pods, key=importance)), violations))
         return found
-
-    def _may_drag_down(self, rest: list[Pod]) -> bool:
-        return all(map(self.outranks, rest)) and len(self._allowed(rest, None)) == len(rest)
 
 
 class Preemptor(Plugin):
@@ -257,7 +269,7 @@ class Preemptor(Plugin):
     """With the fields of DefaultPreemptionArgs."""
 
     def __init__(self, args: Any, context: Context) -> None:
-        self.budgets = Budgets(context.cluster, context.clock.now)
+        self.budgets = context.cluster.share(Budgets, context.clock.now)
         super().__init__(args, context)
 
     def hints(self) -> Iterable[Hint]:
@@ -267,7 +279,13 @@ class Preemptor(Plugin):
             yield Hint(DISRUPTION_BUDGET)
 
     def _may_lift_a_protection(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
-        return self.args.never_violate_disruption_budgets or (old.priority >= pod.priority and bool(group_of(old)))
+        if self.args.never_violate_disruption_budgets:
+            return True
+        return old.priority >= pod.priority and bool(group_of(old)) and self.may_have_victims(pod)
+
+    def may_have_victims(self, pod: Pod) -> bool:
+        """Anywhere. A plugin that guarantees knows of more."""
+        return bool(self.cluster.lowest_priority.min(initial=pod.priority) < pod.priority)
 
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Plan | None:
         profile: Profile = state.scratch[Profile]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -56,6 +56,9 @@ class Gangs:
         """The keys of gangs that may have changed, until the engine has looked at them."""
         self.objects, self.kind = cluster.store(ADAPTER.groups), ADAPTER.groups
         self.by_key: dict[str, Gang] = {}
+        self.with_min_resources: dict[str, None] = {}
+        self.on_change: list[Callable[[str], None]] = []
+        """Called with each key that was touched, between two attempts."""
         self._pending: dict[str, dict[str, Pod]] = {}
         self._gang_of_pending: dict[str, str] = {}
         self._ended: dict[str, dict[str, Ended]] = {}
@@ -64,10 +67,13 @@ class Gangs:
 
     def _note_group(self, old: Any, new: Any) -> None:
         self.touched[key := (new or old).key] = None
+        self.with_min_resources.pop(key, None)
         if new is None:
             del self.by_key[key]
-        else:
-            self.by_key[key] = ADAPTER.read(new)
+            return
+        gang = self.by_key[key] = ADAPTER.read(new)
+        if gang.min_resources:
+            self.with_min_resources[key] = None
 
     def _note_ended(self, old: Any, new: Any) -> None:
         if old is not None and (ended := ADAPTER.read_ended(old)) is not None:
@@ -99,6 +105,17 @@ class Gangs:
             return 1
         missing = max(0, gang.min_member - len(self.placed(gang)))
         return missing - sum(1 for _ in islice(self._done(gang), missing)) if gang.key in self._ended else missing
+
+    def has_pending(self, gang: Gang) -> bool:
+        return gang.key in self._pending
+
+    def is_finishing(self, gang: Gang) -> bool:
+        """Whether a member has succeeded since the oldest of those that are placed was made."""
+        if gang.key not in self._ended:
+            return False
+        made = min((seconds_of(pod.created) for pod in self.placed(gang).values()), default=math.inf)
+        ended = (each for _, each in self._of_this_group(gang))
+        return any(each.phase == "Succeeded" and not each.interrupted and each.finished >= made for each in ended)
 
     def _done(self, gang: Gang) -> Iterator[Ended]:
         """The members that have done their part of this run. They count, or a Job's last retry would wait for ever."""

@@ -89,8 +89,7 @@ class Cluster:
 
     def rivals_on(self, row: int, pod: Pod) -> list[Pod]:
         """The Holds on one node that go before `pod`."""
-        holds, rank = self.holds, (pod.priority, pod.namespace)
-        return [held for held in holds.on(row) if held.uid != pod.uid and holds.outranks(held, *rank)]
+        return [held for held in self.holds.on(row) if held.uid != pod.uid and self.holds.outranks(held, pod)]
 
     def holding_room_on(self, row: int, pod: Pod) -> list[Pod]:
         """The Pods on a node, and the Holds that `pod` must leave room for."""
@@ -133,10 +132,10 @@ class Cluster:
             self.ledgers[key] = make().filled(self.pods.values(), self.row_of), make
         return self.ledgers[key][0]  # type: ignore[return-value]
 
-    def share(self, make: Callable[[Cluster], _M]) -> _M:
-        """The one object of this class, for what plugins of all profiles must agree on."""
+    def share(self, make: Callable[..., _M], *arguments: Any) -> _M:
+        """The one object of this class, for what plugins of all profiles must agree on. The first caller makes it."""
         if make not in self.shared:
-            self.shared[make] = make(self)
+            self.shared[make] = make(self, *arguments)
         found: _M = self.shared[make]
         return found
 

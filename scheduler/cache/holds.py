@@ -17,7 +17,7 @@ from scheduler.cache.ledger import Ledger
 from scheduler.cache.queries import PodQuery, Queries
 from scheduler.cache.resources import Resources
 from scheduler.cache.tally import Tally
-from scheduler.objects.pod import Pod
+from scheduler.objects.pod import CRITICAL_PRIORITY, Pod
 
 _L = TypeVar("_L", bound=Ledger)
 _RANKS_KEPT = 64
@@ -61,8 +61,9 @@ class Holds:
         self.pods: dict[str, Pod] = {}
         self.guaranteed: set[str] = set()
         """Those that Pods of other namespaces must leave alone, whatever their priority."""
-        self.rivals: dict[tuple[float, str], Rivals] = {}
+        self.rivals: dict[tuple[float, str | None], Rivals] = {}
         """By rank, for the ranks that were last asked for. Each is kept up from then on."""
+        self.version = 0
         self._no_rivals = no_rivals
         self._on: dict[int, dict[str, Pod]] = {}
         self._priorities: list[int] = []
@@ -78,9 +79,13 @@ class Holds:
         holds = self._on.get(row)
         return holds.values() if holds else ()
 
-    def outranks(self, held: Pod, priority: float, namespace: str) -> bool:
-        """Whether a Pod of that priority and namespace must leave this Hold's room alone."""
-        return held.priority >= priority or (held.uid in self.guaranteed and held.namespace != namespace)
+    def outranks(self, held: Pod, pod: Pod) -> bool:
+        """Whether the Pod must leave this Hold's room alone."""
+        return self.goes_before(held, pod.priority, None if pod.priority >= CRITICAL_PRIORITY else pod.namespace)
+
+    def goes_before(self, held: Pod, priority: float, namespace: str | None) -> bool:
+        """No guarantee holds against the namespace None."""
+        return held.priority >= priority or (held.uid in self.guaranteed and namespace not in (None, held.namespace))
 
     def before(self, pod: Pod | None) -> Rivals | None:
         """All of them for None. A Pod's own Hold counts too, so an attempt releases that first."""
@@ -90,31 +95,34 @@ class Holds:
         if (rivals := self.rivals.pop(rank, None)) is None:
             rivals = self._no_rivals()
             for held in self.pods.values():
-                if self.outranks(held, *rank):
+                if self.goes_before(held, *rank):
                     rivals.count(held, 1)
             if len(self.rivals) >= _RANKS_KEPT:
                 del self.rivals[next(iter(self.rivals))]
         self.rivals[rank] = rivals
         return rivals if rivals.pods else None
 
-    def _rank(self, pod: Pod) -> tuple[float, str]:
+    def _rank(self, pod: Pod) -> tuple[float, str | None]:
         """The same for all Pods that the same Holds outrank."""
         at = bisect_left(self._priorities, pod.priority)
         own = self._guaranteed_in.get(pod.namespace)
         namespace = pod.namespace if own and min(own) < pod.priority else ""
-        return self._priorities[at] if at < len(self._priorities) else math.inf, namespace
+        priority = self._priorities[at] if at < len(self._priorities) else math.inf
+        return priority, None if pod.priority >= CRITICAL_PRIORITY else namespace
 
     def add(self, held: Pod, row: int, guaranteed: bool) -> None:
+        self.version += 1
         self.pods[held.uid] = self._on.setdefault(row, {})[held.uid] = held
         self._priorities.insert(bisect_left(self._priorities, held.priority), held.priority)
         if guaranteed:
             self.guaranteed.add(held.uid)
             self._guaranteed_in.setdefault(held.namespace, Counter())[held.priority] += 1
         for rank, rivals in self.rivals.items():
-            if self.outranks(held, *rank):
+            if self.goes_before(held, *rank):
                 rivals.count(held, 1)
 
     def remove(self, held: Pod, row: int) -> None:
+        self.version += 1
         for rivals in self.rivals.values():
             if held.uid in rivals.pods:
                 rivals.count(held, -1)

@@ -39,6 +39,9 @@ class Tally(Ledger):
         """By `namespace/name`, how much each Pod holds."""
         return {name: amounts[key] for name, amounts in self._held.values() if key in amounts}
 
+    def uids(self, key: Hashable) -> list[str]:
+        return [uid for uid, (_, amounts) in self._held.items() if key in amounts]
+
     def column(self, key: Hashable, size: int) -> Ints:
         return self._by_row.get(key, _NOTHING).column(size)
 

@@ -90,7 +90,7 @@ def _holds(cluster: Cluster) -> Iterator[str]:
     ):
         yield "the Holds of each row"
     for rank, rivals in holds.rivals.items():
-        ahead = [[held for held in holds.on(row) if holds.outranks(held, *rank)] for row in rows]
+        ahead = [[held for held in holds.on(row) if holds.goes_before(held, *rank)] for row in rows]
         if rivals.resources.requested != list(map(_requested, ahead)) or len(rivals.pods) != sum(map(len, ahead)):
             yield f"the Holds before {rank}"
 

@@ -93,12 +93,16 @@ def _merge_patch(wanted: Mapping[str, Any], current: Mapping[str, Any]) -> _Stat
 
 
 async def _warn_of_contradictions(quotas: Quotas, events: EventWriter) -> None:
-    """An Event for each quota whose contradictions are news."""
-    told: dict[str, str] = {}
+    """An Event for each quota whose problems are news."""
+    told: dict[tuple[str, str], str] = {}
     while True:
         before, told = told, {}
         for meta in (quota.metadata for quota in quotas.objects.values()):
-            note = told[meta.uid] = "; ".join(quotas.by_namespace[meta.namespace].problems)
-            if note and note != before.get(meta.uid):
-                events.write(Notice("berth", meta, "Warning", "ContradictoryQuota", "Reading", note, kind=quotas.kind))
+            for reason, problems in (
+                ("ContradictoryQuota", quotas.by_namespace[meta.namespace].problems),
+                ("InvalidTeam", quotas.team_problems(meta.namespace)),
+            ):
+                note = told[meta.uid, reason] = "; ".join(problems)
+                if note and note != before.get((meta.uid, reason)):
+                    events.write(Notice("berth", meta, "Warning", reason, "Reading", note, kind=quotas.kind))
         await asyncio.sleep(_TICK_SECONDS)

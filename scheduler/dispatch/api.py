@@ -25,6 +25,7 @@ def reference(pod: Pod) -> ObjectMeta:
         uid=pod.uid,
         resource_version=pod.resource_version,
         generation=pod.generation,
+        annotations=pod.binding_annotations,
     )
 
 

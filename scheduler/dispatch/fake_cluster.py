@@ -143,7 +143,8 @@ class FakeCluster(Effects):
     def land(self, pod: Pod) -> None:
         self.messages.pop(pod.name, None)
         if ("Pod", pod.name) in self.objects:
-            self.patch(pod.name, {"spec": {"nodeName": pod.node_name}})
+            notes = {"metadata": {"annotations": pod.binding_annotations}} if pod.binding_annotations else {}
+            self.patch(pod.name, {"spec": {"nodeName": pod.node_name}, **notes})
 
     def set_status(self, work: SetStatus) -> None:
         if work.reason:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from time import perf_counter
 
 from scheduler.actions.trial import Steps, Trial
-from scheduler.cache.cluster import Cluster
+from scheduler.batch.reservations import reservations_of
 from scheduler.config.model import Config
 from scheduler.engine.nominations import Nominations
 from scheduler.engine.queue import Queue
 from scheduler.engine.queued import Member, Place, Queued
 from scheduler.engine.records import Records
+from scheduler.engine.reserving import Reserver
 from scheduler.engine.roster import Roster
+from scheduler.engine.timers import ROUNDING_SECONDS
 from scheduler.engine.work import Bind, Evict, Expel, SetStatus, Work
 from scheduler.formats.records import DecisionRecord
 from scheduler.framework.barrier import Barrier
@@ -21,6 +23,7 @@ from scheduler.framework.binding import Binding
 from scheduler.framework.clock import Clock
 from scheduler.framework.failure import Failure
 from scheduler.framework.plugin import Action
+from scheduler.framework.profile import Profile
 from scheduler.framework.proposal import Evidence, Placement, Proposal, Watch
 from scheduler.framework.status import PluginError
 from scheduler.objects.pod import Pod
@@ -34,11 +37,20 @@ _OVERTAKEN = Failure("its room was taken while the gang was being decided.", is_
 
 class Committer:
     def __init__(
-        self, config: Config, cluster: Cluster, queue: Queue, roster: Roster, records: Records, clock: Clock
+        self,
+        config: Config,
+        profiles: Mapping[str, Profile],
+        queue: Queue,
+        roster: Roster,
+        records: Records,
+        clock: Clock,
     ) -> None:
+        cluster = next(iter(profiles.values())).cluster
         self._config, self._cluster, self._queue, self._roster = config, cluster, queue, roster
         self._records, self._clock, self._members = records, clock, queue.members
         self.nominations = Nominations(cluster, queue)
+        reservations = reservations_of(cluster)
+        self.reserver = None if reservations is None else Reserver(reservations, queue, profiles)
         self.outbox: deque[Work] = deque()
         self.assumed_at: dict[str, float] = {}
         """By UID and by the clock, the oldest first."""
@@ -174,7 +186,7 @@ class Committer:
                 continue
             member.told = proposal.message
             if holds is not None or not self._awaits_word_of_its_victims(uid):
-                self.outbox.append(SetStatus(member.pod, "Unschedulable", proposal.message, nominated))
+                self.outbox.append(SetStatus(member.pod, proposal.reason, proposal.message, nominated))
             evidence = proposal.evidence.get(uid) or Evidence(len(self._cluster.all_rows))
             record = self._records.draft(member, evidence, seconds)
             record.nominated_node = (holds or {}).get(uid, "")
@@ -182,6 +194,9 @@ class Committer:
             self._records.conclude(member, record, started, "unschedulable", proposal.message)
         if proposal.victims or proposal.writes:
             self._evict(unit, proposal, victims)
+        outlook = proposal.outlook
+        if self.reserver is not None:
+            self.reserver.set(unit, outlook.reservation, outlook.displaced)
         if not unseen:
             unit.last_change_seen = self._queue.parking.changes
         backoff = self._after_a_rejection(self._members[unit.lead.uid])
@@ -189,12 +204,13 @@ class Committer:
         if unit.gang is not None and (gathering := trial.profile.context.gathering) is not None:
             backoff = max(self._pace(unit, trial, proposal), backoff * trial.asked)
             blamed.add(gathering.plugin)
-        self._queue.park(unit, proposal.wake_on, blamed, backoff, may_hurry=not (trial.asked or unit.gang))
+        retry_at = outlook.retry_at and self._clock.now() + outlook.retry_at - self._clock.wall() + ROUNDING_SECONDS
+        self._queue.park(unit, proposal.wake_on, blamed, backoff, not (trial.asked or unit.gang), retry_at)
 
     def _pace(self, unit: Queued, trial: Trial, proposal: Proposal) -> float:
         """A gang backs off by what its attempts cost, not by their number, so that a cheap one keeps its turn."""
         now, gathering = self._clock.now(), trial.profile.context.gathering
-        cost = (trial.decisions + len(unit.members) / _MEMBERS_PER_DECISION) / _DECISIONS_PER_SECOND
+        cost = (trial.decisions + trial.spent + len(unit.members) / _MEMBERS_PER_DECISION) / _DECISIONS_PER_SECOND
         # One that waits for its victims keeps room idle meanwhile, so it gets a greater share.
         owed = max(unit.paid_until, now - _SECONDS_SAVED) + (cost / 10 if proposal.holds else cost)
         unit.paid_until = min(owed, now + self._config.pod_max_backoff_seconds)
@@ -277,6 +293,8 @@ class Committer:
                 self._tell(member, failure, "")
             else:
                 self._fail(member, self._records.draft(member, Evidence(), perf_counter() - started), started, failure)
+        if self.reserver is not None:
+            self.reserver.set(unit, None)
         self._queue.retry(unit, self._after_an_error(self._members[unit.lead.uid]))
 
     def _fail(self, member: Member, record: DecisionRecord, started: float, failure: Failure, keep: str = "") -> None:

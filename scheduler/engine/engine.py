@@ -84,8 +84,8 @@ class Engine:
         queue = self.queue = Queue(self.cluster, self.profiles, self.stats, clock.now, longest_parked)
         self.kinds: list[Kind[Any]] = list(dict.fromkeys([POD, NODE, *self.cluster.stores, *queue.parking.kinds]))
         """What the driver must list and watch."""
-        roster = self.roster = Roster(queue, gangs_of(self.cluster), clock.now, self._call_off)
-        commit = self._commit = Committer(config, self.cluster, queue, roster, self.records, clock)
+        roster = self.roster = Roster(queue, gangs_of(self.cluster), clock, self._call_off)
+        commit = self._commit = Committer(config, self.profiles, queue, roster, self.records, clock)
         self.outbox, self.assumed_at, self._nominations = commit.outbox, commit.assumed_at, commit.nominations
         self.intake = Intake(self.cluster, self.profiles, queue, roster, commit.nominations, self.stats, self._settle)
         self.paused_gangs: dict[Queued, Trial] = {}
@@ -108,8 +108,11 @@ class Engine:
 
     # For plugins
 
-    def wake(self, plugin: str) -> None:
-        self.queue.wake_parked(self.queue.parking.rejected_by(plugin), "ForceActivate")
+    def wake(self, plugin: str, test: Callable[[Pod], bool] | None = None) -> None:
+        if test is None:
+            self.queue.wake_parked(self.queue.parking.rejected_by(plugin), "ForceActivate")
+        else:
+            self.queue.parking.stir(plugin, test)
         self.on_wake()
 
     def note(self, pod: Pod, reason: str, message: str) -> None:
@@ -137,12 +140,17 @@ class Engine:
 
     def next_due(self) -> float | None:
         """By the clock, when `step` will have something to do even if nothing else happens."""
-        self.roster.regroup()
+        self._regroup()
         return min((due for due in (self.queue.next_due(), self.timers.next_due()) if due is not None), default=None)
+
+    def _regroup(self) -> None:
+        self.roster.regroup()
+        if self.queue.reserving and self._commit.reserver is not None:
+            self._commit.reserver.end_those_of_the_gone()
 
     def catch_up(self) -> None:
         """Forms the Units, and has the policies rank the Holds that were read from Pods before any room is given."""
-        self.roster.regroup()
+        self._regroup()
         if not (unranked := self._nominations.unranked):
             return
         for unit in dict.fromkeys(self.queue.members[uid].unit for uid in unranked):
@@ -318,6 +326,9 @@ class Engine:
             "waiting": [{"pod": each.pod.key, "plugins": list(each.waits)} for each in self.waiting.values()],
             "queues": queues,
             "nominations": [{"pod": pod.key, "node": pod.node_name} for pod in self.cluster.holds.pods.values()],
+            "reservations": [
+                {"for": each.name, "nodes": [pod.node_name for pod in each.pods]} for each in self.queue.reserving
+            ],
         }
 
     def validate(self) -> None:

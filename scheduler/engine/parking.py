@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import structlog
 
+from scheduler.engine.heap import UnitHeap
 from scheduler.engine.queued import Queued
 from scheduler.framework.plugin import DEFAULT_HINTS, Action, Hint
 from scheduler.framework.profile import Profile
 from scheduler.framework.proposal import Watch
+from scheduler.framework.reservation import RESERVATION
 from scheduler.framework.stats import Stats
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODE
+from scheduler.objects.pod import Pod
+from scheduler.objects.pod_schema import POD
 
 _log = structlog.get_logger()
 _OUTSIDER = ""
@@ -27,12 +31,27 @@ _Change = tuple[Kind[Any], Action]
 _ACTIONS = (Action.ADD, Action.UPDATE, Action.DELETE)
 
 
+class _Cause(NamedTuple):
+    hint: Hint
+    plugin: str
+    old: Any
+    new: Any
+    event: str
+
+
 @dataclass(slots=True, eq=False)
 class Group:
     watch: Watch
     """Of the first, whose Pod stands for all."""
     rejecters: list[_Rejecter]
     units: dict[Queued, None] = field(default_factory=dict)
+    causes: list[_Cause] = field(default_factory=list)
+    """Changes that may still help, by hints that are `while_true`."""
+    in_line: UnitHeap = field(default_factory=UnitHeap)
+    """The Units that any of those would wake."""
+    unstirred: dict[Queued, None] = field(default_factory=dict)
+    """The others: they have been tried since the latest."""
+    tested_at: int = 0
 
 
 class Parking:
@@ -40,6 +59,8 @@ class Parking:
         self._profiles, self._stats, self._clock = profiles, stats, clock
         self.since: dict[Queued, float] = {}
         self.groups: dict[Hashable, Group] = {}
+        self.stirred: dict[Group, None] = {}
+        """Those with causes."""
         self._by_rejecter: dict[_Rejecter, dict[Group, None]] = {}
         self._hints: dict[_Change, list[tuple[_Rejecter, Hint]]] = {}
         self._cares_about: dict[_Rejecter, list[_Change | str]] = {}
@@ -49,32 +70,39 @@ class Parking:
         for profile in profiles.values():
             hints = {name: plugin.hints() for name, plugin in profile.plugins.items()} | {_OUTSIDER: DEFAULT_HINTS}
             for name, declared in hints.items():
-                cares = self._cares_about[profile.name, name] = [name, (NODE, Action.ADD)]
-                for hint in declared:
-                    for change in [(hint.kind, action) for action in _ACTIONS if action in hint.on]:
-                        self._hints.setdefault(change, []).append(((profile.name, name), hint))
-                        cares.append(change)
+                self.declare(profile, name, declared)
+
+    def declare(self, profile: Profile, name: str, hints: Iterable[Hint]) -> None:
+        """What wakes the Units whose Watches have this name."""
+        cares = self._cares_about[profile.name, name] = [name, (NODE, Action.ADD)]
+        for hint in hints:
+            for change in [(hint.kind, action) for action in _ACTIONS if action in hint.on]:
+                self._hints.setdefault(change, []).append(((profile.name, name), hint))
+                cares.append(change)
 
     @property
     def kinds(self) -> list[Kind[Any]]:
-        return list(dict.fromkeys(kind for kind, _ in self._hints))
+        return list(dict.fromkeys(kind for kind, _ in self._hints if kind is not RESERVATION))
 
-    def add(self, unit: Queued, wake_on: Sequence[Watch], blamed: Collection[str], nominated: bool) -> None:
-        watches = {(watch.pod.shape(), *watch[1:], nominated): watch for watch in wake_on}
+    def add(self, unit: Queued, wake_on: Sequence[Watch], blamed: Collection[str], apart: Hashable) -> None:
+        """Units share a group only if they agree in `apart`."""
+        watches = {(watch.pod.shape(), *watch[1:], apart): watch for watch in wake_on}
         unit.parked_as, unit.blamed, self.since[unit] = list(watches), blamed, self._clock()
         for key, watch in watches.items():
             if (group := self.groups.get(key)) is None:
                 group = self.groups[key] = Group(watch, self._rejecters(watch))
                 for rejecter in group.rejecters:
                     self._by_rejecter.setdefault(rejecter, {})[group] = None
-            group.units[unit] = None
+            group.units[unit] = group.unstirred[unit] = None
 
     def remove(self, unit: Queued) -> None:
         for key in unit.parked_as:
             group = self.groups[key]
             del group.units[unit]
+            group.unstirred.pop(unit, None)
             if not group.units:
                 del self.groups[key]
+                self.stirred.pop(group, None)
                 for rejecter in group.rejecters:
                     del self._by_rejecter[rejecter][group]
         del self.since[unit]
@@ -89,8 +117,10 @@ class Parking:
         return counts
 
     def _rejecters(self, watch: Watch) -> list[_Rejecter]:
-        profile = self._profiles[watch.pod.scheduler_name]
-        return [(profile.name, name) for name in {n if n in profile.plugins else _OUTSIDER for n in watch.plugins}]
+        profile = watch.pod.scheduler_name
+        return list(
+            {(profile, n) if (profile, n) in self._cares_about else (profile, _OUTSIDER) for n in watch.plugins}
+        )
 
     def _count(self, what: _Change | str) -> None:
         self.changes += 1
@@ -109,6 +139,14 @@ class Parking:
         self._count(plugin)
         return [unit for group in self.groups.values() if plugin in group.watch.plugins for unit in group.units]
 
+    def stir(self, plugin: str, test: Callable[[Pod], bool]) -> None:
+        """As `rejected_by`, but those are woken one by one, while the test holds."""
+        self._count(plugin)
+        cause = _Cause(Hint(POD, test=lambda pod, old, new: test(pod)), plugin, None, None, "ForceActivate")
+        for group in self.groups.values():
+            if plugin in group.watch.plugins and self._test(group.watch, *cause):
+                self._stir(group, cause)
+
     def helped_by(self, kind: Kind[Any], action: Action, old: Any, new: Any, event: str) -> list[Queued]:
         change = kind, action
         self._count(change)
@@ -117,11 +155,38 @@ class Parking:
         helped: dict[Group, None] = {}
         for rejecter, hint in self._hints.get(change, ()):
             for group in self._by_rejecter.get(rejecter, ()):
-                if group not in helped and self._test(hint, rejecter[1], group.watch, old, new, event):
+                if group in helped or not self._test(group.watch, hint, rejecter[1], old, new, event):
+                    continue
+                if hint.while_true:
+                    self._stir(group, _Cause(hint, rejecter[1], old, new, event))
+                else:
                     helped[group] = None
         return [unit for group in helped for unit in group.units]
 
-    def _test(self, hint: Hint, plugin: str, watch: Watch, old: Any, new: Any, event: str) -> bool:
+    def _stir(self, group: Group, cause: _Cause) -> None:
+        self.stirred[group], group.tested_at = None, self.changes
+        group.causes.append(cause)
+        for unit in group.unstirred:
+            group.in_line.push(unit.rank, unit)
+        group.unstirred.clear()
+
+    def next_in_line(self) -> dict[Queued, str]:
+        """The first Unit of each group that a change may still help, with the name of that event."""
+        found = {}
+        for group in list(self.stirred):
+            first, causes = group.in_line.first(), group.causes
+            if first is not None and group.tested_at != self.changes:
+                group.tested_at = self.changes
+                while causes and not self._test(group.watch, *causes[-1]):
+                    causes.pop()
+            if first is not None and causes:
+                found[first] = causes[-1].event
+            else:
+                causes.clear()
+                del self.stirred[group]
+        return found
+
+    def _test(self, watch: Watch, hint: Hint, plugin: str, old: Any, new: Any, event: str) -> bool:
         if hint.test is None or not watch.tested:
             return True
         started, pod = perf_counter(), watch.pod

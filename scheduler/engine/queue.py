@@ -7,6 +7,9 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from itertools import count
 from typing import Any
 
+import structlog
+
+from scheduler.batch.reservations import reservations_of
 from scheduler.cache.cluster import Cluster
 from scheduler.engine.heap import UnitHeap
 from scheduler.engine.parking import Parking
@@ -14,12 +17,14 @@ from scheduler.engine.queued import Member, Place, Queued
 from scheduler.framework.plugin import Action
 from scheduler.framework.profile import Profile
 from scheduler.framework.proposal import Watch
+from scheduler.framework.reservation import Reservation
 from scheduler.framework.stats import Stats
 from scheduler.framework.status import PluginError
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODE
 from scheduler.objects.pod_schema import POD
 
+_log = structlog.get_logger()
 _QUEUES = (Place.ACTIVE, Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED)
 _FLUSHES_PER_LIMIT = 10
 _LONGEST_DEFERENCE_SECONDS = 1.0
@@ -42,7 +47,13 @@ class Queue:
         self.gate: Callable[[Queued], str] = lambda unit: ""
         """Runs PreEnqueue, and gives the plugin that keeps the Unit out, if any."""
         self.parking = Parking(profiles, stats, clock)
-        self._active = UnitHeap()
+        self._reservations = reservations_of(cluster)
+        self.reserving: dict[Reservation, Queued] = {}
+        self._next_unit = next((hook for profile in profiles.values() for hook in profile.next_unit), None)
+        self._active: dict[str, UnitHeap] = {}
+        """By namespace if a policy chooses between those, and else all in one."""
+        self._alarms = UnitHeap()
+        """Parked Units, by when to retry them."""
         self._backing_off = UnitHeap()
         """By the end of the backoff."""
         self._may_hurry = UnitHeap()
@@ -61,7 +72,7 @@ class Queue:
     def pop(self) -> Queued | None:
         """The Unit is aside until it is moved again."""
         self._advance()
-        if (unit := self._active.first()) is None:
+        if (unit := self._next_active()) is None:
             if (unit := self._may_hurry.first()) is None:
                 return None
             self._stats.queue_incoming["active", "PopFromBackoffQ"] += len(unit.members)
@@ -70,11 +81,48 @@ class Queue:
             unit.changed, unit.last_change_seen = False, self.parking.changes
         return unit
 
+    def _next_active(self) -> Queued | None:
+        """Of the Units that freed room may help, each is woken only when it would be next."""
+        while True:
+            stirred = self.parking.next_in_line() if self.parking.stirred else {}
+            units = [*self._firsts(), *stirred]
+            if not units:
+                return None
+            unit = self._choose(units) if len(units) > 1 else units[0]
+            if unit in stirred:
+                self.admit(unit, stirred[unit])
+            if unit.place is Place.ACTIVE:
+                return unit
+
+    def _firsts(self) -> list[Queued]:
+        firsts = []
+        for lane, heap in list(self._active.items()):
+            if (first := heap.first()) is not None:
+                firsts.append(first)
+            elif lane:
+                del self._active[lane]
+        return firsts
+
+    def _choose(self, units: list[Queued]) -> Queued:
+        units.sort(key=lambda unit: (unit.rank, unit.turn))
+        if self._next_unit is None:
+            return units[0]
+        peers, priority = dict[str, Queued](), units[0].priority
+        for unit in units:
+            if unit.priority == priority:
+                peers.setdefault(unit.namespace, unit)
+        try:
+            return self._next_unit(list(peers.values())) if len(peers) > 1 else units[0]
+        except PluginError as error:
+            _log.error("A plugin cannot say who is next, so the queue's order holds", error=str(error))
+            return units[0]
+
     def next_due(self) -> float | None:
         """By the clock, when `pop` will have a Unit even if nothing else happens. It may be in the past."""
-        if self._active.first() or self._may_hurry.first():
+        if self._firsts() or self._may_hurry.first() or (self.parking.stirred and self.parking.next_in_line()):
             return self._clock()
         due = [first.backoff_until] if (first := self._backing_off.first()) else []
+        due += [first.retry_at] if (first := self._alarms.first()) else []
         return min([*due, self._next_flush] if self.parking.groups else due, default=None)
 
     def resume(self, unit: Queued, after: float = 0) -> None:
@@ -96,14 +144,28 @@ class Queue:
         return bool(ends)
 
     def park(
-        self, unit: Queued, wake_on: Sequence[Watch], blamed: Collection[str], backoff: float, may_hurry: bool
+        self,
+        unit: Queued,
+        wake_on: Sequence[Watch],
+        blamed: Collection[str],
+        backoff: float,
+        may_hurry: bool,
+        retry_at: float | None = None,
     ) -> None:
-        self._start_backoff(unit, backoff, may_hurry)
+        # Where a policy says who is next, a backoff must not let the others by.
+        keeps_its_turn = may_hurry and (self._next_unit is not None or unit.due is not None)
+        self._start_backoff(unit, 0 if keeps_its_turn else backoff, may_hurry)
         if unit.changed or self.parking.missed_a_change(unit, wake_on):
             self.admit(unit, "ScheduleAttemptFailure")
         else:
             self.move(unit, Place.UNSCHEDULABLE)
-            self.parking.add(unit, wake_on, blamed, unit.lead.uid in self._cluster.holds.pods)
+            self._rank(unit)
+            # To its hints, one that holds room is not like the others of its shape.
+            reserves = unit in self.reserving.values()
+            self.parking.add(unit, wake_on, blamed, unit if reserves else unit.lead.uid in self._cluster.holds.pods)
+            if retry_at is not None:
+                unit.retry_at = retry_at
+                self._alarms.push(retry_at, unit)
             self._stats.queue_incoming["unschedulable", "ScheduleAttemptFailure"] += len(unit.members)
 
     def retry(self, unit: Queued, backoff: float) -> None:
@@ -135,6 +197,8 @@ class Queue:
             helped += [unit for unit in self.parking.since if unit.place is Place.UNSCHEDULABLE]
         elif self._cluster.holds.pods and old is not None:
             helped += self._holders_affected(kind, old, new)
+        if self.reserving and self._reservations is not None:
+            helped += map(self.reserving.__getitem__, self._reservations.affected_by(kind, old, new))
         self.wake_parked(helped, event)
 
     def _holders_affected(self, kind: Kind[Any], old: Any, new: Any) -> list[Queued]:
@@ -163,6 +227,8 @@ class Queue:
         now = self._clock()
         while (first := self._backing_off.first()) is not None and first.backoff_until <= now:
             self.admit(first, "BackoffComplete")
+        while (first := self._alarms.first()) is not None and first.retry_at <= now:
+            self.admit(first, "ForceActivate")
         if now >= self._next_flush:
             self._next_flush = now + max(1.0, self._longest_parked / _FLUSHES_PER_LIMIT)
             since = now - self._longest_parked
@@ -186,17 +252,21 @@ class Queue:
 
     def _line_up(self, unit: Queued, place: Place) -> None:
         self.move(unit, place)
+        self._rank(unit)
+        if place is Place.ACTIVE:
+            lane = "" if self._next_unit is None else unit.namespace
+            (self._active.get(lane) or self._active.setdefault(lane, UnitHeap())).push(unit.rank, unit)
+        else:
+            self._backing_off.push(unit.backoff_until, unit)
+            if unit.may_hurry:
+                self._may_hurry.push(unit.rank, unit)
+
+    def _rank(self, unit: Queued) -> None:
         unit.turn = unit.turn or unit.ticket
         try:
             unit.rank = unit.rank if unit.run else self._profiles[unit.lead.scheduler_name].order(unit)
         except PluginError as error:
             unit.rank, unit.trouble = (), error
-        if place is Place.ACTIVE:
-            self._active.push(unit.rank, unit)
-        else:
-            self._backing_off.push(unit.backoff_until, unit)
-            if unit.may_hurry:
-                self._may_hurry.push(unit.rank, unit)
 
     def move(self, unit: Queued, place: Place) -> None:
         if unit.parked_as:
@@ -211,7 +281,7 @@ class Queue:
         """Raises AssertionError unless each Unit is in exactly the place that it names. For tests."""
         units = {member.unit for member in self.members.values() if member.unit is not None}
         found = {
-            Place.ACTIVE: self._active.units(),
+            Place.ACTIVE: [unit for heap in self._active.values() for unit in heap.units()],
             Place.BACKOFF: self._backing_off.units(),
             Place.UNSCHEDULABLE: [unit for unit in self.parking.since if unit.place is not Place.GATED],
             Place.GATED: [unit for unit in self.parking.since if unit.place is Place.GATED],

@@ -46,6 +46,7 @@ class Queued(Unit):
     turn: int = 0
     """Orders the Units that their policy cannot tell apart."""
     backoff_until: float = 0.0
+    retry_at: float = 0.0
     may_hurry: bool = True
     """Whether it may leave its backoff early when no other waits. Not if its attempts cost more than a decision."""
     paid_until: float = 0.0

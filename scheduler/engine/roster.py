@@ -8,6 +8,7 @@ from time import perf_counter
 from scheduler.batch.gangs import Gangs
 from scheduler.engine.queue import Queue
 from scheduler.engine.queued import Member, Place, Queued
+from scheduler.framework.clock import Clock
 from scheduler.framework.profile import Profile
 from scheduler.framework.status import Code, PluginError
 from scheduler.objects.batch import Gang, group_of
@@ -19,11 +20,10 @@ _EVENT = "PodGroupChange"
 class Roster:
     """Every Pod comes in by itself, and `regroup` gathers the members. A gated or terminating one stays alone."""
 
-    def __init__(
-        self, queue: Queue, gangs: Gangs | None, clock: Callable[[], float], call_off: Callable[[Queued], None]
-    ) -> None:
+    def __init__(self, queue: Queue, gangs: Gangs | None, clock: Clock, call_off: Callable[[Queued], None]) -> None:
         """`call_off` ends a Unit's paused attempt."""
-        self._queue, self.gangs, self._clock, self._call_off = queue, gangs, clock, call_off
+        self._queue, self.gangs, self._clock, self._call_off = queue, gangs, clock.now, call_off
+        self._epoch = clock.wall() - clock.now()
         self._members, queue.gate = queue.members, self._gate
         self._together: dict[str, Queued] = {}
         self._apart: dict[str, dict[Member, None]] = {}
@@ -71,6 +71,7 @@ class Roster:
         """The new Unit is aside."""
         self.unseat(member)
         unit = member.unit = Queued({member.pod.uid: member.pod}, queued_at, evicting=member.evicting)
+        unit.first_queued = member.first_queued + self._epoch
         self._file(member)
         return unit
 
@@ -126,6 +127,8 @@ class Roster:
                 if key in self._together or key in self._apart:
                     self._regroup(gang := self._gang(key), self.gangs.missing(gang))
                 self._shrunk.discard(key)
+                for listener in self.gangs.on_change:
+                    listener(key)
 
     def _gang(self, key: str) -> Gang:
         assert self.gangs is not None
@@ -140,6 +143,7 @@ class Roster:
         if unit is None:
             unit = self._together[gang.key] = Queued({}, self._clock(), gang, missing, may_hurry=False)
         is_new = not unit.members
+        unit.has_begun = self.gangs is not None and bool(self.gangs.placed(gang))
         for member in joiners:
             self._join(unit, member)
         if (unit.gang, unit.minimum) != (gang, missing):
@@ -161,6 +165,7 @@ class Roster:
         unit.put(member.pod)
         unit.evicting += member.evicting
         unit.queued_at = min(unit.queued_at, member.first_queued)
+        unit.first_queued = unit.queued_at + self._epoch
         unit.turn = min(unit.turn or alone.turn, alone.turn)
         if not alone.may_hurry and unit.run is None:  # After a failed Binding the whole gang backs off.
             unit.backoff_until = max(unit.backoff_until, alone.backoff_until)

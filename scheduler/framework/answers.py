@@ -9,6 +9,7 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from scheduler.framework.hook import Hook
@@ -24,6 +25,8 @@ IGNORED_AS: defaultdict[str, Callable[[tuple[Any, ...]], Any]] = defaultdict(
     Fetch=lambda args: LEFT_OUT,
     QueueSort=lambda args: (math.inf, -args[0].priority, args[1] if args[1:] else args[0].queued_at),
     MayEvict=lambda args: [pod for pod in args[1] if pod.priority < args[0].priority],
+    MayEvictAll=lambda args: all(pod.priority < args[0].priority for pod in args[1]),
+    NextUnit=lambda args: args[0][0],
     PreFilter=lambda args: SKIP,
     PreScore=lambda args: SKIP,
     Score=lambda args: 0,
@@ -46,6 +49,16 @@ def checked_answer(hook: Hook, args: tuple[Any, ...], answer: Any) -> Any:
             return _sort_key(answer)
         case "MayEvict":
             return _some_of(answer, args[1])
+        case "MayEvictAll":
+            return bool(answer)
+        case "BindingAnnotations":
+            return msgspec.convert(answer or {}, dict[str, str])
+        case "Due":
+            return _sort_key((answer,))[0]
+        case "NextUnit":
+            if not any(answer is unit for unit in args[0]):
+                raise _wrong(answer, "one of its Units")
+            return answer
         case "Filter":
             return None if answer is None else _rejections(answer, len(args[2]))
         case "PostFilter":

@@ -13,6 +13,7 @@ from scheduler.framework.clock import Clock
 from scheduler.framework.gates import Gates
 from scheduler.framework.spec import ProfileSpec
 from scheduler.framework.stats import Stats
+from scheduler.framework.unit import Unit
 from scheduler.framework.waiting import WaitingPod
 from scheduler.objects.meta import Kind
 from scheduler.objects.pod import Pod
@@ -54,8 +55,8 @@ class Host(Protocol):
     waiting: dict[str, WaitingPod]
     """The Pods that wait at Permit, by UID."""
 
-    def wake(self, plugin: str) -> None:
-        """Retry the Pods that `plugin` rejected."""
+    def wake(self, plugin: str, test: Callable[[Pod], bool] | None = None) -> None:
+        """Retry the Pods that `plugin` rejected: all, or one by one while `test` holds for them."""
 
     def note(self, pod: Pod, reason: str, message: str) -> None:
         """Write a Normal Event about the Pod."""
@@ -83,6 +84,15 @@ class Gathering(NamedTuple):
     """The least time between two attempts at a gang that did not fit."""
 
 
+class Reserving(NamedTuple):
+    """A plugin's wish that Units which have waited long get reservations."""
+
+    starting_at: Callable[[Unit], float]
+    """The wall time from which a Unit may have one."""
+    depth: int
+    """So many on the nodes that a Unit may use keep it from getting its own."""
+
+
 @dataclass
 class Context:
     cluster: Cluster
@@ -93,6 +103,7 @@ class Context:
     spec: ProfileSpec
     stats: Stats
     gathering: Gathering | None = None
+    reserving: Reserving | None = None
 
     @property
     def api(self) -> Api:

@@ -91,6 +91,9 @@ def decide(
         if hook.name not in state.skipped_filters and (choice := hook(state, pod, row)) is not None:
             choices[hook.name] = choice
     decision.placed = pod.on(cluster.names[row], choices)
+    for hook in profile.binding_annotations:
+        if annotations := hook(state, pod, cluster.names[row]):
+            decision.placed = decision.placed.annotated(annotations)
     return decision
 
 

@@ -71,7 +71,8 @@ class Breaker:
 
 
 def _workload_of(args: tuple[Any, ...]) -> Hashable:
-    pod = args[0].lead if isinstance(args[0], Unit) else next(each for each in args if isinstance(each, Pod))
+    first = args[0][0] if isinstance(args[0], list) else args[0]
+    pod = first.lead if isinstance(first, Unit) else next(each for each in args if isinstance(each, Pod))
     return pod.controller.uid if pod.controller else (pod.namespace, *pod.labels.items())
 
 

@@ -67,6 +67,8 @@ class Hint(NamedTuple):
     kind: Kind[Any]
     on: Action = Action.ANY
     test: Callable[[Pod, Any, Any], bool] | None = None
+    while_true: bool = False
+    """The test judges the cluster as it is, so Pods are woken one by one, in their order, for as long as it holds."""
 
 
 DEFAULT_HINTS = (Hint(NODE), Hint(POD, Action.UPDATE | Action.DELETE))
@@ -104,7 +106,7 @@ class Plugin:
         cls.points = cls.points | {point for point, method in METHODS.items() if cls.overrides(method)}
         if cls.overrides("unreserve") or cls.overrides("choose"):
             cls.points |= {Point.RESERVE}
-        if any(map(cls.overrides, ("fetch", "admit", "may_evict"))):
+        if any(map(cls.overrides, ("fetch", "admit", "may_evict", "may_evict_all", "due", "next_unit"))):
             cls.points |= {Point.PRE_FILTER}
         if cls.overrides("order"):
             cls.points |= {Point.QUEUE_SORT}
@@ -136,6 +138,14 @@ class Plugin:
         """In place of `sort_key`, which for a gang is asked about its member of the highest priority."""
         raise NotImplementedError
 
+    def due(self, unit: Unit) -> float:
+        """The wall time that stands for its arrival when the queue is sorted."""
+        raise NotImplementedError
+
+    def next_unit(self, units: list[Unit]) -> Unit:
+        """Which goes next, of the first of each namespace at the priority whose turn it is. They come in order."""
+        raise NotImplementedError
+
     def admit(self, unit: Unit) -> Status | None:
         """Judges the whole minimum before any member is tried. It may reject it, or give `Status.guaranteed`."""
         raise NotImplementedError
@@ -145,6 +155,10 @@ class Plugin:
 
         `lacking` are the resources that the node is short of. It is None for the rest of a victim's gang.
         """
+        raise NotImplementedError
+
+    def may_evict_all(self, unit: Unit, victims: list[Pod]) -> bool:
+        """Has the last word on a whole set of victims, who still count as running."""
         raise NotImplementedError
 
     async def fetch(self, pod: Pod) -> Any:
@@ -188,6 +202,10 @@ class Plugin:
 
         The choice travels with the assumed Pod as `pod.choices[name]`, where a ledger counts it and PreBind writes it.
         """
+        return None
+
+    def binding_annotations(self, state: CycleState, pod: Pod, node_name: str) -> dict[str, str] | None:
+        """For the Binding, from which the API server copies them to the Pod. It has no effect, and runs in trials."""
         return None
 
     def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:

@@ -52,6 +52,7 @@ class Profile:
         spec = self.spec = context.spec
         self.name, self.context, self.cluster, self.stats = spec.name, context, context.cluster, context.stats
         self.next_sampled_row = 0
+        self._epoch = context.clock.wall() - context.clock.now()
         self.extenders: list[Extender] = []
         self.plugins: dict[str, Plugin] = {}
         for name in dict.fromkeys(name for names in spec.plugins.values() for name in names):
@@ -75,8 +76,11 @@ class Profile:
         self._sort_key = hooks("QueueSort", "sort_key", Point.QUEUE_SORT)
         # A configuration has no place for these, so they run wherever their plugin is listed.
         self.fetch = hooks("Fetch", "fetch", *Point)
+        self.due = hooks("Due", "due", *Point)
+        self.next_unit = hooks("NextUnit", "next_unit", *Point)
         self.admit = hooks("Admit", "admit", *Point)
         self.may_evict = hooks("MayEvict", "may_evict", *Point)
+        self.may_evict_all = hooks("MayEvictAll", "may_evict_all", *Point)
         # So does the Filter of a plugin that admits, which holds each member to what was judged of the whole.
         judges = [hook.name for hook in self.admit]
         # A Filter or Score cannot work without its own first step, so that runs even where a config disables it.
@@ -87,6 +91,7 @@ class Profile:
         self.score = hooks("Score", "score", Point.SCORE)
         self.normalize = {h.name: h for h in hooks("ScoreExtensionNormalize", "normalize_score", Point.SCORE)}
         self.choose = hooks("Reserve", "choose", Point.RESERVE)
+        self.binding_annotations = hooks("BindingAnnotations", "binding_annotations", *Point)
         self.reserve = hooks("Reserve", "reserve", Point.RESERVE)
         self.unreserve = hooks("Unreserve", "unreserve", Point.RESERVE)[::-1]
         self.permit = hooks("Permit", "permit", Point.PERMIT)
@@ -96,7 +101,10 @@ class Profile:
         self.post_bind = hooks("PostBind", "post_bind", Point.POST_BIND)
 
     def order(self, unit: Unit) -> tuple[Any, ...]:
-        key: tuple[Any, ...] = self._order[0](unit) if self._order else self._sort_key[0](unit.lead, unit.queued_at)
+        if self.due:
+            unit.due = self.due[0](unit)
+        arrived = unit.queued_at if unit.due is None else unit.due - self._epoch
+        key: tuple[Any, ...] = self._order[0](unit) if self._order else self._sort_key[0](unit.lead, arrived)
         return key
 
     def end_attempt(self, uid: str) -> None:

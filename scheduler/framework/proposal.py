@@ -11,6 +11,7 @@ import numpy as np
 from scheduler.formats.records import ScoredNode
 from scheduler.framework.decide import Decision
 from scheduler.framework.profile import Profile
+from scheduler.framework.reservation import Reservation
 from scheduler.framework.state import CycleState
 from scheduler.objects.pod import Pod
 
@@ -42,6 +43,24 @@ class Watch(NamedTuple):
     """False if it stands for members that their hints could tell apart, so that any change of a hint's kind counts."""
 
 
+class Outlook(NamedTuple):
+    """Of a Unit that neither starts nor preempts."""
+
+    text: str = ""
+    """When it may start, or why that is not known."""
+    reservation: Reservation | None = None
+    """It loses any other."""
+    displaced: Sequence[Reservation] = ()
+    """Others', which end for the sake of that."""
+    retry_at: float | None = None
+    """By the wall clock, when it is worth another attempt even if nothing changes."""
+    waits_its_turn: bool = False
+    """For another's reservation to end."""
+
+
+NO_OUTLOOK = Outlook()
+
+
 @dataclass(slots=True)
 class Proposal:
     placements: Sequence[Placement] = ()
@@ -52,6 +71,9 @@ class Proposal:
     victims: Sequence[Pod] = ()
     writes: Sequence[Callable[[], Awaitable[None]]] = ()
     wake_on: Sequence[Watch] = ()
+    outlook: Outlook = NO_OUTLOOK
+    reason: str = "Unschedulable"
+    """Of the PodScheduled condition."""
     evidence: dict[str, Evidence] = field(default_factory=dict)
     """By UID, of the members that were decided."""
 

@@ -35,6 +35,8 @@ class CycleState(dict[Hashable, Any]):
     refusal: tuple[str, Status] | None = None
     """The plugin that did not admit the Pod, and why."""
     guaranteed = False
+    looks_ahead = False
+    """The decision is about a later time, for a reservation."""
     home = ""
     """The node on which the Pod holds room."""
     victims: Sequence[Pod] = ()

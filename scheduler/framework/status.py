@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.cache.arrays import Ints, Mask
+from scheduler.objects.pod import Pod
 
 
 class Code(Enum):
@@ -32,6 +33,10 @@ class Status:
     timeout: float = 0
     node_names: frozenset[str] | None = None
     is_guarantee: bool = False
+    guaranteed_in: frozenset[str] = frozenset()
+    lacking: tuple[str, ...] = ()
+    among: Callable[[Pod], bool] | None = field(default=None, compare=False)
+    is_over_quota: bool = False
 
     @staticmethod
     def unschedulable(*reasons: str) -> Status:
@@ -64,9 +69,21 @@ class Status:
         return Status(node_names=frozenset([node_names] if isinstance(node_names, str) else node_names))
 
     @staticmethod
-    def guaranteed() -> Status:
+    def guaranteed(*resources: str) -> Status:
         """From `admit`: it is owed its room, so priority protects no Pod of another namespace from it."""
-        return Status(is_guarantee=True)
+        return Status().but_guaranteed(*resources)
+
+    @staticmethod
+    def short_of(resources: Iterable[str], among: Callable[[Pod], bool], *reasons: str) -> Status:
+        """From `admit`: it would be admitted once enough Pods `among` those with these resources left, on any nodes."""
+        return Status(Code.UNSCHEDULABLE, reasons, lacking=tuple(resources), among=among)
+
+    def but_guaranteed(self, *resources: str) -> Status:
+        return replace(self, is_guarantee=True, guaranteed_in=frozenset(resources))
+
+    def over_quota(self) -> Status:
+        """Of a rejection from `admit` that no new node would mend. Its Pods get the reason QuotaExceeded."""
+        return replace(self, is_over_quota=True)
 
     @property
     def rejects(self) -> bool:

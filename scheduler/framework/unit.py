@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from scheduler.objects.batch import Gang
+from scheduler.objects.meta import seconds_of
 from scheduler.objects.pod import Pod, share
 
 
@@ -19,6 +20,16 @@ class Unit:
     """So many of them start together, or none."""
     guaranteed_by: frozenset[str] = frozenset()
     """The plugins whose `admit` has said, at the start of its latest attempt, that it is owed its room."""
+    guaranteed_in: frozenset[str] = frozenset()
+    """The resources that those guarantees name."""
+    has_begun: bool = False
+    """It is the rest of a gang of which some members are placed."""
+    is_nominated: bool = False
+    """It held room at the start of its latest attempt."""
+    first_queued: float = 0.0
+    """By the wall clock, when this process first saw it wait. 0 for one that is only asked about."""
+    due: float | None = None
+    """By the wall clock, what a policy has put in the place of its arrival."""
     _lead: Pod | None = field(default=None, repr=False)
 
     @property
@@ -43,6 +54,11 @@ class Unit:
     @property
     def priority(self) -> int:
         return self.lead.priority
+
+    @property
+    def waiting_since(self) -> float:
+        """By the wall clock. Where its Pods say so, every leader agrees on it."""
+        return seconds_of(min(pod.created or "~" for pod in self.members.values())) or self.first_queued
 
     def least(self, resource: str) -> int:
         """What its minimum requests if the smallest members start."""

@@ -18,6 +18,7 @@ _REMEDIES = {
     "NodePorts": "free the host port, or use another",
     "PodTopologySpread": "raise maxSkew, or add room in the emptiest domain",
     "InterPodAffinity": "relax the Pod affinity, or move the Pods that it is about",
+    "Backfill": "give the Pod a time limit that ends before the reserved start, or a higher priority",
     "CapacityScheduling": "raise the quota's max, or end some of the namespace's Pods",
 }
 _NODES_WEIGHED = 50

@@ -66,8 +66,9 @@ async def read_pod(client: Client, pod: ObjectMeta) -> LivePod | None:
 
 async def post_binding(client: Client, pod: ObjectMeta, node: str) -> None:
     """One try, even at a 429: the caller decides whether the node is still the right one."""
+    metadata = {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid}
     binding = {
-        "metadata": {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid},
+        "metadata": {**metadata, "annotations": pod.annotations} if pod.annotations else metadata,
         "target": {"kind": "Node", "name": node},
     }
     path = f"{pod_path(pod)}/binding?timeout={BINDING_SECONDS}s"

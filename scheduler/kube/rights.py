@@ -34,6 +34,7 @@ _BY_PLUGIN = {
     (Point.BIND, "DefaultBinder"): Right("create", "pods", "binding"),
     (Point.POST_FILTER, "DefaultPreemption"): Right("delete", "pods"),
     (Point.POST_FILTER, "CapacityScheduling"): Right("delete", "pods"),
+    (Point.FILTER, "Backfill"): Right("delete", "pods"),
     (Point.QUEUE_SORT, "Coscheduling"): Right("patch", "podgroups", "status", group="scheduling.x-k8s.io"),
     (Point.PRE_FILTER, "CapacityScheduling"): Right("patch", "elasticquotas", "status", group="scheduling.x-k8s.io"),
 }

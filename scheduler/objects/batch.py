@@ -15,6 +15,8 @@ from scheduler.objects.quantity import Quantity, amount
 
 GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
 TOPOLOGY_ANNOTATION = "berth/topology-key"
+MAX_RUNTIME_ANNOTATION = "berth/max-runtime"
+WEIGHT_ANNOTATION, PARENT_ANNOTATION = "berth/weight", "berth/parent"
 _API_VERSION = "scheduling.x-k8s.io/v1alpha1"
 
 
@@ -30,6 +32,8 @@ class Gang:
     min_resources: dict[str, int] = field(default_factory=dict)
     topology_key: str = ""
     timeout_seconds: int = 0
+    max_runtime: str = ""
+    """As it is written."""
 
 
 class Ended(NamedTuple):
@@ -40,6 +44,8 @@ class Ended(NamedTuple):
     owner: str
     created: float
     started: float
+    finished: float
+    """As near as its conditions tell."""
     interrupted: bool
     """It was deleted or evicted, so that an exit code of 0 does not mean that its work is done."""
 
@@ -113,6 +119,7 @@ class GroupAdapter:
             min_resources=amounts(spec.min_resources),
             topology_key=meta.annotations.get(TOPOLOGY_ANNOTATION, ""),
             timeout_seconds=max(spec.schedule_timeout_seconds, 0),
+            max_runtime=meta.annotations.get(MAX_RUNTIME_ANNOTATION, ""),
         )
 
     def read_ended(self, member: EndedMember) -> Ended | None:
@@ -120,12 +127,14 @@ class GroupAdapter:
         if status.phase not in ("Succeeded", "Failed") or not (name := meta.labels.get(GROUP_LABEL)):
             return None
         bound, disruption = status.condition("PodScheduled"), status.condition("DisruptionTarget")
+        stamps = meta.creation_timestamp, status.start_time, *(each.last_transition_time for each in status.conditions)
         return Ended(
             gang=f"{meta.namespace}/{name}",
             phase=status.phase,
             owner=next((each.uid for each in meta.owner_references if each.controller), ""),
             created=seconds_of(meta.creation_timestamp),
             started=seconds_of((bound and bound.last_transition_time) or status.start_time or meta.creation_timestamp),
+            finished=max(map(seconds_of, stamps)),
             interrupted=meta.deletion_timestamp is not None or (disruption is not None and disruption.status == "True"),
         )
 

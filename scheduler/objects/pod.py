@@ -17,6 +17,8 @@ from scheduler.objects.taints import OPERATORS
 
 CRITICAL_PRIORITY = 2_000_000_000
 """That of `system-cluster-critical`. No guarantee stands in the way of such a Pod, or takes its room."""
+_ANNOTATIONS = ""
+"""Among a Pod's choices, where no plugin has that name."""
 
 
 class HostPort(NamedTuple):
@@ -91,6 +93,15 @@ class Pod(msgspec.Struct, gc=False):
 
     def on(self, node_name: str, choices: dict[str, Any] | None = None) -> Pod:
         return msgspec.structs.replace(self, node_name=node_name, choices=choices or None)
+
+    def annotated(self, annotations: dict[str, str]) -> Pod:
+        """With more for its Binding to carry."""
+        choices = {**(self.choices or {}), _ANNOTATIONS: self.binding_annotations | annotations}
+        return msgspec.structs.replace(self, annotations=self.annotations | annotations, choices=choices)
+
+    @property
+    def binding_annotations(self) -> dict[str, str]:
+        return self.choices.get(_ANNOTATIONS, {}) if self.choices else {}
 
     def counts_like(self, other: Pod) -> bool:
         """Whether no column, index or ledger can tell these two versions of one Pod apart."""

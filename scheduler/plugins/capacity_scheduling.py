@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from typing import Any, NamedTuple
 
 from scheduler.sdk import (
+    CRITICAL_PRIORITY,
     NODE,
     POD,
     Action,
@@ -25,80 +27,116 @@ from scheduler.sdk import (
 _OVER_MAX = Status.unschedulable("node(s) would leave the ElasticQuota over its max")
 
 
+class _Excess(NamedTuple):
+    """Of one resource, over the max of one quota."""
+
+    quota: Any
+    namespaces: list[str]
+    """Those that share that max."""
+    resource: str
+    used: int
+    held: int
+    promised: int
+    needed: int
+
+    @property
+    def amount(self) -> int:
+        return int(self.used + self.held + self.promised + self.needed - self.quota.max[self.resource])
+
+    def __str__(self) -> str:
+        used, most, held, promised, needed = (
+            format_amount(self.resource, each)
+            for each in (self.used, self.quota.max[self.resource], self.held, self.promised, self.needed)
+        )
+        more = " with its teams" if self.namespaces[1:] else ""
+        more += f", {held} more is held for nominated Pods" if self.held else ""
+        more += f", {promised} more is kept for jobs' minResources" if self.promised else ""
+        name = self.quota.name
+        return f"ElasticQuota {name} has {used} of its max {most} {self.resource} in use{more}, and it needs {needed}"
+
+
 class CapacityScheduling(Preemptor):
     def setup(self) -> None:
-        self._quotas = self.quotas()
+        self._quotas, self._promises = self.quotas(), self.promises()
 
     def admit(self, unit: Unit) -> Status | None:
-        quotas, namespace = self._quotas, unit.namespace
-        if (quota := quotas.of(namespace)) is None:
+        if self._quotas.of(unit.namespace) is None:
             return None
-        reasons, hopeless = [], False
-        for resource in self._excess(unit.lead, unit.least):
-            amounts = quotas.used(namespace, resource), quota.max[resource], unit.least(resource)
-            used, most, needed, held = (
-                format_amount(resource, each) for each in (*amounts, quotas.held(namespace, resource, unit.lead))
-            )
-            more = f", {held} more is held for nominated Pods" if held != "0" else ""
-            reasons.append(
-                f"ElasticQuota {quota.name} has {used} of its max {most} {resource} in use{more}, and it needs {needed}"
-            )
-            hopeless |= amounts[2] > amounts[1]
-        if reasons:
-            return Status.unresolvable(*reasons) if hopeless else Status.unschedulable(*reasons)
         # As a whole, or a gang's first members would reclaim room for the others to borrow.
-        return Status.guaranteed() if self._is_within_min(namespace, unit.most, count_holds=True) else None
+        within = self._within_min(unit.namespace, self._wanted(unit, largest=True), count_holds=True)
+        if not (excesses := self._excesses(unit.lead, self._wanted(unit, largest=False))):
+            return Status.guaranteed(*within) if within else None
+        if any(each.needed > each.quota.max[each.resource] for each in excesses):
+            return Status.unresolvable(*map(str, excesses)).over_quota()
+        # The nearest cap first: what its own team frees counts under every ancestor's too.
+        nearest, lacking = set(excesses[0].namespaces), (e.resource for e in excesses if e.quota is excesses[0].quota)
+        refusal = Status.short_of(lacking, lambda pod: pod.namespace in nearest, *map(str, excesses)).over_quota()
+        return refusal.but_guaranteed(*within) if within else refusal
 
-    def _excess(self, pod: Pod, wanted: Callable[[str], int]) -> dict[str, int]:
-        """By resource, how far that would take the Pod's namespace past its max."""
-        quotas, found = self._quotas, {}
-        quota = quotas.of(pod.namespace)
-        for resource, most in quota.max.items() if quota else ():
-            taken = quotas.used(pod.namespace, resource) + quotas.held(pod.namespace, resource, pod)
-            if (amount := wanted(resource)) and taken + amount > most:
-                found[resource] = taken + amount - most
+    def _wanted(self, unit: Unit, largest: bool) -> Mapping[str, int]:
+        """With the rest of its minResources."""
+        wanted, gang = self._quotas.unplaced(unit, largest), unit.gang
+        if gang is not None and gang.min_resources:
+            wanted |= Counter({r: least - self._promises.taken(gang, r) for r, least in gang.min_resources.items()})
+        return wanted
+
+    def _excesses(self, pod: Pod, wanted: Mapping[str, int]) -> list[_Excess]:
+        """Where so much more would pass the max of the Pod's namespace, or of an ancestor."""
+        quotas, found = self._quotas, []
+        promises = [each for each in self._promises.before(pod) if each.has_begun]
+        for quota, namespaces in quotas.caps(pod.namespace):
+            kept = [each for each in promises if each.member.namespace in namespaces]
+            for resource in quota.max:
+                if needed := wanted.get(resource, 0):
+                    used = sum(quotas.used(each, resource) for each in namespaces)
+                    held = sum(quotas.held(each, resource, pod) for each in namespaces)
+                    promised = sum(each.amounts.get(resource, 0) for each in kept)
+                    if (excess := _Excess(quota, namespaces, resource, used, held, promised, needed)).amount > 0:
+                        found.append(excess)
+                        if promised:
+                            self.call_at(min(each.until for each in kept), self.wake)
         return found
 
-    def _is_within_min(self, namespace: str, wanted: Callable[[str], int], count_holds: bool = False) -> bool:
-        quotas = self._quotas
-        quota = quotas.of(namespace)
-        spare = [
-            least - amount - quotas.used(namespace, resource) - (count_holds and quotas.held(namespace, resource))
+    def _within_min(self, namespace: str, wanted: Mapping[str, int], count_holds: bool = False) -> list[str]:
+        """Each resource is judged by itself, so that to borrow one does not forfeit another."""
+        quotas, quota = self._quotas, self._quotas.of(namespace)
+        return [
+            resource
             for resource, least in (quota.min.items() if quota else ())
-            if (amount := wanted(resource))
+            if (amount := wanted.get(resource))
+            and amount + quotas.used(namespace, resource) + (count_holds and quotas.held(namespace, resource)) <= least
         ]
-        return min(spare, default=-1) >= 0
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
-        if not (excess := self._excess(pod, partial(share, pod))):
+        if self._quotas.of(pod.namespace) is None or not (found := self._excesses(pod, self._quotas.requested([pod]))):
             return Status.skip()
-        state[self] = excess
+        state[self] = found
         return None
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
-        """For a Pod over its max: would the victims of its own team bring it under?"""
+        """For a Pod over a max: would the victims that count towards that bring it under?"""
 
-        def freed(resource: str, victim: Pod) -> int:
-            return share(victim, resource) if victim.namespace == pod.namespace else 0
+        def freed(excess: _Excess, victim: Pod) -> int:
+            return self._quotas.share(victim, excess.resource) if victim.namespace in excess.namespaces else 0
 
         return Rejections.first_of(
-            (nodes.freed((self, resource), partial(freed, resource)) < excess, _OVER_MAX)
-            for resource, excess in state[self].items()
+            (nodes.freed((self, each.quota.name, each.resource), partial(freed, each)) < each.amount, _OVER_MAX)
+            for each in state[self]
         )
 
     def may_evict(self, unit: Unit, pods: list[Pod], lacking: Sequence[str] | None) -> list[Pod]:
         """Of another team it takes no more than that team has borrowed, counting a Pod that is partly borrowed."""
-        if lacking is None:  # A gang goes whole.
+        if lacking is None or unit.priority >= CRITICAL_PRIORITY:  # A gang goes whole.
             return pods
         own = self._quotas.of(unit.namespace)
-        guaranteed = own.min if own and self.name in unit.guaranteed_by else {}
+        listed = [r for r in lacking if own and r in own.min] if self.name in unit.guaranteed_by else []
+        guaranteed = listed if unit.guaranteed_in.issuperset(listed) else []
         owed = bool(unit.guaranteed_by - {self.name})  # By another policy, which counts as a higher priority does.
-        reclaims = any(resource in guaranteed for resource in lacking)
         borrowed: dict[str, Counter[str]] = {}
         found = []
         for other in pods:
             lower, theirs = owed or other.priority < unit.priority, self._quotas.of(other.namespace)
-            if theirs is None or other.namespace == unit.namespace or not (lower or reclaims):
+            if theirs is None or other.namespace == unit.namespace or not (lower or guaranteed):
                 may_go = lower
             elif self.is_leaving(other):
                 may_go = True
@@ -106,30 +144,38 @@ class CapacityScheduling(Preemptor):
                 if other.namespace not in borrowed:
                     borrowed[other.namespace] = self._quotas.borrowed(other.namespace)
                 over = borrowed[other.namespace]
-                if contested := [r for r in lacking if share(other, r) and (r in theirs.min or r in guaranteed)]:
+                amounts = self._quotas.requested([other])
+                if contested := [r for r in lacking if amounts[r] and (r in theirs.min or r in guaranteed)]:
                     may_go = all(over[r] > 0 for r in contested)
                 else:
-                    may_go = lower and all(over[r] > 0 for r in theirs.min if share(other, r))
+                    may_go = lower and all(over[r] > 0 for r in theirs.min if amounts[r])
                 if may_go:
-                    over.subtract({**other.requests, "pods": 1})
+                    over.subtract(amounts)
             if may_go:
                 found.append(other)
         return found
 
     def hints(self) -> Iterable[Hint]:
         yield from super().hints()
-        yield Hint(self._quotas.kind, test=lambda pod, old, new: old is None or new is None or old.spec != new.spec)
+        yield from self._promises.hints()
+        yield Hint(self._quotas.kind, test=lambda pod, old, new: not (old and new) or _terms(old) != _terms(new))
         yield Hint(POD, test=self._pod_may_help)
         yield Hint(NODE, Action.UPDATE, lambda pod, old, new: self._may_reclaim_on(pod, new.name))
+
+    def may_have_victims(self, pod: Pod) -> bool:
+        quota = self._quotas.of(pod.namespace)
+        return bool(quota and quota.min) or super().may_have_victims(pod)
 
     def _pod_may_help(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
         """Another team has borrowed what it might take, its own team uses less, or room has freed beside a borrower."""
         if old is None:
             return new is not None and (self._may_take(pod, new) or self._exposes_more(pod, new))
-        if new is not None and new.requests == old.requests:
+        if new is not None and new.requests == old.requests and not (new.terminating and self._promises.is_of(old)):
             return False
-        quota = self._quotas.of(pod.namespace)
-        limited = quota.min | quota.max if quota and old.namespace == pod.namespace else {}
+        caps = [quota for quota, namespaces in self._quotas.caps(pod.namespace) if old.namespace in namespaces]
+        limited = {r for quota in caps for r in (*quota.min, *quota.max)}
+        if limited and (old.resource_claims or self._promises.is_of(old) or self._promises.is_of(pod)):
+            return True
         return any(share(old, r) and share(pod, r) for r in limited) or self._may_reclaim_on(pod, old.node_name)
 
     def _exposes_more(self, pod: Pod, new: Pod) -> bool:
@@ -142,12 +188,20 @@ class CapacityScheduling(Preemptor):
         )
 
     def _may_reclaim_on(self, pod: Pod, node_name: str) -> bool:
-        within_min = self._is_within_min(pod.namespace, partial(share, pod))
-        return within_min and any(self._may_take(pod, other) for other in self.pods_on(node_name))
+        return self._may_be_owed(pod) and any(self._may_take(pod, other) for other in self.pods_on(node_name))
+
+    def _may_be_owed(self, pod: Pod) -> bool:
+        quota = self._quotas.of(pod.namespace)
+        return bool(quota and quota.min and self._within_min(pod.namespace, self._quotas.requested([pod])))
 
     def _may_take(self, pod: Pod, other: Pod) -> bool:
         quotas = self._quotas
         if other.namespace == pod.namespace or (theirs := quotas.of(other.namespace)) is None:
             return False
-        borrows = any(quotas.used(other.namespace, r) > theirs.min.get(r, 0) for r in (*theirs.min, *other.requests))
-        return borrows and (other.priority < pod.priority or self._is_within_min(pod.namespace, partial(share, pod)))
+        if not (other.priority < pod.priority or self._may_be_owed(pod)):
+            return False
+        return any(quotas.used(other.namespace, r) > theirs.min.get(r, 0) for r in (*theirs.min, *other.requests))
+
+
+def _terms(quota: Any) -> object:
+    return quota.spec, quota.metadata.annotations

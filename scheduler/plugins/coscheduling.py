@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from scheduler import sdk
 from scheduler.sdk import NODE, POD, Action, CycleState, Hint, Nodes, Plugin, Pod, Rejections, Status, Unit
+
+_RETRY_SECONDS = 30
 
 
 class Coscheduling(Plugin):
@@ -15,22 +20,31 @@ class Coscheduling(Plugin):
         pod_group_backoff_seconds: int = 0
         pod_group_reject_percentage: int = 10
         """Accepted and without effect: a gang that does not fit holds nothing that could be rejected."""
+        broken_gang_grace_seconds: int = 0
+        """0 is for ever."""
 
         def problems(self) -> Iterable[tuple[str, str]]:
             if self.permit_waiting_time_seconds < 0:
                 yield "permitWaitingTimeSeconds", "must be 0 or more"
             if self.pod_group_backoff_seconds < 0:
                 yield "podGroupBackoffSeconds", "must be 0 or more"
+            if not 0 <= self.broken_gang_grace_seconds < 2**31:
+                yield "brokenGangGraceSeconds", "must be 0, for never, or a number of seconds"
 
     def setup(self) -> None:
         self._gangs = self.gather_gangs(
             self.args.permit_waiting_time_seconds or 60, self.args.pod_group_backoff_seconds
         )
-        self._epoch = self.wall() - self.now()
+        self._epoch, self._promises = self.wall() - self.now(), self.promises()
+        self._broken: dict[str, float] = {}
+        """By gang, when its survivors are to be evicted."""
+        if self.args.broken_gang_grace_seconds:
+            self._gangs.on_change.append(self._note_change)
 
     def hints(self) -> Iterable[Hint]:
         """The queue itself follows a gang's PodGroup and members. These are for its minResources and its domain."""
         return [
+            *self._promises.hints(),
             Hint(NODE, Action.UPDATE | Action.DELETE, self._node_may_help),
             Hint(POD, Action.UPDATE | Action.DELETE, self._pod_may_help),
             Hint(
@@ -42,12 +56,18 @@ class Coscheduling(Plugin):
 
     def _node_may_help(self, pod: Pod, old: Any, new: Any) -> bool:
         gang = self._gangs.of(pod)
-        return gang is not None and (
-            bool(gang.min_resources) or (gang.topology_key in old.labels if new is None else old.labels != new.labels)
+        return bool(self._promises.before(pod)) or (
+            gang is not None
+            and (
+                bool(gang.min_resources)
+                or (gang.topology_key in old.labels if new is None else old.labels != new.labels)
+            )
         )
 
     def _pod_may_help(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
         gang = self._gangs.of(pod)
+        if self._promises.is_of(old) or self._promises.before(pod):
+            return True
         return gang is not None and (
             any(sdk.share(old, resource) for resource in gang.min_resources) or self._gangs.of(old) is gang
         )
@@ -56,29 +76,106 @@ class Coscheduling(Plugin):
         """A gang that is only partly placed wastes what it holds, so its rest goes before everything."""
         gang, arrived = unit.gang or self._gangs.of(unit.lead), self._epoch + unit.queued_at
         begun = unit.gang is not None and bool(self._gangs.placed(unit.gang))
-        return not begun, -unit.priority, (gang.created if gang else 0) or arrived, arrived
+        return not begun, -unit.priority, unit.due or (gang.created if gang else 0) or arrived, arrived
 
     def admit(self, unit: Unit) -> Status | None:
-        """minResources must be free in the whole cluster, together with what the placed members hold."""
-        if unit.gang is None:
+        """minResources must be free on the nodes that it may use, together with what its placed members hold."""
+        if (gang := unit.gang) is None or not gang.min_resources:
             return None
-        for resource, least in unit.gang.min_resources.items():
-            free = sum(self.nodes().free(resource).clip(0).tolist())
-            free += sum(sdk.share(pod, resource) for pod in self._gangs.placed(unit.gang).values())
-            if free < least:
-                wanted, there = sdk.format_amount(resource, least), sdk.format_amount(resource, free)
-                return Status.unschedulable(
-                    f"it needs {wanted} {resource} for its minResources, and the cluster has {there} free"
-                )
+        nodes, members = self.nodes(unit.lead), {(p.constraints, *p.requests): p for p in unit.pods}.values()
+        for resource, least in gang.min_resources.items():
+            usable, taken = self._usable(members, resource, nodes), self._promises.taken(gang, resource)
+            kept = self._kept(unit.lead, resource, usable, nodes)
+            if (free := taken + _total(nodes.free(resource), usable) - kept) >= least:
+                continue
+            wanted, there = sdk.format_amount(resource, least), sdk.format_amount(resource, max(free, 0))
+            where = "the cluster has" if usable.all() else "the nodes that it may use have"
+            reason = f"it needs {wanted} {resource} for its minResources, and {where} {there} free"
+            reason += " beside what is kept for other jobs'" if kept else ""
+            if taken + _total(nodes.allocatable(resource), usable) < least:
+                return Status.unresolvable(reason)
+            return Status.short_of([resource], partial(self._is_on_a_node_for, members, resource), reason)
         return None
 
+    def _usable(self, members: Iterable[Pod], resource: str, nodes: Nodes) -> Any:
+        """Of a resource that no member requests, those to come may go anywhere."""
+        masks = [self.may_use(pod, nodes) for pod in members if sdk.share(pod, resource)]
+        return np.logical_or.reduce(masks) if masks else np.ones(len(nodes), dtype=np.bool_)
+
+    def _is_on_a_node_for(self, members: Iterable[Pod], resource: str, other: Pod) -> bool:
+        wanting = [pod for pod in members if sdk.share(pod, resource)]
+        return not wanting or any(self.node_may_be_used(pod, other.node_name) for pod in wanting)
+
+    def _kept(self, pod: Pod, resource: str, usable: Any, nodes: Nodes) -> int:
+        """For other jobs' members to come, which may need any of these nodes."""
+        promises = [
+            each
+            for each in self._promises.before(pod)
+            if resource in each.amounts and (self._usable([each.member], resource, nodes) & usable).any()
+        ]
+        if promises:
+            self.call_at(min(each.until for each in promises), self.wake)
+        return sum(each.amounts[resource] for each in promises)
+
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
-        if (gang := self._gangs.of(pod)) is None or (domain := self._gangs.domain(gang)) is None:
+        gang = self._gangs.of(pod)
+        domain = gang and self._gangs.domain(gang)
+        # A job with minResources has been admitted beside the others, and one that is owed its room takes it.
+        is_free = state.guaranteed or state.looks_ahead or (gang is not None and self._promises.covers(gang, pod))
+        promises = [] if is_free else self._promises.before(pod)
+        if domain is None and not promises:
             return Status.skip()
-        state[self] = gang.topology_key, domain
+        state[self] = gang, domain, promises
         return None
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
-        key, domain = state[self]
-        elsewhere = Status.unresolvable(f"node(s) were outside the gang's {key}={domain}")
-        return Rejections.where(~nodes.has_label(key, domain), elsewhere)
+        (gang, domain, promises), checks = state[self], []
+        if domain is not None:
+            elsewhere = Status.unresolvable(f"node(s) were outside the gang's {gang.topology_key}={domain}")
+            checks.append((~nodes.has_label(gang.topology_key, domain), elsewhere))
+        everywhere, seen = self.nodes(pod) if promises else nodes, set[Hashable]()
+        for promise in promises:
+            for resource in promise.amounts:
+                if (amount := sdk.share(pod, resource)) and (
+                    alike := (promise.member.constraints, resource)
+                ) not in seen:
+                    seen.add(alike)
+                    usable = self._usable([promise.member], resource, everywhere)
+                    spare = _total(everywhere.free(resource), usable) - self._kept(pod, resource, usable, everywhere)
+                    if spare < amount:
+                        freed = nodes.freed((self, resource), partial(_share, resource))
+                        reason = f"node(s) had their {resource} kept for the minResources of gang {promise.gang.key}"
+                        short = self._usable([promise.member], resource, nodes) & (freed < min(amount - spare, 2**62))
+                        checks.append((short, Status.unschedulable(reason)))
+        return Rejections.first_of(checks)
+
+    # Gangs that have lost members
+
+    def _note_change(self, key: str) -> None:
+        gangs = self._gangs
+        gang = gangs.by_key.get(key)
+        lead = next(iter(gangs.placed(gang).values()), None) if gang else None
+        is_ours = lead is not None and lead.scheduler_name == self.profile_name
+        if gang is None or not is_ours or not gangs.missing(gang) or gangs.is_finishing(gang):
+            self._broken.pop(key, None)
+        elif key not in self._broken:
+            self._broken[key] = self.wall() + self.args.broken_gang_grace_seconds
+            self.call_at(self._broken[key], self._evict_survivors)
+
+    def _evict_survivors(self) -> None:
+        now = self.wall()
+        for key, until in list(self._broken.items()):
+            if until <= now and (gang := self._gangs.by_key.get(key)) is not None:
+                grace = self.args.broken_gang_grace_seconds
+                why = f"gang {key} has had fewer than its {gang.min_member} members for {grace} s"
+                self.evict(self._gangs.placed(gang).values(), "GangBroken", why)
+            self.call_at(until if until > now else now + _RETRY_SECONDS, self._evict_survivors)
+
+
+def _total(amounts: Any, usable: Any) -> int:
+    """In exact integers, since a column's sum could wrap."""
+    return sum(amounts[usable].clip(0).tolist())
+
+
+def _share(resource: str, pod: Pod) -> int:
+    return sdk.share(pod, resource)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from scheduler.batch.reservations import reservations_of
 from scheduler.cache.arrays import Ints, Mask, Rows
 from scheduler.cache.delta import Delta
 from scheduler.cache.resources import LIMIT
@@ -67,7 +68,7 @@ class NodeResourcesFit(Plugin):
         return is_extended(name) and (name in self._ignored or name.partition("/")[0] in self._ignored_groups)
 
     def hints(self) -> Iterable[Hint]:
-        yield Hint(POD, Action.UPDATE | Action.DELETE, self._pod_made_room)
+        yield Hint(POD, Action.UPDATE | Action.DELETE, self._pod_made_room, while_true=True)
         yield Hint(NODE, Action.UPDATE, self._node_grew)
         if self.context.gates["DRAExtendedResource"]:
             yield Hint(DEVICE_CLASSES, test=lambda pod, *_: any(map(self._left_to_devices, pod.requests)))
@@ -96,7 +97,8 @@ class NodeResourcesFit(Plugin):
             room = cluster.resources.allocatable[row].get(name, 0) if may_evict else cluster.resources.free(row, name)
             if amount > room - sum(share(other, name) for other in held):
                 return False
-        return True
+        reservations = reservations_of(cluster)
+        return may_evict or reservations is None or not reservations.keeps_out(pod, row)
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         lacking: list[str] = []

@@ -11,11 +11,13 @@ if TYPE_CHECKING:
     from scheduler.framework.plugin import Plugin
 
 _NAMES = (
+    "Backfill",
     "CapacityScheduling",
     "Coscheduling",
     "DefaultBinder",
     "DefaultPreemption",
     "DynamicResources",
+    "FairShare",
     "ImageLocality",
     "InterPodAffinity",
     "LicenseSeats",

@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Literal
 
 import msgspec
 import numpy as np
 
+from scheduler.actions.disruption_budgets import Budgets
 from scheduler.batch.gangs import Gangs
+from scheduler.batch.promises import Promises
 from scheduler.batch.quotas import Quotas
-from scheduler.cache.arrays import Rows
+from scheduler.batch.reservations import Reservations
+from scheduler.batch.teams import Teams
+from scheduler.cache.arrays import Mask, Rows
 from scheduler.cache.store import Store
 from scheduler.cache.tally import AmountsOf, Tally
 from scheduler.formats.durations import parse_duration
 from scheduler.framework import plugin, spec
-from scheduler.framework.context import Api, Context, Gathering
+from scheduler.framework.context import Api, Context, Gathering, Reserving
 from scheduler.framework.guard import Call, current_call
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Hint
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Code, Rejections, Status
+from scheduler.framework.unit import Unit
 from scheduler.framework.waiting import WaitingPod
 from scheduler.objects.meta import Kind, Object
 from scheduler.objects.node import NODE
@@ -32,14 +37,16 @@ from scheduler.sdk._each_node import Node, for_each
 _IN_THE_CYCLE = (
     *("setup", "hints", "pre_enqueue", "sort_key", "pre_filter", "filter", "filter_node", "post_filter", "pre_score"),
     *("score", "score_node", "normalize_score", "reserve", "unreserve", "pre_bind_pre_flight", "describe_node"),
+    "binding_annotations",
 )
-_POLICY_HOOKS = ("order", "admit", "may_evict")
-"""Such a method is a hook only if it takes a `unit`, since a plugin may have a helper of its own by that name."""
+_POLICY_HOOKS = ("order", "due", "next_unit", "admit", "may_evict", "may_evict_all")
+"""Such a method is a hook only if it takes Units, since a plugin may have a helper of its own by that name."""
 _BY_LETTERS = {name.replace("_", ""): name for name in (*_IN_THE_CYCLE, *_POLICY_HOOKS, *plugin.METHODS.values())}
 
 
-def _takes(function: object, parameter: str) -> bool:
-    return inspect.isfunction(function) and parameter in inspect.signature(function).parameters
+def _looks_like(function: object, hook: str) -> bool:
+    subjects = {"unit", "units"} if hook in _POLICY_HOOKS else {"pod"}
+    return inspect.isfunction(function) and not subjects.isdisjoint(inspect.signature(function).parameters)
 
 
 class _ByKeyword(msgspec.StructMeta):
@@ -61,6 +68,16 @@ class Args(spec.Args, metaclass=_ByKeyword):
     def __post_init__(self) -> None:
         if self.timeout_seconds <= 0:
             raise ValueError(f"timeout must be more than 0s, not {self.timeout}")
+
+    def duration_problems(self, *fields: str) -> Iterator[tuple[str, str]]:
+        """For `problems`, of fields that must each be a duration of 0s or more."""
+        for field in fields:
+            name = self.__struct_encode_fields__[self.__struct_fields__.index(field)]
+            try:
+                if parse_duration(getattr(self, field)) < 0:
+                    yield name, "must be 0s or more"
+            except ValueError as error:
+                yield name, str(error)
 
     @property
     def timeout_seconds(self) -> float:
@@ -96,7 +113,7 @@ class Plugin(plugin.Plugin):
                 setattr(cls, whole, adapter)
         for name, value in vars(cls).items():
             meant = _BY_LETTERS.get(name.replace("_", "").lower().removesuffix("s"), name)
-            if meant != name and name[0] != "_" and _takes(value, "unit" if meant in _POLICY_HOOKS else "pod"):
+            if meant != name and name[0] != "_" and _looks_like(value, meant):
                 raise TypeError(f"{cls.__name__}.{name} would never be called; did you mean {meant}?")
         for method in (*_IN_THE_CYCLE, *filter(cls.overrides, _POLICY_HOOKS)):
             if inspect.iscoroutinefunction(vars(cls).get(method)):
@@ -107,7 +124,7 @@ class Plugin(plugin.Plugin):
 
     @classmethod
     def overrides(cls, method: str) -> bool:
-        return super().overrides(method) and (method not in _POLICY_HOOKS or _takes(getattr(cls, method), "unit"))
+        return super().overrides(method) and (method not in _POLICY_HOOKS or _looks_like(getattr(cls, method), method))
 
     def __init__(self, args: Any, context: Context) -> None:
         super().__init__(args, context)
@@ -119,6 +136,7 @@ class Plugin(plugin.Plugin):
             (nodes.fields, self.node_fields),
         ):
             kept.update([declared] if isinstance(declared, str) else declared)
+        self.profile_name = context.spec.name
         self._watched: list[Kind[Any]] = []
         self._in_setup = True
         self.setup()
@@ -153,14 +171,19 @@ class Plugin(plugin.Plugin):
         self._only_in_setup("ledger")
         return self.cluster.ledger((self, amounts_of), lambda: Tally(self.name, amounts_of))
 
-    def watch(self, api_version: str, plural: str) -> Store[Resource]:
-        """Keeps every object of a further kind. It is empty for as long as the API server lacks the kind."""
+    def holders(self, ledger: Tally, key: Hashable) -> list[Pod]:
+        """The Pods that hold any of it."""
+        return [self.cluster.pods[uid] for uid in ledger.uids(key)]
+
+    def watch(self, api_version: str, plural: str, field_selector: str = "") -> Store[Resource]:
+        """Keeps the objects of a further kind. It is empty for as long as the API server lacks the kind."""
         self._only_in_setup("watch")
         if not plural.islower():
             raise ValueError(f"watch takes the plural in lower case, as in configmaps, not {plural}")
-        known = (kind for kind in self.cluster.stores if kind.schema is Resource)
+        known = (k for k in self.cluster.stores if k.schema is Resource and k.field_selector == field_selector)
         kind = next((k for k in known if (k.api_version, k.plural) == (api_version, plural)), None)
-        self._watched.append(kind or Kind(api_version, plural, plural, Resource, optional=True))
+        kind = kind or Kind(api_version, plural, plural, Resource, optional=True, field_selector=field_selector)
+        self._watched.append(kind)
         return self.cluster.store(self._watched[-1])
 
     def gather_gangs(self, timeout_seconds: float, backoff_seconds: float) -> Gangs:
@@ -174,13 +197,40 @@ class Plugin(plugin.Plugin):
         self._only_in_setup("quotas")
         return self.cluster.share(Quotas)
 
+    def promises(self) -> Promises:
+        """What is kept of jobs' minResources for their members that are still to come."""
+        self._only_in_setup("promises")
+        return self.cluster.share(Promises, self.wall)
+
+    def teams(self, half_life_seconds: float) -> Teams:
+        """The shares of the ElasticQuotas' namespaces, and their past use."""
+        return self.cluster.share(Teams, self.quotas(), half_life_seconds, self.wall)
+
+    def reserve_room(self, starting_at: Callable[[Unit], float], depth: int) -> Reservations:
+        """Has the profile make reservations. It is for this plugin's Filter to keep other Pods from them."""
+        self._only_in_setup("reserve_room")
+        self.context.reserving = Reserving(starting_at, depth)
+        return self.cluster.share(Reservations, self.wall)
+
+    def disruption_budgets(self) -> Budgets:
+        self._only_in_setup("disruption_budgets")
+        return self.cluster.share(Budgets, self.now)
+
     def _only_in_setup(self, method: str) -> None:
         if not self._in_setup:
             raise RuntimeError(f"call {method} in setup, and keep what it returns")
 
-    def wake(self) -> None:
-        """Retry the Pods that this plugin has rejected, because something has changed that Berth cannot see."""
-        self.context.host.wake(self.name)
+    def wake(self, test: Callable[[Pod], bool] | None = None) -> None:
+        """Retry the Pods that this plugin has rejected: all, or one by one for as long as `test` holds for them."""
+        self.context.host.wake(self.name, test)
+
+    def call_at(self, when: float, callback: Callable[[], None]) -> None:
+        """Once, by `wall`, while this replica leads. If the callback is due already, the earlier time holds."""
+        self.context.host.call_at(when, callback)
+
+    def evict(self, pods: Iterable[Pod], reason: str, message: str) -> None:
+        """With an Event of that reason, whatever their PodDisruptionBudgets. Call it from a timer, never a hook."""
+        self.context.host.evict(list(pods), reason, message)
 
     def now(self) -> float:
         """Monotonic seconds, which a test can move."""
@@ -190,9 +240,16 @@ class Plugin(plugin.Plugin):
         """Seconds since the epoch, by the same clock."""
         return self.context.clock.wall()
 
-    def nodes(self) -> Nodes:
-        """All of them, as they are in the case that is being tried."""
-        return Nodes(self.cluster.all_rows, self.cluster, None)
+    def nodes(self, pod: Pod | None = None) -> Nodes:
+        """All of them, as they are in the case that is being tried. With a Pod, the nominees before it count."""
+        return Nodes(self.cluster.all_rows, self.cluster, pod, self.cluster.holds.delta(pod) if pod else None)
+
+    def may_use(self, pod: Pod, nodes: Nodes) -> Mask:
+        """Which of the nodes its selector, node affinity and tolerations allow."""
+        return np.array(self.context.host.allowed(pod)[nodes.index])
+
+    def node_may_be_used(self, pod: Pod, node_name: str) -> bool:
+        return node_name in self.cluster.row_of and bool(self.context.host.allowed(pod)[self.cluster.row_of[node_name]])
 
     def is_leaving(self, pod: Pod) -> bool:
         """It is terminating, or Berth has set out to evict it."""

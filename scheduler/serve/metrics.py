@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import platform
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
@@ -13,8 +13,11 @@ from prometheus_client import REGISTRY
 from prometheus_client.core import Metric
 
 from scheduler.batch.quotas import quotas_of
+from scheduler.batch.reservations import reservations_of
+from scheduler.batch.teams import teams_of
 from scheduler.cache.cluster import Cluster
 from scheduler.engine.engine import Engine
+from scheduler.engine.queued import Place
 from scheduler.framework.guard import GuardedHook
 from scheduler.framework.stats import Labels, Stats
 from scheduler.objects.pod import Pod
@@ -93,6 +96,7 @@ def _counted(stats: Stats, profiles: Iterable[str]) -> Iterator[Metric]:
     yield counter("scheduler_volume_scheduling_stage_error", "Errors over volumes.", stats.volume_errors, "operation")
     labels = ["profile", "plugin", "extension_point"]
     yield counter("berth_plugin_errors", "Calls of a plugin that failed.", stats.plugin_errors, *labels)
+    yield counter("berth_policy_evictions", "Pods evicted for no preemptor.", stats.policy_evictions, "reason")
     yield counter("berth_unreadable_objects", "Versions of objects that could not be read.", stats.unreadable, "kind")
     yield counter("berth_cache_repairs", "Differences that the self-check repaired.", stats.self_check_repairs)
 
@@ -130,11 +134,33 @@ def _batch(engine: Engine) -> Iterator[Metric]:
     if (quotas := quotas_of(engine.cluster)) is not None:
         amounts: dict[Labels, float] = {}
         for namespace, quota in quotas.by_namespace.items():
-            used = {resource: quotas.used(namespace, resource) for resource in quota.min | quota.max}
+            used = {resource: quotas.used_below(namespace, resource) for resource in quota.min | quota.max}
             for figure, by_resource in (("used", used), ("min", quota.min), ("max", quota.max)):
                 for resource, amount in by_resource.items():
                     amounts[namespace, resource, figure] = amount / 1000 if resource == "cpu" else amount
         yield gauge("berth_elastic_quota", "A quota's use and bounds.", amounts, "namespace", "resource", "type")
+    now, waits = engine.clock.wall(), dict[str, float]()
+    for unit in {member.unit for member in engine.queue.members.values()}:
+        if unit is not None and unit.place is not Place.GATED and not unit.lead.terminating:
+            waits[unit.namespace] = max(waits.get(unit.namespace, 0), now - unit.waiting_since)
+    yield gauge("berth_longest_wait_seconds", "The age of the oldest job that waits.", waits, "namespace")
+    if (teams := teams_of(engine.cluster)) is not None:
+        shares: dict[Labels, float] = {}
+        for namespace, *figures in teams.figures(waits):
+            shares |= {(namespace, name): n for name, n in zip(("used", "past", "deserved"), figures, strict=True)}
+        yield gauge("berth_team_share", "A team's dominant share of the cluster.", shares, "namespace", "type")
+    if (reservations := reservations_of(engine.cluster)) is not None:
+        whole = Counter[str]()
+        for allocatable in engine.cluster.resources.allocatable:
+            whole.update(allocatable)
+        idle = dict.fromkeys(whole, 0) | reservations.idle()
+        yield gauge("berth_reservations", "Jobs for which room is reserved.", len(reservations.by_key))
+        yield gauge("berth_reserved_idle", "What is free, and kept for a reservation.", _in_cores(idle), "resource")
+        yield gauge("berth_allocatable", "What all nodes have.", _in_cores(whole), "resource")
+
+
+def _in_cores(amounts: Mapping[str, int]) -> dict[str, float]:
+    return {resource: amount / 1000 if resource == "cpu" else amount for resource, amount in amounts.items()}
 
 
 def _overcommitted(cluster: Cluster) -> int:

@@ -87,7 +87,7 @@ def test_a_quota_reports_the_use_of_all_that_it_limits():
 def test_contradictory_quotas_are_named_and_their_lowest_figures_hold():
     one = elastic_quota("default", {"cpu": "6", "pods": "3", GPU: "-1"}, {"cpu": "9", "pods": "3"}, "one")
     cluster = batch(elastic_quota("default", {"cpu": "7"}, {"cpu": "4"}, "two"), one)
-    assert quotas_of(cluster.cluster).of("default") == (
+    assert quotas_of(cluster.cluster).of("default")[:4] == (
         "default/one+two",
         {"cpu": 4000, "pods": 3, GPU: 0},
         {"cpu": 4000, "pods": 3},

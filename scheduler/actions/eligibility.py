@@ -1,0 +1,44 @@
+"""Whom a Unit may evict: by priority or a guarantee, and as far as every policy lets it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from scheduler.framework.profile import Profile
+from scheduler.framework.unit import Unit
+from scheduler.objects.pod import CRITICAL_PRIORITY, Pod
+
+
+class Eligibility:
+    def __init__(self, profile: Profile, unit: Unit, pod: Pod, guaranteed: bool) -> None:
+        """`pod` is the member for which room is sought."""
+        self._profile, self._unit, self._pod, self._guaranteed = profile, unit, pod, guaranteed
+
+    def outranks(self, other: Pod) -> bool:
+        if other.priority < self._pod.priority:
+            return True
+        return self._guaranteed and other.namespace != self._pod.namespace and other.priority < CRITICAL_PRIORITY
+
+    def allowed(self, pods: list[Pod], lacking: Sequence[str] | None) -> list[Pod]:
+        for hook in self._profile.may_evict:
+            pods = hook(self._unit, pods, lacking) if pods else pods
+        return pods
+
+    def may_drag_down(self, rest: list[Pod]) -> bool:
+        return all(map(self.outranks, rest)) and len(self.allowed(rest, None)) == len(rest)
+
+    def approves(self, victims: Sequence[Pod]) -> bool:
+        """Of all the Unit's victims together, none of whom may have been taken from the cache."""
+        return not victims or all(hook(self._unit, list(victims)) for hook in self._profile.may_evict_all)
+
+    def size(self, victim: Pod) -> float:
+        """What reclaiming minimises: the victim's dominant share of the largest node. Mere priority ignores it."""
+        if not self._guaranteed:
+            return 0
+        cluster = self._profile.cluster
+
+        def largest(resource: str) -> float:
+            key = Eligibility, resource
+            return cluster.memo(key, lambda: float(cluster.resources[resource].divisor.max(initial=1)))
+
+        return max((amount / largest(resource) for resource, amount in victim.requests.items()), default=0)

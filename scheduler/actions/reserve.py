@@ -1,0 +1,189 @@
+"""The last action: keep the room that frees first for a Unit that has waited long, and say when it may start."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import numpy as np
+
+from scheduler.actions.room import Domain, Level, Role
+from scheduler.actions.search import Search
+from scheduler.actions.trial import Steps, Trial
+from scheduler.batch.gangs import gangs_of
+from scheduler.batch.reservations import Reservations, owner_of, reservations_of
+from scheduler.batch.timeline import OVERDUE_SECONDS, Opening
+from scheduler.cache.arrays import Mask
+from scheduler.framework.context import Reserving
+from scheduler.framework.proposal import Outlook, Placement, Proposal
+from scheduler.framework.reservation import BEGUN, Reservation
+from scheduler.framework.status import Code
+from scheduler.objects.pod import Pod
+
+_TRIES = 8
+"""At placing it on the room that has opened so far, where more than amounts stand in its way."""
+_OPENINGS_PER_DECISION = 200
+_LAST_DATE = 253_402_300_799
+
+
+def reserve(trial: Trial, search: Search | None) -> Steps[Proposal | None]:
+    """It adds to what `preempt` has proposed, by way of `trial.outlook`."""
+    policy, reservations = trial.profile.context.reserving, reservations_of(trial.cluster)
+    if policy is not None and reservations is not None and not trial.unit.lead.refusal:
+        with trial.fork(looks_ahead=True) as ahead:
+            outlook = yield from _Planner(trial, ahead, policy, reservations).outlook()
+        ignored = reservations.limits.problem(trial.unit.lead)
+        trial.outlook = outlook._replace(text=f"{outlook.text} Note that {ignored}.") if ignored else outlook
+    return None
+
+
+def _stamp(wall: float) -> str:
+    return datetime.fromtimestamp(min(math.ceil(wall), _LAST_DATE), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _no_estimate(why: str) -> Outlook:
+    return Outlook(f"No start estimate: {why}.")
+
+
+class _Planner:
+    def __init__(self, trial: Trial, ahead: Trial, policy: Reserving, reservations: Reservations) -> None:
+        self._trial, self._ahead, self._policy, self._reservations = trial, ahead, policy, reservations
+        self._unit, self._cluster, self._timeline = trial.unit, trial.cluster, reservations.timeline
+        gangs, gang = gangs_of(trial.cluster), trial.unit.gang
+        self._due = BEGUN if trial.unit.has_begun else trial.unit.due or trial.unit.waiting_since
+        self._key = gang.topology_key if gang else ""
+        self._home = gangs.domain(gang) if gangs and gang else None
+
+    def outlook(self) -> Steps[Outlook]:
+        trial, unit, now = self._trial, self._unit, self._trial.profile.context.clock.wall()
+        refusal = trial.refusal and trial.refusal[1]
+        if refusal and refusal.is_over_quota:
+            return _no_estimate("its quota holds it")
+        if refusal and refusal.code is Code.UNRESOLVABLE:
+            return _no_estimate("the end of other Pods would not let it start")
+        if self._due != BEGUN and (starting_at := self._policy.starting_at(unit)) > now:
+            return _no_estimate(f"it can have a reservation from {_stamp(starting_at)}")._replace(retry_at=starting_at)
+
+        search = Search(self._ahead)
+        usable = {role: self._usable(search, role) for role in search.room.roles}
+        rivals = self._reservations.rivals(unit.lead, np.logical_or.reduce(list(usable.values())))
+        displaced = self._displaced(rivals)
+        rivals = [each for each in rivals if each not in displaced]
+        if self._due != BEGUN and self._reservations.of(unit) is None and _depth(rivals) >= self._policy.depth:
+            return _behind()
+        self._ahead.avoided = lambda: self._reservations.all_rows(rivals)
+        free_of_rivals = ~self._ahead.avoided()
+        found = yield from self._earliest(search, {role: rows & free_of_rivals for role, rows in usable.items()})
+        if found is None:
+            return _behind() if rivals else _no_estimate("no room that it could use is going to come free")
+        if not (found.start or found.unlimited or refusal or displaced):
+            return _no_estimate("it does not wait for room")
+        if self._due == BEGUN:  # It takes no turn from anybody, so they give way only where it must be.
+            own = {pod.node_name for pod in found.pods}
+            displaced = [each for each in displaced if any(pod.node_name in own for pod in each.pods)]
+        retry_at = found.start + OVERDUE_SECONDS + 1 if found.start else None
+        return Outlook(_told(found, bool(refusal)), found, displaced, retry_at)
+
+    def _usable(self, search: Search, role: Role) -> Mask:
+        """The rows on which such a member could ever be."""
+        domain = () if self._home is None else (Level(self._key, self._home),)
+        usable = search.room.slots(role, domain, np.ones(self._cluster.size, dtype=np.bool_)) > 0
+        if self._key:
+            usable &= self._cluster.label(self._key).codes != 0
+        return usable
+
+    def _displaced(self, rivals: list[Reservation]) -> list[Reservation]:
+        """The turn goes to whoever is first in the queue. Between teams that order shifts, so there it stays put."""
+        unit = self._unit
+        behind = [each for each in rivals if each.priority <= unit.priority and each.due > self._due]
+        if self._due == BEGUN:
+            return behind
+        if self._reservations.of(unit) is not None:
+            return []
+        behind = sorted((each for each in behind if each.namespace == unit.namespace), key=lambda each: -each.due)
+        return behind[: max(0, _depth(rivals) + 1 - self._policy.depth)]
+
+    def _earliest(self, search: Search, usable: dict[Role, Mask]) -> Steps[Reservation | None]:
+        """Takes openings as they come, until one domain has enough of them and the members can be placed on those."""
+        taken: dict[Domain, list[Opening]] = {}
+        counts: dict[Domain, Counter[Role]] = {}
+        tried: dict[Domain, int] = {}
+        tries = 0
+        for opening, role, domain in self._openings(usable):
+            taken.setdefault(domain, []).append(opening)
+            fit = counts.setdefault(domain, Counter())
+            fit[role] = min(fit[role] + 1, len(role.pods))
+            if fit.total() >= self._unit.minimum and len(taken[domain]) >= 2 * tried.get(domain, 0):
+                if found := (yield from self._try(search, domain, taken[domain], empties=False)):
+                    return found
+                tried[domain], tries = len(taken[domain]), tries + 1
+                if tries == _TRIES:
+                    break
+        for domain in list(tried)[:_TRIES]:
+            for empties in (False, True)[len(taken[domain]) == tried[domain] :]:
+                if found := (yield from self._try(search, domain, taken[domain], empties)):
+                    return found
+        return None
+
+    def _openings(self, usable: dict[Role, Mask]) -> Iterator[tuple[Opening, Role, Domain]]:
+        roles, heap = list(usable), list[tuple[Opening, int]]()
+        for number, role in enumerate(roles):
+            rows, most = usable[role].nonzero()[0].tolist(), min(len(role.pods), self._unit.minimum)
+            heap += [(opening, number) for opening in self._timeline.openings(rows, role.needs, most)]
+        self._ahead.decisions += len(heap) // _OPENINGS_PER_DECISION
+        heapq.heapify(heap)
+        while heap:
+            opening, number = heapq.heappop(heap)
+            if (node := self._cluster.nodes[opening.row]) is not None:  # It may have gone during a pause.
+                yield opening, roles[number], (Level(self._key, node.labels.get(self._key, "")),) if self._key else ()
+
+    def _try(self, search: Search, domain: Domain, openings: list[Opening], empties: bool) -> Steps[Reservation | None]:
+        """With `empties`, all Pods of those nodes have left, for what ports or anti-affinity may stand in the way."""
+        transaction, names = self._trial.transaction, self._cluster.names
+        leavers = {opening.row: opening.leavers for opening in sorted(openings, key=lambda each: each.leavers)}
+        gone = {names[row]: self._timeline.departures(row)[: None if empties else n] for row, n in leavers.items()}
+        mark = transaction.mark()
+        for departures in gone.values():
+            for _, pod in departures:
+                transaction.evict(pod.uid)
+        placements = yield from search.place(domain)
+        transaction.rollback(mark)
+        return self._reservation(search, placements, gone, openings[-1]) if placements else None
+
+    def _reservation(
+        self, search: Search, placements: list[Placement], gone: dict[str, list[tuple[float, Pod]]], last: Opening
+    ) -> Reservation:
+        unit, pods = self._unit, [each.pod.on(each.pod.node_name) for each in placements]
+        ends = [end for name in {pod.node_name for pod in pods} for end, _ in gone.get(name, ())]
+        return Reservation(
+            owner=owner_of(unit),
+            name=f"gang {unit.key}" if unit.gang else f"Pod {unit.key}",
+            pods=pods,
+            start=max((end for end in ends if end < math.inf), default=0),
+            unlimited=ends.count(math.inf),
+            worst=last.key,
+            roles=[(role.needs, min(len(role.pods), unit.minimum)) for role in search.room.roles],
+            priority=unit.priority,
+            due=self._due,
+        )
+
+
+def _depth(rivals: list[Reservation]) -> int:
+    return sum(each.due != BEGUN for each in rivals)
+
+
+def _behind() -> Outlook:
+    """It names nobody, or each new reservation would make every waiting Pod's message untrue."""
+    return _no_estimate("other jobs are ahead of it for a reservation")._replace(waits_its_turn=True)
+
+
+def _told(reservation: Reservation, is_refused: bool) -> str:
+    where = f"Room is reserved for it on {len({pod.node_name for pod in reservation.pods})} node(s)"
+    if reservation.unlimited:
+        return f"{where}. No start estimate: Pods with no time limit are in its way."
+    if is_refused and not reservation.start:
+        return f"{where}. No start estimate: it needs more than its pending members' room."
+    return f"{where}, and it is expected to start by {_stamp(reservation.start)}." if reservation.start else f"{where}."

@@ -1,0 +1,131 @@
+"""Each team's weighted dominant share of the cluster, beside its siblings'."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from typing import NamedTuple, TypeVar
+
+from scheduler.batch.history import History
+from scheduler.batch.quotas import Quotas
+from scheduler.cache.cluster import Cluster
+
+_T = TypeVar("_T")
+Amounts = Mapping[str, float]
+Share = tuple[float, ...]
+"""By the dominant resource, then by the next. It rises with any amount, which is why taking back comes to an end."""
+
+
+class Branch(NamedTuple):
+    """What has siblings: a team with all below it, or a parent's own Pods beside its children."""
+
+    namespace: str
+    is_whole: bool = True
+
+
+class Teams:
+    """One for the cluster. A namespace with no quota is at the top, with the weight 1."""
+
+    def __init__(self, cluster: Cluster, quotas: Quotas, half_life: float, wall: Callable[[], float]) -> None:
+        self._cluster, self._quotas, self._wall = cluster, quotas, wall
+        self.history = History(half_life, wall, quotas.all_used)
+        quotas.before_change.append(self.history.note)
+        self._memos: dict[Hashable, object] = {}
+        self._stamp: Hashable = None
+
+    def memo(self, key: Hashable, compute: Callable[[], _T]) -> _T:
+        """Until any use, quota or node changes, and for a second at most."""
+        cluster = self._cluster
+        stamp = self._quotas.version, cluster.holds.version, cluster.node_version, int(self._wall())
+        if stamp != self._stamp:
+            self._stamp, self._memos = stamp, {}
+        if key not in self._memos:
+            self._memos[key] = compute()
+        return self._memos[key]  # type: ignore[return-value]
+
+    def path(self, namespace: str) -> list[Branch]:
+        """From the top down."""
+        tree = self._quotas.tree
+        return [*map(Branch, tree.path(namespace)), *([Branch(namespace, False)] if namespace in tree.children else ())]
+
+    def fork(self, one: str, other: str) -> tuple[Branch, Branch]:
+        """The two siblings under which two namespaces are."""
+        return next((a, b) for a, b in zip(self.path(one), self.path(other), strict=False) if a != b)
+
+    def rivals(self, namespace: str) -> Iterator[tuple[Branch, Branch]]:
+        """Each of its branches, with each sibling of that."""
+        parent = ""
+        for own in self.path(namespace):
+            yield from ((own, other) for other in self._children(parent) if other != own)
+            parent = own.namespace
+
+    def _children(self, parent: str) -> list[Branch]:
+        own = [Branch(parent, False)] if parent else []
+        return [*map(Branch, self._quotas.tree.children.get(parent, ())), *own]
+
+    def namespaces(self, branch: Branch) -> list[str]:
+        return self._quotas.tree.below(branch.namespace) if branch.is_whole else [branch.namespace]
+
+    def share(self, branch: Branch, change: Amounts | None = None, *, past: bool = False) -> Share:
+        """What it has above its min, over its weight. With `past`, what it has had of late counts as much again."""
+        if not change:
+            return self.memo((branch, past), lambda: self._share(branch, {}, past))
+        return self._share(branch, change, past)
+
+    def _share(self, branch: Branch, change: Amounts, past: bool) -> Share:
+        amounts = _sum(self._present(branch), change, self._past(branch) if past else {})
+        weight, least = self._weight(branch), self.memo((branch, "min"), lambda: self._least(branch))
+        first, *rest = self._fractions(amounts, weight)
+        return round(first - (1 + past * bool(self.history.half_life)) * least / weight, 12), *rest
+
+    def _weight(self, branch: Branch) -> float:
+        quota = self._quotas.of(branch.namespace)
+        return quota.weight if quota and branch.is_whole else 1
+
+    def _present(self, branch: Branch) -> Amounts:
+        return self.memo((branch, "now"), lambda: _sum(*map(self._quotas.settled, self.namespaces(branch))))
+
+    def _past(self, branch: Branch) -> Amounts:
+        return self.memo((branch, "past"), lambda: _sum(*map(self.history.of, self.namespaces(branch))))
+
+    def _least(self, branch: Branch) -> float:
+        """A parent is owed its own min, or its children's together if that is more."""
+        if not branch.is_whole or (quota := self._quotas.of(branch.namespace)) is None:
+            return 0
+        below = sum(self._least(Branch(each)) for each in self._quotas.tree.children.get(branch.namespace, ()))
+        return max(self._fractions(quota.min)[0], below)
+
+    def _fractions(self, amounts: Amounts, weight: float = 1) -> list[float]:
+        """Of what the cluster has, the largest first."""
+        supply = self._quotas.supply
+        fractions = [n / (whole * weight) for r, n in amounts.items() if n > 0 and r != "pods" and (whole := supply(r))]
+        return sorted(fractions, reverse=True) or [0.0]
+
+    def figures(self, waiting: Collection[str]) -> Iterator[tuple[str, float, float, float]]:
+        """Each team with what it uses, has used and deserves beside the others that run or wait, as fractions."""
+        pending = [("", 1.0)]
+        while pending:
+            parent, whole = pending.pop()
+            children = self._children(parent)
+            active = [c for c in children if any(n in waiting or self._quotas.all_used(n) for n in self.namespaces(c))]
+            spare, weights = max(0, whole - sum(map(self._least, active))), sum(map(self._weight, active))
+            for child in filter(lambda each: each.is_whole, children):
+                deserved = self._least(child) + spare * self._weight(child) / weights if child in active else 0
+                if most := self._quotas.by_namespace[child.namespace].max:
+                    deserved = min(deserved, self._fractions(most)[0])
+                used, past = (self._fractions(each(child))[0] for each in (self._present, self._past))
+                yield child.namespace, used, past, deserved
+                if child.namespace in self._quotas.tree.children:
+                    pending.append((child.namespace, deserved))
+
+
+def _sum(*parts: Amounts) -> Amounts:
+    total = Counter[str]()
+    for part in parts:
+        for resource, amount in part.items():
+            total[resource] += amount  # type: ignore[assignment]
+    return total
+
+
+def teams_of(cluster: Cluster) -> Teams | None:
+    return cluster.shared.get(Teams)

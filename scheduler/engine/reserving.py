@@ -1,0 +1,79 @@
+"""Which Unit holds which reservation, and whom to wake when one moves or ends."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from functools import partial
+
+from scheduler.batch.reservations import Reservations
+from scheduler.engine.queue import Queue
+from scheduler.engine.queued import Place, Queued
+from scheduler.framework.filtering import allowed_rows
+from scheduler.framework.plugin import Action, Hint
+from scheduler.framework.profile import Profile
+from scheduler.framework.reservation import BEGUN, RESERVATION, TURN_TO_RESERVE, Reservation
+from scheduler.objects.pod import Pod
+from scheduler.objects.pod_schema import POD
+
+_EVENT = "ReservationChange"
+
+
+class Reserver:
+    def __init__(self, reservations: Reservations, queue: Queue, profiles: Mapping[str, Profile]) -> None:
+        self._reservations, self._queue, self._holders = reservations, queue, queue.reserving
+        for profile in profiles.values():
+            if profile.context.reserving is not None:
+                test = partial(self._may_have_its_turn, profile, profile.context.reserving.depth)
+                queue.parking.declare(profile, TURN_TO_RESERVE, [Hint(RESERVATION, test=test, while_true=True)])
+
+    def _may_have_its_turn(self, profile: Profile, depth: int, pod: Pod, old: Reservation, new: object) -> bool:
+        usable = self._reservations.usable(pod, allowed_rows(profile, pod))
+        return sum(each.due != BEGUN for each in self._reservations.rivals(pod, usable)) < depth
+
+    def set(self, unit: Queued, new: Reservation | None, displaced: Collection[Reservation] = ()) -> None:
+        """Of a Unit that is being attempted, in place of any that it has."""
+        old = next((each for each, holder in self._holders.items() if holder is unit), None)
+        if new is None:
+            self._end(old)
+            return
+        for other in self._reservations.by_key.get(new.owner), old:
+            self._remove(other)
+        self._reservations.put(new)
+        self._holders[new] = unit
+        for other in displaced:
+            if (holder := self._holders.get(other)) is not None:
+                unit.changed = True  # It may fit on what was kept for that one.
+                self._end(other)
+                self._queue.wake(holder, _EVENT)
+        if old is None or _layout(old) != _layout(new) or old.start < new.start:
+            rows = self._reservations.rows(new)
+            lower = [each for each in self._holders if each.priority < new.priority]
+            spoilt = [self._holders[each] for each in lower if (self._reservations.rows(each) & rows).any()]
+            self._queue.wake_parked(spoilt, _EVENT)
+            if old is not None:
+                self._freed(old)
+
+    def end_those_of_the_gone(self) -> None:
+        for reservation, unit in list(self._holders.items()):
+            if unit.place in (Place.GONE, Place.GATED) or not unit.members or unit.lead.terminating:
+                self._end(reservation)
+
+    def _end(self, reservation: Reservation | None) -> None:
+        if reservation is not None and self._remove(reservation):
+            self._freed(reservation)
+
+    def _remove(self, reservation: Reservation | None) -> bool:
+        if reservation is None or self._holders.pop(reservation, None) is None:
+            return False
+        self._reservations.remove(reservation)
+        return True
+
+    def _freed(self, old: Reservation) -> None:
+        for pod in {pod.node_name: pod for pod in old.pods}.values():
+            self._queue.changed(POD, Action.DELETE, pod, None, _EVENT)
+        self._queue.changed(RESERVATION, Action.DELETE, old, None, _EVENT)
+
+
+def _layout(reservation: Reservation) -> Counter[object]:
+    return Counter((pod.node_name, *pod.requests.items()) for pod in reservation.pods)

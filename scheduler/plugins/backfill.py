@@ -1,0 +1,104 @@
+"""Reserves room for jobs that have waited long, and lets others use it meanwhile if they end in time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from scheduler import sdk
+from scheduler.sdk import NODE, POD, Action, CycleState, Hint, Nodes, Plugin, Pod, Rejections, Status, Unit
+
+_BACKFILLED = "backfilled"
+_RETRY_SECONDS = 30
+
+
+class Backfill(Plugin):
+    class Args(sdk.Args):
+        reserve_after: str = "10m"
+        reserve_gangs_after: str = ""
+        """By default, as for Pods."""
+        reservations: int = 1
+        limit_percentage: int = 50
+        longest_delay: str = "12h"
+        gang_head_start: str = "1h"
+
+        def problems(self) -> Iterable[tuple[str, str]]:
+            yield from self.duration_problems("reserve_after", "longest_delay", "gang_head_start")
+            if self.reserve_gangs_after:
+                yield from self.duration_problems("reserve_gangs_after")
+            if not 1 <= self.reservations <= 100:
+                yield "reservations", "must be from 1 to 100"
+            if not 0 <= self.limit_percentage <= 100:
+                yield "limitPercentage", "must be from 0 to 100"
+
+    def setup(self) -> None:
+        args, seconds = self.args, sdk.parse_duration
+        self._pods_after, self._gangs_after = (
+            seconds(args.reserve_after),
+            seconds(args.reserve_gangs_after or args.reserve_after),
+        )
+        self._longest_delay, self._head_start = seconds(args.longest_delay), seconds(args.gang_head_start)
+        self._reservations = self.reserve_room(self._reserve_at, args.reservations)
+        self._limits = self._reservations.limits
+        self._backfilled = self.ledger(self._note_backfilled)
+
+    def _reserve_at(self, unit: Unit) -> float:
+        """A Pod's creation is known to the second and by another clock, which must not delay what is due at once."""
+        after = self._gangs_after if self._is_large(unit) else self._pods_after
+        return after and (unit.waiting_since or self.wall()) + after
+
+    def _is_large(self, unit: Unit) -> bool:
+        return unit.minimum > 1
+
+    def due(self, unit: Unit) -> float:
+        """Short jobs go first, since they keep the fewest waiting. The delay is bounded, so long ones do not starve."""
+        runtime = self._limits.runtime(unit.lead)
+        delay = (
+            min(runtime * self.args.limit_percentage / 100, self._longest_delay) if self.args.limit_percentage else 0
+        )
+        return (unit.waiting_since or self.wall()) + delay - self._head_start * self._is_large(unit)
+
+    def hints(self) -> Iterable[Hint]:
+        """A reservation that moves or ends shows as its Pods leaving their nodes."""
+        may_let_in = self._reservations.may_let_in
+        yield Hint(POD, Action.UPDATE | Action.DELETE, lambda pod, old, new: may_let_in(pod, old.node_name), True)
+        yield Hint(NODE, Action.UPDATE, lambda pod, old, new: may_let_in(pod, new.name), True)
+        yield from self._reservations.limit_hints()
+
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
+        reservations = self._reservations
+        if state.looks_ahead or not reservations.by_key:
+            return Status.skip()
+        state[self] = [each for each in reservations.binding(pod) if not reservations.ends_in_time(pod, each)]
+        return None if state[self] else Status.skip()
+
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
+        return Rejections.first_of(
+            (
+                self._reservations.delayed_by(each, pod, nodes),
+                Status.unschedulable(f"node(s) were reserved for {each.name}"),
+            )
+            for each in state[self]
+        )
+
+    def binding_annotations(self, state: CycleState, pod: Pod, node_name: str) -> dict[str, str] | None:
+        """On the Pod, so that the next leader too holds it to its word."""
+        if state.looks_ahead or not self._reservations.is_filling_in(pod, node_name):
+            return None
+        return self._limits.promise(pod, self.wall())
+
+    def _note_backfilled(self, pod: Pod) -> dict[str, int] | None:
+        if (until := self._limits.promised_until(pod, self.wall())) is None:
+            return None
+        self.call_at(until, self._evict_overstayers)
+        return {_BACKFILLED: 1}
+
+    def _evict_overstayers(self) -> None:
+        now = self.wall()
+        for pod in self.holders(self._backfilled, _BACKFILLED):
+            if pod.terminating or (until := self._limits.promised_until(pod, now)) is None:
+                continue
+            if until <= now:
+                why = f"{pod.key} was given reserved room on the strength of its time limit, and has run past that"
+                self.evict(self._reservations.with_its_gang(pod), "BackfillOverstayed", why)
+            # An eviction may fail.
+            self.call_at(until if until > now else now + _RETRY_SECONDS, self._evict_overstayers)

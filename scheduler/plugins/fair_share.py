@@ -1,0 +1,211 @@
+"""Gives freed room to the team that is furthest below its share, and takes back what others have above theirs."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import structlog
+
+from scheduler import sdk
+from scheduler.sdk import NODE, Action, ApiFailure, Hint, Plugin, Pod, Resource, Status, Unit
+
+_log = structlog.get_logger()
+_KEY = "usage.json"
+_SAVE_SECONDS, _IDLE_SECONDS = 60, 2
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?/[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
+
+
+class FairShare(Plugin):
+    class Args(sdk.Args):
+        half_life: str = "168h"
+        min_runtime: str = "1h"
+        reclaim: bool = True
+        history_config_map: str = "kube-system/berth-fair-share"
+
+        def problems(self) -> Iterable[tuple[str, str]]:
+            yield from self.duration_problems("half_life", "min_runtime")
+            if not _NAME.fullmatch(self.history_config_map):
+                yield "historyConfigMap", "must be NAMESPACE/NAME"
+
+    def setup(self) -> None:
+        self._half_life, self._min_runtime = map(sdk.parse_duration, (self.args.half_life, self.args.min_runtime))
+        self._quotas, self._teams = self.quotas(), self.teams(self._half_life)
+        self._budgets = self.disruption_budgets()
+        # Evening out shares is no emergency, and each look for victims is dear.
+        self._pause, self._last_look = min(max(1, self._min_runtime / 10), 300), 0.0
+        self._is_writer = self._is_newer = False
+        if self.args.reclaim:
+            self._quotas.before_change.append(lambda namespace: self._look_again(0))
+        if self._half_life:
+            self._namespace, _, self._name = self.args.history_config_map.partition("/")
+            selector = f"metadata.name={self._name},metadata.namespace={self._namespace}"
+            self.watch("v1", "configmaps", selector).listen(self._load)
+
+    # Who is next
+
+    def next_unit(self, units: list[Unit]) -> Unit:
+        """From the top of the tree down. A gang that is partly placed wastes what it holds, so it waits for nobody."""
+        if units[0].has_begun:
+            return units[0]
+        paths, depth = {unit: self._teams.path(unit.namespace) for unit in units}, 0
+        while len(paths) > 1:
+            branches = dict.fromkeys(path[depth] for path in paths.values())
+            lowest = min(branches, key=lambda branch: self._teams.share(branch, past=True)[0])
+            paths, depth = {unit: path for unit, path in paths.items() if path[depth] == lowest}, depth + 1
+        return next(iter(paths))
+
+    # Taking back
+
+    def admit(self, unit: Unit) -> Status | None:
+        """What a min covers is CapacityScheduling's to take back, on easier terms."""
+        if not self.args.reclaim or self._quotas.of(unit.namespace) is None or len(self._quotas.by_namespace) < 2:
+            return None
+        if unit.is_nominated and self.name in unit.guaranteed_by:  # Its victims have paid for that room.
+            return Status.guaranteed()
+        wanted = self._wanted(unit)
+        if self._quotas.is_owed(unit.namespace, wanted) or not self._richer(unit.namespace, wanted):
+            return None
+        return Status.guaranteed()
+
+    def _wanted(self, unit: Unit) -> Mapping[str, int]:
+        """By those of its minimum that the case being tried has not placed, if the largest start."""
+        return self._teams.memo(unit, lambda: self._quotas.unplaced(unit))
+
+    def _richer(self, namespace: str, wanted: Mapping[str, int]) -> list[str]:
+        """The teams under each sibling that would still have no less than this side."""
+        teams, own_shares, found = self._teams, dict[Any, float](), list[str]()
+        for own, other in teams.rivals(namespace):
+            if own not in own_shares:
+                own_shares[own] = teams.share(own, wanted)[0]
+            if own_shares[own] <= teams.share(other)[0]:
+                found += teams.namespaces(other)
+        return found
+
+    def may_evict(self, unit: Unit, pods: list[Pod], lacking: Sequence[str] | None) -> list[Pod]:
+        if self.name not in unit.guaranteed_by or lacking is None:
+            return pods
+        found, taken, wanted = [], list[Pod](), self._wanted(unit)
+        for pod in pods:
+            if pod.priority < unit.priority or self.is_leaving(pod):
+                found.append(pod)
+            elif any(sdk.share(pod, r) for r in lacking) and self._is_fair(unit.lead, wanted, [*taken, pod]):
+                found.append(pod)
+                taken.append(pod)
+        return found
+
+    def may_evict_all(self, unit: Unit, victims: list[Pod]) -> bool:
+        """Their gangs have joined them by now, and a gang has gathered them from several nodes."""
+        staying = [pod for pod in victims if not self.is_leaving(pod)]
+        if self.name not in unit.guaranteed_by or all(pod.priority < unit.priority for pod in staying):
+            return True
+        return self._is_fair(unit.lead, self._wanted(unit), staying)
+
+    def _is_fair(self, asker: Pod, wanted: Mapping[str, int], victims: list[Pod]) -> bool:
+        """Those of a lower priority could be preempted anyway, but count towards what their teams lose."""
+        equals = [pod for pod in victims if pod.priority >= asker.priority]
+        if not all(self._is_exposed(asker, pod) for pod in equals):
+            return False
+        if self._budgets and self._budgets.violating(victims, self._unreported()):
+            return False
+        for own, other in dict.fromkeys(self._teams.fork(asker.namespace, pod.namespace) for pod in equals):
+            theirs = set(self._teams.namespaces(other))
+            loss = self._quotas.requested([pod for pod in victims if pod.namespace in theirs])
+            if not self._evens_out(own, wanted, other, {resource: -amount for resource, amount in loss.items()}):
+                return False
+        return True
+
+    def _unreported(self) -> Counter[str]:
+        return self._teams.memo((self, self._budgets.objects.version), self._budgets.unreported)
+
+    def _is_exposed(self, asker: Pod, pod: Pod) -> bool:
+        if pod.priority > asker.priority or pod.namespace == asker.namespace or self._quotas.of(pod.namespace) is None:
+            return False
+        now = self.wall()
+        if self._min_runtime and (ripe := sdk.began(pod, now) + self._min_runtime) > now:
+            self._look_again(ripe)
+            return False
+        return True
+
+    def _evens_out(self, own: Any, gain: Mapping[str, int], other: Any, loss: Mapping[str, int]) -> bool:
+        """Both end above where the poorer began, so the shares only ever get more even, and nobody strikes back."""
+        share = self._teams.share
+        if not (share(own, gain)[0] <= (left := share(other, loss))[0] and share(own) < left):
+            return False
+        # The past never causes an eviction. It does forbid one that would undo what the order of the queue has done.
+        if share(own, gain, past=True)[0] > share(other, loss, past=True)[0]:
+            self._look_again(self.wall() + self._half_life / 50)
+            return False
+        return True
+
+    # Waking
+
+    def hints(self) -> Iterable[Hint]:
+        """For changes in use there is the timer."""
+        if self.args.reclaim:
+            for kind in self._quotas.kind, self._budgets.objects.kind, NODE:
+                yield Hint(kind, Action.ANY, lambda pod, old, new: self._look_again(0))
+
+    def _look_again(self, when: float) -> bool:
+        if len(self._quotas.by_namespace) > 1:
+            self.call_at(max(when, self._last_look + self._pause), self._look)
+        return False
+
+    def _look(self) -> None:
+        self._last_look = self.wall()
+        self.wake(self._may_reclaim)
+
+    def _may_reclaim(self, pod: Pod) -> bool:
+        """Whether any one Pod could be taken for it."""
+
+        def compute() -> bool:
+            wanted = self._quotas.requested([pod])
+            return any(
+                self._is_fair(pod, wanted, [other])
+                for namespace in self._richer(pod.namespace, wanted)
+                for other in self._quotas.pods(namespace)
+                if other.priority == pod.priority and not self.is_leaving(other)
+            )
+
+        key = self, pod.namespace, pod.priority, *pod.requests.items()
+        return pod.may_preempt and self._quotas.of(pod.namespace) is not None and self._teams.memo(key, compute)
+
+    # The history
+
+    def _load(self, old: Resource | None, new: Resource | None) -> None:
+        """A standby follows what the leader writes, and so has the history when it takes over."""
+        if self.args.history_config_map not in (old and old.key, new and new.key):
+            return
+        self._is_newer = False
+        if new is None or self._is_writer or not isinstance(new.data, dict) or _KEY not in new.data:
+            return
+        try:
+            self._is_newer = not self._teams.history.load(str(new.data[_KEY]))
+        except ValueError as error:
+            _log.error("The history of use cannot be read, and starts anew", config_map=new.key, error=str(error))
+        if self._is_newer:
+            _log.error("The history of use is from a newer Berth, and is left as it is", config_map=new.key)
+
+    async def background(self) -> None:
+        while self._half_life:
+            if self._is_newer or not self._quotas.by_namespace:
+                await asyncio.sleep(_IDLE_SECONDS)
+                continue
+            self._is_writer = True
+            await self._save()
+            await asyncio.sleep(min(_SAVE_SECONDS, max(1, self._half_life / 10)))
+        await asyncio.Event().wait()
+
+    async def _save(self) -> None:
+        path = f"/api/v1/namespaces/{self._namespace}/configmaps/{self._name}?fieldManager=berth&force=true"
+        data = {_KEY: self._teams.history.dump(self._quotas.by_namespace)}
+        body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": self._name}, "data": data}
+        try:
+            await self.api.request("PATCH", path, body, "application/apply-patch+yaml")
+        except ApiFailure as error:
+            _log.warning(
+                "The history of use cannot be saved", config_map=self.args.history_config_map, error=str(error)
+            )
