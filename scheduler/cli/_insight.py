@@ -58,14 +58,14 @@ class Source:
             progress("")
             click.echo(f"note: {printable(text)}", err=True)
 
-    def empty_scene(self, config: Path | None = None, seed: int = 0) -> Scene:
+    def empty_scene(self, config: Path | None = None, seed: int = 0, **timing: float) -> Scene:
         from scheduler.scene.scene import Scene, Setup
 
         options = self.configuration
         loaded = options.load(config)
         echo_warnings(loaded.warnings)
-        setup = Setup(loaded if config or options.path else None, options.registry, options.gates, self.call_out, seed)
-        scene = Scene(setup, self.note)
+        given = loaded if config or options.path else None
+        scene = Scene(Setup(given, options.registry, options.gates, self.call_out, seed, **timing), self.note)
         if self.call_out and (context := click.get_current_context(silent=True)) is not None:
             context.call_on_close(scene.close)
         return scene

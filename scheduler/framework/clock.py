@@ -23,8 +23,9 @@ class Clock:
 
 
 class VirtualClock(Clock):
-    def __init__(self) -> None:
-        self.elapsed, self._started = 0.0, time.time()
+    def __init__(self, epoch: float | None = None) -> None:
+        """`epoch` is the wall time at which it starts, by default the machine's."""
+        self.elapsed, self._started = 0.0, time.time() if epoch is None else epoch
 
     def now(self) -> float:
         return 1000 + self.elapsed  # A monotonic clock never starts at 0, which plugins may take for "long ago".

@@ -70,6 +70,9 @@ class Setup:
     gates: Gates
     call_out: bool = False
     seed: int = 0
+    epoch: float | None = None
+    """The wall time at the start, if not the machine's."""
+    longest_parked: float = 300
 
     def resolved(self) -> Config:
         if self.config is not None:
@@ -83,10 +86,17 @@ class Scene:
     """Raises InsightError. Close it if `call_out` is set."""
 
     def __init__(self, setup: Setup, note: Callable[[str], None]) -> None:
-        self.setup, self.note, self.clock = setup, note, VirtualClock()
+        self.setup, self.note, self.clock = setup, note, VirtualClock(setup.epoch)
         self.config = config = setup.resolved()
         try:
-            self.engine = Engine(config, setup.registry, setup.gates, clock=self.clock, random=Random(setup.seed))
+            self.engine = Engine(
+                config,
+                setup.registry,
+                setup.gates,
+                clock=self.clock,
+                random=Random(setup.seed),
+                longest_parked=setup.longest_parked,
+            )
         except SetupError as error:
             raise InsightError(setup_failure(error)) from None
         self.cluster = self.engine.cluster
@@ -194,7 +204,7 @@ class Scene:
         for pod in () if given else (*self.cluster.pods.values(), *self.pending.values()):
             self._names[pod.namespace].add(pod.name)
         for name in self._names:
-            self._ensure_namespace(name)
+            self.ensure_namespace(name)
         return workloads
 
     def _workload(self, item: Item, namespace: str) -> Workload:
@@ -293,7 +303,7 @@ class Scene:
         else:
             self.pending[pod.uid] = pod
 
-    def _ensure_namespace(self, name: str) -> None:
+    def ensure_namespace(self, name: str) -> None:
         if NAMESPACE in self.cluster.stores and self.cluster.stores[NAMESPACE].get(name) is None:
             self.add({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 
@@ -313,7 +323,7 @@ class Scene:
             if workload.owner is not None and workload not in self._introduced:
                 self._introduced.add(workload)
                 self.add(without_nulls(workload.owner))
-            self._ensure_namespace(workload.namespace)
+            self.ensure_namespace(workload.namespace)
             *claims, obj = workload.replica(index, self.objects["ResourceClaimTemplate"], node_name)
             for claim in claims:
                 self._create(claim)

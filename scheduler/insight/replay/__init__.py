@@ -1,0 +1,1 @@
+"""Runs a history of jobs through the engine, on a virtual clock."""
