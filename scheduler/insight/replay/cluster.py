@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 import msgspec
 
 from scheduler.batch.quotas import quotas_of
+from scheduler.formats.nearest import did_you_mean
 from scheduler.framework.profile import Profile
 from scheduler.insight.replay.jobs import Job
 from scheduler.insight.replay.objects import dns_labels, empty_quota
@@ -43,6 +45,14 @@ def _belongs_to_its_node(pod: Item) -> bool:
     return any(owner.kind in ("DaemonSet", "Node") for owner in owners or ())
 
 
+def capacity_of(scene: Scene) -> Counter[str]:
+    """Of the nodes that are not cordoned."""
+    total = Counter[str]()
+    for node in scene.cluster.node_by_uid.values():
+        total.update({} if node.unschedulable else node.allocatable)
+    return total
+
+
 def profile_for(scene: Scene, jobs: Sequence[Job]) -> Profile:
     """The first. Raises InsightError if it cannot run these jobs."""
     profile, *others = scene.engine.profiles.values()
@@ -54,6 +64,14 @@ def profile_for(scene: Scene, jobs: Sequence[Job]) -> Profile:
             "start together; enable Coscheduling in it"
         )
     return profile
+
+
+def check_priorities(scene: Scene, jobs: Sequence[Job]) -> None:
+    known = {each["metadata"]["name"] for each in scene.objects["PriorityClass"]}
+    for job in jobs:
+        if isinstance(name := job.priority, str) and name not in known:
+            hint = did_you_mean(name, known)
+            raise InsightError(f"{job.where}: column priority: the cluster has no PriorityClass {name}{hint}")
 
 
 def add_teams(scene: Scene, jobs: Sequence[Job], default_namespace: str) -> dict[str, str]:

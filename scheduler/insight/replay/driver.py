@@ -17,7 +17,7 @@ from scheduler.dispatch.effects import Effects
 from scheduler.engine.work import Evict, Expel, SetStatus
 from scheduler.framework.binding import Binding
 from scheduler.insight.replay import objects
-from scheduler.insight.replay.cluster import add_teams, profile_for
+from scheduler.insight.replay.cluster import add_teams, check_priorities, profile_for
 from scheduler.insight.replay.jobs import HOUR, SECOND, Fate, Job, Run
 from scheduler.objects.batch import POD_GROUP
 from scheduler.objects.pod import Pod
@@ -34,6 +34,7 @@ MOST_EVICTIONS = 100
 _LONGEST_IDLE, _MOST_IDLE_WAKE_UPS = 31 * 24 * HOUR, 50_000
 """For the timers of plugins, once nothing runs and nothing is still to come."""
 _MOST_TURNS_IN_VAIN, _TURNS_PER_POD = 20_000, 20
+_INSTANTS_PER_PROGRESS = 100
 
 
 @dataclass(slots=True, eq=False)
@@ -49,36 +50,40 @@ class _Active:
     started: int | None = None
 
 
-def replay(scene: Scene, jobs: Sequence[Job], namespace: str, progress: Callable[[str], None]) -> list[Fate]:
-    """In the order of `jobs`. `namespace` is for those with no team."""
-    fates = [Fate(job) for job in jobs]
-    scene.run(_Replayed(scene, fates, namespace, progress).run())
-    return fates
+class Replay(Effects):
+    """Raises InsightError."""
 
-
-class _Replayed(Effects):
     in_step = True
 
-    def __init__(self, scene: Scene, fates: list[Fate], namespace: str, progress: Callable[[str], None]) -> None:
-        jobs = [fate.job for fate in fates]
-        self._scene, self._engine, self._progress = scene, scene.engine, progress
+    def __init__(self, scene: Scene, jobs: Sequence[Job], namespace: str) -> None:
+        """`namespace` is for the jobs that have no team."""
+        self._scene, self._engine = scene, scene.engine
+        self._fates = fates = [Fate(job) for job in jobs]
         self._scheduler_name = profile_for(scene, jobs).name
+        check_priorities(scene, jobs)
         self._namespaces = add_teams(scene, jobs, namespace)
         names = objects.dns_labels([job.name for job in jobs], "job")
         self._coming = sorted(map(_Active, fates, names), key=lambda each: each.fate.job.submit)[::-1]
         self._now = self._coming[-1].fate.job.submit
         self._origin = self._now - self._now % SECOND
         self._timestamp = ""
-        self._total, self._left, self._running = len(fates), len(fates), 0
+        self._left, self._running = len(fates), 0
         self._owner_of: dict[str, _Active] = {}
         self._ends: list[tuple[int, int, _Active, int]] = []
         """A heap. Each names its job's run by number, since an eviction leaves it here."""
         self._serial = count()
         self._evictions, self._turns_in_vain = Counter[_Active](), 0
 
-    async def run(self) -> None:
+    def run(self, progress: Callable[[int], None]) -> list[Fate]:
+        """Once. The fates are in the order of the jobs. `progress` is told now and then how many are done."""
+        self._scene.run(self._run(progress))
+        return self._fates
+
+    async def _run(self, progress: Callable[[int], None]) -> None:
         dispatcher, idle_since, idle_wake_ups = Dispatcher(self._engine, self), self._now, 0
-        while True:
+        for instant in count():
+            if instant % _INSTANTS_PER_PROGRESS == 0:
+                progress(len(self._fates) - self._left)
             busy = bool(self._running or self._coming)
             self._begin_instant()
             await dispatcher.settle(patience=math.inf)
@@ -127,10 +132,7 @@ class _Replayed(Effects):
         for obj in objects.pods(job, meta, self._scheduler_name):
             uid = obj["metadata"]["uid"] = f"replay-{next(self._serial)}"
             obj["status"] = {"phase": "Pending"}
-            try:
-                scene.add(obj)
-            except ValueError as error:
-                raise InsightError(f"{job.where}: {error}") from None
+            scene.add(obj)
             active.nodes[uid], self._owner_of[uid] = "", active
             self._engine.intake.set_pod(scene.pending.pop(uid))
         active.unbound = job.pods
@@ -150,8 +152,6 @@ class _Replayed(Effects):
         if active.group_uid:
             self._engine.delete(POD_GROUP, active.group_uid)
         active.fate.message, self._left = message, self._left - 1
-        if self._left % 100 == 0:
-            self._progress(f"{self._total - self._left:,} of {self._total:,} jobs replayed")
 
     def _finish(self, active: _Active) -> None:
         fate = active.fate

@@ -15,13 +15,16 @@ class Job:
     submit: int
     duration: int
     limit: int | None
-    pods: int
-    requests: dict[str, int]
-    """Of one Pod: millicores for `cpu`, and whole units for the rest."""
+    requests: tuple[dict[str, int], ...]
+    """Of each Pod: millicores for `cpu`, and whole units for the rest."""
     team: str = ""
     priority: int | str | None = None
     """A value, or the name of a PriorityClass."""
     where: str = ""
+
+    @property
+    def pods(self) -> int:
+        return len(self.requests)
 
     @property
     def deadline_seconds(self) -> int | None:
@@ -55,6 +58,10 @@ class Fate:
         if self.outcome == "unfinished":
             return None
         return self.runs[-1].end - self.job.submit - sum(run.end - run.start for run in self.runs)
+
+
+def is_gpu(resource: str) -> bool:
+    return resource.endswith("/gpu")
 
 
 def seconds(milliseconds: int) -> float:

@@ -39,23 +39,28 @@ def pod_group(job: Job, meta: Obj) -> Obj:
 
 def pods(job: Job, meta: Obj, scheduler_name: str) -> list[Obj]:
     """`meta` has the job's name, which is that of a lone Pod, or of a gang's PodGroup."""
-    requests = {name: format_amount(name, amount) for name, amount in job.requests.items()}
-    extended = {name: quantity for name, quantity in requests.items() if is_extended(name)}
-    spec: Obj = {
-        "schedulerName": scheduler_name,
-        "restartPolicy": "Never",
-        "terminationGracePeriodSeconds": 0,
-        "containers": [{"name": "job", "image": "job", "resources": {"requests": requests, "limits": extended}}],
-        # As the admission plugin ExtendedResourceToleration adds them.
-        "tolerations": [{"key": name, "operator": "Exists", "effect": "NoSchedule"} for name in extended],
-    }
+    spec: Obj = {"schedulerName": scheduler_name, "restartPolicy": "Never", "terminationGracePeriodSeconds": 0}
     if job.limit is not None:
         spec["activeDeadlineSeconds"] = job.deadline_seconds
     if job.priority is not None:
         spec["priorityClassName" if isinstance(job.priority, str) else "priority"] = job.priority
     name = meta["name"]
-    members = [meta | {"name": f"{name}.{i}", "labels": {GROUP_LABEL: name}} for i in range(job.pods)]
     return [
-        {"apiVersion": "v1", "kind": "Pod", "metadata": each, "spec": spec}
-        for each in (members if job.pods > 1 else [dict(meta)])
+        {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": meta | ({"name": f"{name}.{i}", "labels": {GROUP_LABEL: name}} if job.pods > 1 else {}),
+            "spec": spec | _asking_for(requests),
+        }
+        for i, requests in enumerate(job.requests)
     ]
+
+
+def _asking_for(amounts: dict[str, int]) -> Obj:
+    requests = {name: format_amount(name, amount) for name, amount in amounts.items()}
+    extended = {name: quantity for name, quantity in requests.items() if is_extended(name)}
+    return {
+        "containers": [{"name": "job", "image": "job", "resources": {"requests": requests, "limits": extended}}],
+        # As the admission plugin ExtendedResourceToleration adds them.
+        "tolerations": [{"key": name, "operator": "Exists", "effect": "NoSchedule"} for name in extended],
+    }
