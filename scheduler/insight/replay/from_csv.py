@@ -20,6 +20,7 @@ _OPTIONAL = ("team", "priority")
 _NATIVE = ("cpu", "memory", "ephemeral-storage")
 _MEANT = {"cpus": "cpu", "cores": "cpu", "mem": "memory", "ram": "memory", "gpu": "", "gpus": ""}
 """Headings that would give a false answer if their columns were skipped. Empty for the cluster's GPU."""
+_SUMS = ("total", "totals", "grand total", "sum")
 _NO_LIMIT = ("", "none", "unlimited")
 
 
@@ -40,6 +41,8 @@ def jobs_of(table: Table, rows: Sequence[Row], offered: Collection[str], note: C
     def requests(row: Row) -> dict[str, int]:
         return {resources[each]: amount for each in resources if (amount := table.read(row, each, amounts[each]))}
 
+    if len(rows) > 1 and table.cell(last := rows[-1], "name").lower().rstrip(":") in _SUMS:
+        raise table.error(last, "name", "this looks like a row of sums; delete it, or give the job another name")
     for row in rows:
         yield Job(
             name=table.read(row, "name", _name),

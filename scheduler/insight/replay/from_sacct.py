@@ -73,8 +73,8 @@ def _started(table: Table, row: Row) -> bool:
     if "start" in table.columns and table.cell(row, "start").lower() in _NO_TIME:
         return False
     # Older versions give a job that was cancelled in the queue the time of that as its start.
-    no_time = table.cell(row, "elapsed") == "00:00:00" or table.cell(row, "elapsedraw") == "0"
-    no_time |= "end" in table.columns and table.cell(row, "start") == table.cell(row, "end")
+    elapsed = table.cell(row, "elapsed") or table.cell(row, "elapsedraw")
+    no_time = not elapsed.strip("0:") if elapsed else table.cell(row, "start") == table.cell(row, "end") != ""
     return bool(table.cell(row, "alloctres")) or not no_time
 
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from scheduler.config.findings import quote
 from scheduler.insight.replay.jobs import SECOND
-from scheduler.insight.replay.numbers import Numbers
+from scheduler.insight.replay.numbers import AmbiguousError, Numbers
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _REST = r"(?:(?:T|,? +)(?P<time>.+))?"
@@ -55,9 +55,9 @@ class Moments:
     def _since_the_start(self, text: str) -> int:
         try:
             return self._numbers.milliseconds(text)
-        except ValueError as error:
-            if "ambiguous" in str(error):
-                raise
+        except AmbiguousError:
+            raise
+        except ValueError:
             raise ValueError(f"{quote(text)} is not seconds, a duration or a date such as 2026-03-14 08:00") from None
 
     def _date(self, text: str) -> datetime | None:

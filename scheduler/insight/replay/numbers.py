@@ -22,6 +22,10 @@ _DAYS = re.compile(r"(\d+(?:\.\d+)?)d(.*)", re.ASCII)
 _IN_BYTES = ("memory", "ephemeral-storage")
 
 
+class AmbiguousError(ValueError):
+    pass
+
+
 class Numbers:
     """Of one file. Whether `1,500` is more than 2 is told by its other numbers, or else it is refused."""
 
@@ -36,7 +40,7 @@ class Numbers:
         plain, grouped = _PLAIN.fullmatch(text), _GROUPED.fullmatch(text)
         if plain and grouped and not self._mark and plain["mark"] != self._usual_mark:
             whole, fraction = text.split(plain["mark"])
-            raise ValueError(f"{text} is ambiguous; write {whole}{fraction} or {whole}.{fraction}0")
+            raise AmbiguousError(f"{text} is ambiguous; write {whole}{fraction} or {whole}.{fraction}0")
         if plain and not (grouped and self._mark not in ("", plain["mark"])):
             return Decimal(text.replace(",", "."))
         if grouped and grouped["group"] != grouped["mark"]:
@@ -68,7 +72,7 @@ class Numbers:
         if (clock := clock_milliseconds(text)) is not None:
             return clock
         if re.fullmatch(r"\d+:\d\d", text):
-            raise ValueError(f"{text} is ambiguous; write {text}:00 for hours and minutes, or 0:{text}")
+            raise AmbiguousError(f"{text} is ambiguous; write {text}:00 for hours and minutes, or 0:{text}")
         days, rest = "0", text.replace(" ", "")
         if found := _DAYS.fullmatch(rest):
             days, rest = found[1], found[2] or "0"

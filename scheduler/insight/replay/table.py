@@ -39,8 +39,8 @@ class Table:
                 self._repeated.add(heading.lower())
 
     def refuse_repeats(self, used: Collection[str]) -> None:
-        for column in sorted(self._repeated.intersection(used)):
-            raise self.error(self.header, column, "there are two columns of this name")
+        if repeated := self._repeated.intersection(used):
+            raise self.error(self.header, min(repeated), "there are two columns of this name")
 
     def rows(self) -> Iterator[Row]:
         """Those below the header that are not blank. Each has a cell for every column that has a heading."""
