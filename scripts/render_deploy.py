@@ -12,6 +12,7 @@ from scheduler.sandbox.programs import KUBERNETES_VERSION, program
 ROOT = Path(__file__).resolve().parent.parent
 CHART = ROOT / "charts" / "berth"
 CRDS = ROOT / "scheduler" / "sandbox" / "crds"
+POLICY_ONLY = ("--set=admissionPolicy.enabled=true", "--show-only=templates/admission-policy.yaml")
 
 
 def generated_files() -> dict[Path, str]:
@@ -20,6 +21,7 @@ def generated_files() -> dict[Path, str]:
         **{CHART / "crds" / name: _header(CRDS / name) + text for name, text in crds.items()},
         ROOT / "deploy" / "crds.yaml": _header(CRDS) + "---\n".join(crds.values()),
         ROOT / "deploy" / "berth.yaml": _header(CHART) + _rendered_chart(),
+        ROOT / "deploy" / "admission-policy.yaml": _header(CHART) + _rendered_chart(*POLICY_ONLY),
     }
 
 
@@ -27,8 +29,8 @@ def _header(source: Path) -> str:
     return f"# Generated from {source.relative_to(ROOT)} by `make deploy`. Do not edit.\n"
 
 
-def _rendered_chart() -> str:
-    argv = [program("helm", "kubernetes-helm"), "template", "berth", CHART, "--namespace=berth-system"]
+def _rendered_chart(*flags: str) -> str:
+    argv = [program("helm", "kubernetes-helm"), "template", "berth", CHART, "--namespace=berth-system", *flags]
     rendered = subprocess.run([*argv, f"--kube-version={KUBERNETES_VERSION}"], check=True, stdout=subprocess.PIPE)
     # Blank lines differ between versions of Helm.
     return re.sub(r"(?m)^( *app.kubernetes.io/managed-by: Helm|# Source: .*|)\n", "", rendered.stdout.decode())

@@ -4,6 +4,10 @@ schedulerName: berth
 # Node labels. If given, this release places Pods only on nodes that have them all.
 nodePool: {}
 
+# `gpu` gives every profile what examples/profiles/gpu-cluster.yaml has: backfill, fair share and GPU packing.
+# What you set in config wins.
+preset: ""
+
 # Fields of a KubeSchedulerConfiguration. A profile with no schedulerName gets the one above.
 config: {}
 
@@ -12,6 +16,19 @@ coscheduling:
   enabled: true
 capacityScheduling:
   enabled: true
+
+# Make Pods that ask for GPUs go through this release: they must name one of its profiles, and no node.
+admissionPolicy:
+  enabled: false
+  # A final * matches a prefix, as in nvidia.com/mig-*.
+  resourceNames: [nvidia.com/gpu, amd.com/gpu]
+  # Also cover Pods that ask for DRA devices, of any class.
+  resourceClaims: true
+  exemptNamespaces: [kube-system]
+  # Other schedulers that such Pods may name, such as your other shards.
+  extraSchedulerNames: []
+  # [Warn, Audit] shows who would be refused, and refuses nobody.
+  validationActions: [Deny]
 
 # Your own plugins. They run with the scheduler's rights. Enable them by name in config.profiles.
 plugins:

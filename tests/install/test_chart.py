@@ -110,9 +110,27 @@ def test_the_role_is_for_the_lease_of_the_configuration(name, lease):
         ({"config": {"leaderElection": {"leaderElect": False}}}, "leaderElect cannot be false"),
         ({"config": {"profiles": [{}, {}]}}, "two profiles named berth"),
         ({"nodePool": {"a": "b"}, "config": {"profiles": [{"pluginConfig": [{"name": "NodeAffinity"}]}]}}, "nodePool"),
+        ({"preset": "gpus"}, "preset"),
+        ({"admissionPolicy": {"resourceNames": ["it's"]}}, "resourceNames"),
+        ({"admissionPolicy": {"exemptNamespaces": ["kube-*"]}}, "exemptNamespaces"),
+        ({"admissionPolicy": {"enabled": True, "resourceNames": [], "resourceClaims": False}}, "cover no Pod"),
+        ({"admissionPolicy": {"enabled": True, "validationActions": ["Deny", "Warn"]}}, "both Deny and Warn"),
     ],
 )
 def test_bad_values_are_refused_by_name(values, cause):
     done = template(values)
     assert done.returncode != 0
     assert cause in done.stderr
+
+
+def test_the_admission_policy_is_off_unless_asked_for():
+    added = rendered(admissionPolicy={"enabled": True}).keys() - rendered().keys()
+    assert {kind for kind, _ in added} == {"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"}
+    assert "Admission" not in run(program("kubectl"), "kustomize", ROOT / "deploy")
+
+
+def test_values_reused_from_an_older_chart_get_the_same_defaults():
+    """A null takes a default away, as `helm upgrade --reuse-values` does with those that the old chart lacked."""
+    assert rendered(preset=None, admissionPolicy=None) == rendered()
+    lacking = dict.fromkeys(yaml.safe_load((CHART / "values.yaml").read_text())["admissionPolicy"])
+    assert rendered(admissionPolicy=lacking | {"enabled": True}) == rendered(admissionPolicy={"enabled": True})

@@ -14,8 +14,22 @@
   {{- if $.Values.coscheduling.enabled -}}
     {{- include "berth.enablePlugin" (list $profile "Coscheduling" "queueSort" "PrioritySort") -}}
   {{- end -}}
+  {{- $gpu := eq ($.Values.preset | default "") "gpu" -}}
   {{- if $.Values.capacityScheduling.enabled -}}
-    {{- include "berth.enablePlugin" (list $profile "CapacityScheduling" "postFilter" "DefaultPreemption") -}}
+    {{- /* The preset keeps DefaultPreemption, unless it would go first and ignore args meant for CapacityScheduling. */ -}}
+    {{- $tuned := false -}}
+    {{- range $profile.pluginConfig -}}
+      {{- $tuned = or $tuned (eq .name "CapacityScheduling") -}}
+    {{- end -}}
+    {{- $point := ternary "" "postFilter" (and $gpu (not $tuned)) -}}
+    {{- include "berth.enablePlugin" (list $profile "CapacityScheduling" $point "DefaultPreemption") -}}
+  {{- end -}}
+  {{- if $gpu -}}
+    {{- include "berth.gpuPreset" $profile -}}
+  {{- end -}}
+  {{- if has "FairShare" (include "berth.pluginsOf" $profile | fromJsonArray) -}}
+    {{- $history := printf "%s/%s-fair-share" $.Release.Namespace (include "berth.fullname" $) -}}
+    {{- include "berth.defaultArgs" (list $profile "FairShare" (dict "historyConfigMap" $history)) -}}
   {{- end -}}
   {{- if $.Values.nodePool -}}
     {{- include "berth.confineToPool" (list $profile $.Values.nodePool) -}}
@@ -36,7 +50,7 @@
 {{- end -}}
 
 {{/*
-Takes (profile, plugin, point, rival). Enables the plugin everywhere, in place of its rival at that point.
+Takes (profile, plugin, point, rival). Enables the plugin everywhere, in place of its rival at that point, if any.
 A profile that names the plugin under multiPoint, or sets that point, keeps its own word.
 */}}
 {{- define "berth.enablePlugin" -}}
@@ -53,10 +67,46 @@ A profile that names the plugin under multiPoint, or sets that point, keeps its 
 {{- if not (has $plugin $named) -}}
   {{- $_ := set $multiPoint "enabled" (append $enabled (dict "name" $plugin)) -}}
   {{- $_ = set $plugins "multiPoint" $multiPoint -}}
-  {{- if not (get $plugins $point) -}}
+  {{- if and $point (not (get $plugins $point)) -}}
     {{- $_ = set $plugins $point (dict "disabled" (list (dict "name" (index . 3)))) -}}
   {{- end -}}
   {{- $_ = set $profile "plugins" $plugins -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Takes a profile. Adds what examples/profiles/gpu-cluster.yaml has beyond gangs and quotas. */}}
+{{- define "berth.gpuPreset" -}}
+{{- include "berth.enablePlugin" (list . "Backfill" "") -}}
+{{- include "berth.enablePlugin" (list . "FairShare" "") -}}
+{{- $enabled := include "berth.pluginsOf" . | fromJsonArray -}}
+{{- if has "Coscheduling" $enabled -}}
+  {{- include "berth.defaultArgs" (list . "Coscheduling" (dict "brokenGangGraceSeconds" 600)) -}}
+{{- end -}}
+
+{{- $balance := dict "name" "NodeResourcesBalancedAllocation" -}}
+{{- $score := .plugins.score | default dict -}}
+{{- if not (or (has $balance.name $enabled) (has $balance ($score.disabled | default list))) -}}
+  {{- $_ := set .plugins "score" (set $score "disabled" (append ($score.disabled | default list) $balance)) -}}
+{{- end -}}
+{{- $weights := list (dict "name" "nvidia.com/gpu" "weight" 10) (dict "name" "cpu" "weight" 1) (dict "name" "memory" "weight" 1) -}}
+{{- include "berth.defaultArgs" (list . "NodeResourcesFit" (dict "scoringStrategy" (dict "type" "MostAllocated" "resources" $weights))) -}}
+{{- include "berth.defaultArgs" (list . "PodTopologySpread" (dict "defaultingType" "List" "defaultConstraints" list)) -}}
+{{- end -}}
+
+{{/* Takes (profile, plugin, args). The profile's own args win: maps are merged, and anything else is replaced. */}}
+{{- define "berth.defaultArgs" -}}
+{{- $profile := index . 0 -}}
+{{- $plugin := index . 1 -}}
+{{- $args := index . 2 -}}
+{{- $found := false -}}
+{{- range $profile.pluginConfig -}}
+  {{- if eq .name $plugin -}}
+    {{- $found = true -}}
+    {{- $_ := set . "args" (mergeOverwrite $args (.args | default dict)) -}}
+  {{- end -}}
+{{- end -}}
+{{- if not $found -}}
+  {{- $_ := set $profile "pluginConfig" (append ($profile.pluginConfig | default list) (dict "name" $plugin "args" $args)) -}}
 {{- end -}}
 {{- end -}}
 
@@ -77,17 +127,41 @@ A profile that names the plugin under multiPoint, or sets that point, keeps its 
 {{- $_ := set $profile "pluginConfig" (append ($profile.pluginConfig | default list) (dict "name" "NodeAffinity" "args" $args)) -}}
 {{- end -}}
 
+{{/* Takes a profile. A JSON list of the plugins that it enables by name. */}}
+{{- define "berth.pluginsOf" -}}
+{{- $names := list -}}
+{{- range $point := .plugins -}}
+  {{- range ($point).enabled -}}
+    {{- $names = append $names .name -}}
+  {{- end -}}
+{{- end -}}
+{{- toJson $names -}}
+{{- end -}}
+
 {{/* A JSON list of the plugins that any profile enables by name. Optional rights follow from it. */}}
 {{- define "berth.enabledPlugins" -}}
 {{- $names := list -}}
 {{- range (include "berth.config" . | fromYaml).profiles -}}
-  {{- range $point := .plugins -}}
-    {{- range ($point).enabled -}}
-      {{- $names = append $names .name -}}
+  {{- $names = concat $names (include "berth.pluginsOf" . | fromJsonArray) -}}
+{{- end -}}
+{{- toJson $names -}}
+{{- end -}}
+
+{{/* The ConfigMaps that hold FairShare's history, as a JSON object of namespace to names. */}}
+{{- define "berth.histories" -}}
+{{- $histories := dict -}}
+{{- range $profile := (include "berth.config" . | fromYaml).profiles -}}
+  {{- range .pluginConfig -}}
+    {{- if and (eq .name "FairShare") (has .name (include "berth.pluginsOf" $profile | fromJsonArray)) -}}
+      {{- $history := toString .args.historyConfigMap -}}
+      {{- if not (regexMatch "^[a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*$" $history) -}}
+        {{- fail (printf "FairShare's historyConfigMap in profile %s must be NAMESPACE/NAME, not %q" $profile.schedulerName $history) -}}
+      {{- end -}}
+      {{- $_ := set $histories (dir $history) (append (get $histories (dir $history) | default list) (base $history) | uniq) -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}
-{{- toJson $names -}}
+{{- toJson $histories -}}
 {{- end -}}
 
 {{/* The files of the release's ConfigMap. */}}

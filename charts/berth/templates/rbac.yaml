@@ -2,6 +2,7 @@
 {{- $name := include "berth.fullname" . -}}
 {{- $plugins := include "berth.enabledPlugins" . | fromJsonArray -}}
 {{- $lease := (include "berth.config" . | fromYaml).leaderElection -}}
+{{- $histories := include "berth.histories" . | fromJson -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -74,6 +75,19 @@ rules:
     verbs: [patch]
   {{- end }}
   {{- end }}
+  {{- if has "Backfill" $plugins }}
+  # Backfill reads the deadlines of Jobs.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  {{- end }}
+  {{- range $names := $histories }}
+  # FairShare watches its history by name, at cluster scope.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: {{ toJson $names }}
+    verbs: [list, watch]
+  {{- end }}
   {{- if has "LoadAware" $plugins }}
   # LoadAware.
   - apiGroups: [metrics.k8s.io]
@@ -132,4 +146,31 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-lease}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+{{- range $namespace, $names := $histories }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-fair-share
+  namespace: {{ $namespace | quote }}
+  labels:
+    {{- include "berth.labels" $ | nindent 4 }}
+rules:
+  # A server-side apply has the name in its path, so here RBAC can limit create to it.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: {{ toJson $names }}
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}-fair-share
+  namespace: {{ $namespace | quote }}
+  labels:
+    {{- include "berth.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-fair-share}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}
+{{- end }}
 {{- end }}
