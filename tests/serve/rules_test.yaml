@@ -144,6 +144,95 @@ tests:
           - exp_labels: {severity: warning, job: berth}
             exp_annotations: {summary: 200 Pods are waiting for their turn.}
 
+  - name: a long wait is named by its team, however the target is labelled, and only by the leader
+    interval: 1m
+    input_series:
+      - {series: 'leader_election_master_status{job="berth", instance="a", name="berth"}', values: 1x200}
+      - {series: 'leader_election_master_status{job="berth", instance="b", name="berth"}', values: 0x200}
+      - {series: 'berth_longest_wait_seconds{job="berth", instance="a", namespace="vision"}', values: 85800+60x40}
+      - series: 'berth_longest_wait_seconds{job="berth", instance="a", namespace="ops", exported_namespace="nlp"}'
+        values: 85800+60x40
+      - {series: 'berth_longest_wait_seconds{job="berth", instance="a", namespace="quick"}', values: 0+60x40}
+      - {series: 'berth_longest_wait_seconds{job="berth", instance="b", namespace="stale"}', values: 90000x40}
+    alert_rule_test:
+      - {alertname: BerthJobWaitingLong, eval_time: 25m}
+      - alertname: BerthJobWaitingLong
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: berth, namespace: vision}
+            exp_annotations: {summary: A job in vision has waited for 1d 0h 16m 0s.}
+          - exp_labels: {severity: warning, job: berth, namespace: nlp}
+            exp_annotations: {summary: A job in nlp has waited for 1d 0h 16m 0s.}
+
+  - name: a team is short only while it waits, and is not making up for past use
+    interval: 1m
+    input_series:
+      - {series: 'leader_election_master_status{job="berth", instance="a", name="berth"}', values: 1x200}
+      - {series: 'leader_election_master_status{job="berth", instance="b", name="berth"}', values: 0x200}
+      - {series: 'berth_team_share{job="berth", instance="a", namespace="vision", type="used"}', values: 0.4x9 0.1x190}
+      - {series: 'berth_team_share{job="berth", instance="a", namespace="vision", type="past"}', values: 0.3x200}
+      - {series: 'berth_team_share{job="berth", instance="a", namespace="vision", type="deserved"}', values: 0.4x200}
+      - {series: 'berth_longest_wait_seconds{job="berth", instance="a", namespace="vision"}', values: 60+60x200}
+      - series: 'berth_team_share{job="berth", instance="a", namespace="ops", exported_namespace="nlp", type="used"}'
+        values: 0.4x9 0x190
+      - series: 'berth_team_share{job="berth", instance="a", namespace="ops", exported_namespace="nlp", type="past"}'
+        values: 0x200
+      - series: 'berth_team_share{job="berth", instance="a", namespace="ops", exported_namespace="nlp", type="deserved"}'
+        values: 0.4x200
+      - series: 'berth_longest_wait_seconds{job="berth", instance="a", namespace="ops", exported_namespace="nlp"}'
+        values: 60+60x200
+      - {series: 'berth_team_share{job="berth", instance="a", namespace="near", type="used"}', values: 0.3x200}
+      - {series: 'berth_team_share{job="berth", instance="a", namespace="near", type="past"}', values: 0.3x200}
+      - {series: 'berth_team_share{job="berth", instance="a", namespace="near", type="deserved"}', values: 0.4x200}
+      - {series: 'berth_longest_wait_seconds{job="berth", instance="a", namespace="near"}', values: 60+60x200}
+      - {series: 'berth_team_share{job="berth", instance="a", namespace="content", type="used"}', values: 0.1x200}
+      - {series: 'berth_team_share{job="berth", instance="a", namespace="content", type="past"}', values: 0.1x200}
+      - {series: 'berth_team_share{job="berth", instance="a", namespace="content", type="deserved"}', values: 0.4x200}
+      - {series: 'berth_longest_wait_seconds{job="berth", instance="a", namespace="content"}', values: 0x200}
+      - {series: 'berth_team_share{job="berth", instance="a", namespace="heavy", type="used"}', values: 0.1x200}
+      - {series: 'berth_team_share{job="berth", instance="a", namespace="heavy", type="past"}', values: 0.8x200}
+      - {series: 'berth_team_share{job="berth", instance="a", namespace="heavy", type="deserved"}', values: 0.4x200}
+      - {series: 'berth_longest_wait_seconds{job="berth", instance="a", namespace="heavy"}', values: 60+60x200}
+      - {series: 'berth_team_share{job="berth", instance="a", namespace="owed-nothing", type="used"}', values: 0x200}
+      - {series: 'berth_team_share{job="berth", instance="a", namespace="owed-nothing", type="past"}', values: 0x200}
+      - series: 'berth_team_share{job="berth", instance="a", namespace="owed-nothing", type="deserved"}'
+        values: 0x200
+      - {series: 'berth_longest_wait_seconds{job="berth", instance="a", namespace="owed-nothing"}', values: 60+60x200}
+      - {series: 'berth_team_share{job="berth", instance="b", namespace="near", type="used"}', values: 0x200}
+      - {series: 'berth_team_share{job="berth", instance="b", namespace="near", type="past"}', values: 0x200}
+      - {series: 'berth_team_share{job="berth", instance="b", namespace="near", type="deserved"}', values: 0.4x200}
+      - {series: 'berth_longest_wait_seconds{job="berth", instance="b", namespace="near"}', values: 60+60x200}
+    alert_rule_test:
+      - {alertname: BerthTeamBelowShare, eval_time: 129m}
+      - alertname: BerthTeamBelowShare
+        eval_time: 130m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: berth, namespace: vision}
+            exp_annotations: {summary: "The team vision has work waiting, and lacks 75% of its share."}
+          - exp_labels: {severity: warning, job: berth, namespace: nlp}
+            exp_annotations: {summary: "The team nlp has work waiting, and lacks 100% of its share."}
+
+  - name: idle reserved room matters for GPUs, as a part of all of them
+    interval: 1m
+    input_series:
+      - {series: 'leader_election_master_status{job="berth", instance="a", name="berth"}', values: 1x200}
+      - {series: 'leader_election_master_status{job="berth", instance="b", name="berth"}', values: 0x200}
+      - {series: 'berth_reserved_idle{job="berth", instance="a", resource="nvidia.com/gpu"}', values: 8x9 100x190}
+      - {series: 'berth_allocatable{job="berth", instance="a", resource="nvidia.com/gpu"}', values: 400x200}
+      - {series: 'berth_reserved_idle{job="berth", instance="a", resource="amd.com/gpu"}', values: 100x200}
+      - {series: 'berth_allocatable{job="berth", instance="a", resource="amd.com/gpu"}', values: 800x200}
+      - {series: 'berth_reserved_idle{job="berth", instance="a", resource="cpu"}', values: 900x200}
+      - {series: 'berth_allocatable{job="berth", instance="a", resource="cpu"}', values: 1000x200}
+      - {series: 'berth_reserved_idle{job="berth", instance="b", resource="amd.com/gpu"}', values: 800x200}
+      - {series: 'berth_allocatable{job="berth", instance="b", resource="amd.com/gpu"}', values: 800x200}
+    alert_rule_test:
+      - {alertname: BerthReservedGPUsIdle, eval_time: 129m}
+      - alertname: BerthReservedGPUsIdle
+        eval_time: 130m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: berth, resource: nvidia.com/gpu}
+            exp_annotations: {summary: 25% of all nvidia.com/gpu is idle and kept for waiting jobs.}
+
   - name: the tutorials' names carry Berth's series and nobody else's
     interval: 1m
     input_series:

@@ -98,3 +98,41 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Decisions are missing from the audit log.
+
+  # The Prometheus Operator gives `namespace` to the target, and a team's then arrives as `exported_namespace`.
+  - name: berth.sharing
+    rules:
+      - alert: BerthJobWaitingLong
+        expr: >-
+          max by (job, namespace) (label_replace(
+          berth_longest_wait_seconds{job="berth"} and on (job, instance) leader_election_master_status{job="berth"} == 1,
+          "namespace", "$1", "exported_namespace", "(.+)")) > 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A job in {{ $labels.namespace }} has waited for {{ $value | humanizeDuration }}.
+
+      # A team that has had more than its share is meant to get less for a while.
+      - alert: BerthTeamBelowShare
+        expr: >-
+          max by (job, namespace) (label_replace(
+          (1 - berth_team_share{job="berth", type="used"} / ignoring (type) berth_team_share{job="berth", type="deserved"})
+          and berth_longest_wait_seconds{job="berth"} > 0
+          and on (job, instance) leader_election_master_status{job="berth"} == 1
+          unless ignoring (type)
+          berth_team_share{job="berth", type="past"} > ignoring (type) berth_team_share{job="berth", type="deserved"},
+          "namespace", "$1", "exported_namespace", "(.+)")) > 0.5
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: The team {{ $labels.namespace }} has work waiting, and lacks {{ $value | humanizePercentage }} of its share.
+
+      - alert: BerthReservedGPUsIdle
+        expr: >-
+          max by (job, resource) (
+          berth_reserved_idle{job="berth", resource=~".*gpu.*"} / berth_allocatable{job="berth"}
+          and on (job, instance) leader_election_master_status{job="berth"} == 1) > 0.2
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of all {{ $labels.resource }} is idle and kept for waiting jobs."
