@@ -8,7 +8,7 @@ import yaml
 from scheduler.sandbox.api import ApiError
 from tests.batch.scenes import elastic_quota, gang
 from tests.install.support import NAMESPACE, ROOT, rendered, run, template
-from tests.install.test_chart import config_of, enabling, rights_of
+from tests.install.test_chart import NO_BATCH, config_of, enabling, rights_of
 from tests.integration.support import node, pod, wait_bound
 
 HISTORY = f"{NAMESPACE}/berth-fair-share"
@@ -147,8 +147,9 @@ def test_the_account_reaches_its_history_and_no_other_config_map(plane, api, adm
             request()
 
 
-def test_the_preset_runs_under_its_account_and_keeps_its_history(api, admin, kubelet):
-    admin.install(preset="gpu")
+@pytest.mark.parametrize("values", [{}, NO_BATCH], ids=["whole", "without-gangs-and-quotas"])
+def test_the_preset_runs_under_its_account_and_keeps_its_history(api, admin, kubelet, values):
+    admin.install(preset="gpu", **values)
     gpu = "nvidia.com/gpu"
     api.create_all([*(node(name, {gpu: "8"}) for name in "ab"), elastic_quota("default", {gpu: "4"}, {gpu: "16"})])
     container = kubelet.run_release()

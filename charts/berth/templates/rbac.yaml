@@ -76,9 +76,20 @@ rules:
   {{- end }}
   {{- end }}
   {{- if has "Backfill" $plugins }}
-  # Backfill reads the deadlines of Jobs.
+  # Backfill reads time limits.
   - apiGroups: [batch]
     resources: [jobs]
+    verbs: [list, watch]
+  {{- if not (has "Coscheduling" $plugins) }}
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  {{- end }}
+  {{- end }}
+  {{- if and (has "FairShare" $plugins) (not (has "CapacityScheduling" $plugins)) }}
+  # FairShare's teams.
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [elasticquotas]
     verbs: [list, watch]
   {{- end }}
   {{- range $names := $histories }}
