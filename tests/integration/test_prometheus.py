@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 
 import yaml
 
+from scheduler.sandbox.builders import custom_resource_definition, elastic_quota
 from tests.integration.support import free_port, http_get, node, pod, program, wait_for
 
 CHART = Path(__file__).parents[2] / "charts/berth"
@@ -55,7 +56,10 @@ def test_every_query_of_the_dashboard_and_the_rules_returns_data(plane, api, ber
     assert endpoint["port"] == service["spec"]["ports"][0]["name"]
 
     flags = [f"--secure-port={port}", "--bind-address=127.0.0.1", f"--audit-log-path={tmp_path}/audit.log"]
-    berth({"leaderElection": {"leaderElect": True}}, flags)
+    api.create(custom_resource_definition("elasticquotas"))
+    api.create(elastic_quota("default", {"cpu": "1"}, {}))
+    example = yaml.safe_load((CHART.parents[1] / "examples/profiles/gpu-cluster.yaml").read_text())
+    berth({"leaderElection": {"leaderElect": True}, "profiles": example["profiles"]}, flags)
     job = {
         "job_name": JOB,
         "scheme": endpoint["scheme"],
@@ -70,7 +74,7 @@ def test_every_query_of_the_dashboard_and_the_rules_returns_data(plane, api, ber
     }
     flags = [f"--config.file={plane.write('prometheus.json', config)}", f"--storage.tsdb.path={tmp_path}/data"]
     plane.spawn("prometheus", [program("prometheus"), *flags, f"--web.listen-address=127.0.0.1:{web}"])
-    api.create_all([node("only", {"pods": "1000"}), pod("huge", {"cpu": "64"})])
+    api.create_all([node("only", {"pods": "1000", "nvidia.com/gpu": "8"}), pod("huge", {"cpu": "64"})])
 
     def has_data(query):
         answer = http_get(web, f"/api/v1/query?{urlencode({'query': query})}")
