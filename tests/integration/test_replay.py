@@ -35,7 +35,7 @@ def test_the_replay_and_the_daemon_start_jobs_in_the_same_order(private_plane, p
     history, snapshot = plane.write("jobs.csv", JOBS), plane.write("nodes.json", {"kind": "List", "items": cluster})
     argv = ["replay", history, "--snapshot", snapshot, "--config", plane.write("replay.json", config), "-o", "json"]
     answer = json.loads(subprocess.check_output([sys.executable, "-m", "scheduler", *argv], cwd=ROOT))
-    replayed = {job["name"]: job["runs"][0]["start"] for job in answer["jobs"]}
+    replayed = {job["name"]: round(job["runs"][0]["start"]) for job in answer["jobs"]}
 
     api.create_all([*cluster, *map(custom_resource_definition, ("podgroups", "elasticquotas"))])
     plane.start_berth(config).wait_for_log("caches are synced")
