@@ -26,7 +26,7 @@ urgent,10,5,2h,1,ahead,4
 """
 
 
-@pytest.mark.parametrize("profile", ["batch.yaml"])
+@pytest.mark.parametrize("profile", ["batch.yaml", "gpu-cluster.yaml"])
 def test_the_replay_and_the_daemon_start_jobs_in_the_same_order(private_plane, profile):
     plane = private_plane()
     api, config = plane.api, yaml.safe_load((ROOT / "examples/profiles" / profile).read_text())

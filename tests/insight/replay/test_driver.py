@@ -86,7 +86,7 @@ def test_a_plugin_sees_the_times_and_its_timer_is_kept(cli):
         def filter_node(self, state, pod, node):
             seen = [(each.created, each.started, each.deadline_seconds) for each in self.pods_on(node.name)]
             if pod.name == "b" and self.wall() % 86400 < 600:
-                self.context.host.call_at(self.wall() // 86400 * 86400 + 600, self.wake)
+                self.call_at(self.wall() // 86400 * 86400 + 600, self.wake)
                 return Status.unschedulable("too early")
             return Status.unschedulable(repr(seen)) if pod.name == "c" and seen else None
         def hints(self):
@@ -113,9 +113,9 @@ def test_a_plugin_that_always_fails_does_not_hang_it(cli, pods):
 def test_evictions_in_a_circle_come_to_an_end(cli):
     body = """
         def setup(self):
-            self.context.host.call_at(self.wall() + 60, self.sweep)
+            self.call_at(self.wall() + 60, self.sweep)
         def sweep(self):
-            self.context.host.evict(self.pods_on("n0"), "Swept", "it is in the way")
+            self.evict(self.pods_on("n0"), "Swept", "it is in the way")
             self.setup()
         def pre_enqueue(self, pod):
             return None
@@ -128,7 +128,7 @@ def test_evictions_in_a_circle_come_to_an_end(cli):
 def test_a_timer_that_lets_no_time_pass_is_an_error(cli):
     body = """
         def setup(self):
-            self.context.host.call_at(self.wall(), self.setup)
+            self.call_at(self.wall(), self.setup)
         def pre_enqueue(self, pod):
             return None
     """
