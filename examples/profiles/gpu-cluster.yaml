@@ -23,11 +23,6 @@ profiles:
       - name: Coscheduling
         args:
           brokenGangGraceSeconds: 600
-      # Room for one Pod comes free often, so GPUs are kept idle for it only once it is clearly starving.
-      - name: Backfill
-        args:
-          reserveAfter: 6h
-          reserveGangsAfter: 0s
       - name: NodeResourcesFit
         args:
           scoringStrategy:

@@ -67,5 +67,5 @@ class Budgets:
             live = self._cluster.pods.get(victim.uid)
             if live is None or victim.uid in self._cluster.doomed:
                 under_way = live is not None and not live.terminating
-                spent.update(k for k in self._covering(victim) if under_way or evicted_at > self._budgets[k].seen_at)
+                spent.update(k for k in self._covering(victim) if under_way or evicted_at >= self._budgets[k].seen_at)
         return spent

@@ -19,22 +19,28 @@ from scheduler.batch.timeline import OVERDUE_SECONDS, Opening
 from scheduler.cache.arrays import Mask
 from scheduler.framework.context import Reserving
 from scheduler.framework.proposal import Outlook, Placement, Proposal
-from scheduler.framework.reservation import BEGUN, Reservation
+from scheduler.framework.reservation import Reservation
 from scheduler.framework.status import Code
 from scheduler.objects.pod import Pod
 
 _TRIES = 8
 """At placing it on the room that has opened so far, where more than amounts stand in its way."""
 _OPENINGS_PER_DECISION = 200
+_RESERVED = "Room is reserved for it"
 _LAST_DATE = 253_402_300_799
 
 
-def reserve(trial: Trial, search: Search | None) -> Steps[Proposal | None]:
+def was_reserved_for(pod: Pod) -> bool:
+    """By what the last leader has told it."""
+    return pod.condition is not None and _RESERVED in pod.condition.message
+
+
+def reserve(trial: Trial, search: Search | None, even_if_it_fits: bool = False) -> Steps[Proposal | None]:
     """It adds to what `preempt` has proposed, by way of `trial.outlook`."""
     policy, reservations = trial.profile.context.reserving, reservations_of(trial.cluster)
     if policy is not None and reservations is not None and not trial.unit.lead.refusal:
         with trial.fork(looks_ahead=True) as ahead:
-            outlook = yield from _Planner(trial, ahead, policy, reservations).outlook()
+            outlook = yield from _Planner(trial, ahead, policy, reservations).outlook(even_if_it_fits)
         ignored = reservations.limits.problem(trial.unit.lead)
         trial.outlook = outlook._replace(text=f"{outlook.text} Note that {ignored}.") if ignored else outlook
     return None
@@ -53,37 +59,35 @@ class _Planner:
         self._trial, self._ahead, self._policy, self._reservations = trial, ahead, policy, reservations
         self._unit, self._cluster, self._timeline = trial.unit, trial.cluster, reservations.timeline
         gangs, gang = gangs_of(trial.cluster), trial.unit.gang
-        self._due = BEGUN if trial.unit.has_begun else trial.unit.due or trial.unit.waiting_since
         self._key = gang.topology_key if gang else ""
         self._home = gangs.domain(gang) if gangs and gang else None
 
-    def outlook(self) -> Steps[Outlook]:
+    def outlook(self, even_if_it_fits: bool) -> Steps[Outlook]:
         trial, unit, now = self._trial, self._unit, self._trial.profile.context.clock.wall()
         refusal = trial.refusal and trial.refusal[1]
         if refusal and refusal.is_over_quota:
             return _no_estimate("its quota holds it")
         if refusal and refusal.code is Code.UNRESOLVABLE:
             return _no_estimate("the end of other Pods would not let it start")
-        if self._due != BEGUN and (starting_at := self._policy.starting_at(unit)) > now:
+        if not unit.has_begun and (starting_at := self._policy.starting_at(unit)) > now:
             return _no_estimate(f"it can have a reservation from {_stamp(starting_at)}")._replace(retry_at=starting_at)
 
         search = Search(self._ahead)
         usable = {role: self._usable(search, role) for role in search.room.roles}
         rivals = self._reservations.rivals(unit.lead, np.logical_or.reduce(list(usable.values())))
-        displaced = self._displaced(rivals)
-        rivals = [each for each in rivals if each not in displaced]
-        if self._due != BEGUN and self._reservations.of(unit) is None and _depth(rivals) >= self._policy.depth:
+        if unit.has_begun:
+            rivals = [each for each in rivals if each.has_begun or each.priority > unit.priority]
+        elif self._reservations.of(unit) is None and sum(not each.has_begun for each in rivals) >= self._policy.depth:
             return _behind()
         self._ahead.avoided = lambda: self._reservations.all_rows(rivals)
         free_of_rivals = ~self._ahead.avoided()
         found = yield from self._earliest(search, {role: rows & free_of_rivals for role, rows in usable.items()})
         if found is None:
             return _behind() if rivals else _no_estimate("no room that it could use is going to come free")
-        if not (found.start or found.unlimited or refusal or displaced):
+        own = {pod.node_name for pod in found.pods}
+        displaced = [r for r in self._reservations.binding(unit.lead) if any(pod.node_name in own for pod in r.pods)]
+        if not (found.start or found.unlimited or refusal or displaced or even_if_it_fits):
             return _no_estimate("it does not wait for room")
-        if self._due == BEGUN:  # It takes no turn from anybody, so they give way only where it must be.
-            own = {pod.node_name for pod in found.pods}
-            displaced = [each for each in displaced if any(pod.node_name in own for pod in each.pods)]
         retry_at = found.start + OVERDUE_SECONDS + 1 if found.start else None
         return Outlook(_told(found, bool(refusal)), found, displaced, retry_at)
 
@@ -94,17 +98,6 @@ class _Planner:
         if self._key:
             usable &= self._cluster.label(self._key).codes != 0
         return usable
-
-    def _displaced(self, rivals: list[Reservation]) -> list[Reservation]:
-        """The turn goes to whoever is first in the queue. Between teams that order shifts, so there it stays put."""
-        unit = self._unit
-        behind = [each for each in rivals if each.priority <= unit.priority and each.due > self._due]
-        if self._due == BEGUN:
-            return behind
-        if self._reservations.of(unit) is not None:
-            return []
-        behind = sorted((each for each in behind if each.namespace == unit.namespace), key=lambda each: -each.due)
-        return behind[: max(0, _depth(rivals) + 1 - self._policy.depth)]
 
     def _earliest(self, search: Search, usable: dict[Role, Mask]) -> Steps[Reservation | None]:
         """Takes openings as they come, until one domain has enough of them and the members can be placed on those."""
@@ -167,12 +160,8 @@ class _Planner:
             worst=last.key,
             roles=[(role.needs, min(len(role.pods), unit.minimum)) for role in search.room.roles],
             priority=unit.priority,
-            due=self._due,
+            has_begun=unit.has_begun,
         )
-
-
-def _depth(rivals: list[Reservation]) -> int:
-    return sum(each.due != BEGUN for each in rivals)
 
 
 def _behind() -> Outlook:
@@ -181,7 +170,7 @@ def _behind() -> Outlook:
 
 
 def _told(reservation: Reservation, is_refused: bool) -> str:
-    where = f"Room is reserved for it on {len({pod.node_name for pod in reservation.pods})} node(s)"
+    where = f"{_RESERVED} on {len({pod.node_name for pod in reservation.pods})} node(s)"
     if reservation.unlimited:
         return f"{where}. No start estimate: Pods with no time limit are in its way."
     if is_refused and not reservation.start:

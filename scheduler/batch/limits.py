@@ -113,7 +113,7 @@ class Limits:
             try:
                 _seconds(text)
             except ValueError as error:
-                return f"{where} is ignored: {error}"
+                return f"{where} is ignored: {str(error)[:200]}"
         return ""
 
     def _job(self, pod: Pod) -> Job | None:

@@ -61,8 +61,9 @@ class FakeCluster(Effects):
         plugins: Iterable[type[Plugin]] = (),
         api: Api | None = None,
         seed: int = 0,
+        epoch: float | None = None,
     ) -> None:
-        self.clock = VirtualClock()
+        self.clock = VirtualClock(epoch)
         registry, parsed = {**builtin_plugins(), **{plugin.name: plugin for plugin in plugins}}, Gates.parse(gates)
         resolved = resolve_config(config or {}, registry, parsed)
         self.engine = Engine(resolved, registry, parsed, api=api, clock=self.clock, random=Random(seed))

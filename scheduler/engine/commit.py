@@ -197,6 +197,7 @@ class Committer:
         outlook = proposal.outlook
         if self.reserver is not None:
             self.reserver.set(unit, outlook.reservation, outlook.displaced)
+        self._queue.parking.takings += bool(holds or outlook.reservation)
         if not unseen:
             unit.last_change_seen = self._queue.parking.changes
         backoff = self._after_a_rejection(self._members[unit.lead.uid])

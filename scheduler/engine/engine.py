@@ -149,10 +149,15 @@ class Engine:
             self._commit.reserver.end_those_of_the_gone()
 
     def catch_up(self) -> None:
-        """Forms the Units, and has the policies rank the Holds that were read from Pods before any room is given."""
+        """Forms the Units, and takes up the Holds and reservations that Pods tell of before any room is given."""
         self._regroup()
-        if not (unranked := self._nominations.unranked):
-            return
+        if self._nominations.unranked:
+            self._rank_holds()
+        if (reserver := self._commit.reserver) is not None and not reserver.has_recalled:
+            reserver.recall()
+
+    def _rank_holds(self) -> None:
+        unranked = self._nominations.unranked
         for unit in dict.fromkeys(self.queue.members[uid].unit for uid in unranked):
             if unit is not None:
                 with (trial := Trial(unit, self.profiles)).transaction, suppress(PluginError):

@@ -51,7 +51,7 @@ class Group:
     """The Units that any of those would wake."""
     unstirred: dict[Queued, None] = field(default_factory=dict)
     """The others: they have been tried since the latest."""
-    tested_at: int = 0
+    tested_at: Hashable = None
 
 
 class Parking:
@@ -65,6 +65,8 @@ class Parking:
         self._hints: dict[_Change, list[tuple[_Rejecter, Hint]]] = {}
         self._cares_about: dict[_Rejecter, list[_Change | str]] = {}
         self.changes = 0
+        self.takings = 0
+        """Of room, by Holds and reservations. They wake nobody, but may make a cause untrue."""
         self._latest: dict[_Change | str, int] = {}
         """The number of the latest change of each sort, and of each plugin's latest call to wake its Pods."""
         for profile in profiles.values():
@@ -164,7 +166,7 @@ class Parking:
         return [unit for group in helped for unit in group.units]
 
     def _stir(self, group: Group, cause: _Cause) -> None:
-        self.stirred[group], group.tested_at = None, self.changes
+        self.stirred[group], group.tested_at = None, (self.changes, self.takings)
         group.causes.append(cause)
         for unit in group.unstirred:
             group.in_line.push(unit.rank, unit)
@@ -172,11 +174,11 @@ class Parking:
 
     def next_in_line(self) -> dict[Queued, str]:
         """The first Unit of each group that a change may still help, with the name of that event."""
-        found = {}
+        found, now = {}, (self.changes, self.takings)
         for group in list(self.stirred):
             first, causes = group.in_line.first(), group.causes
-            if first is not None and group.tested_at != self.changes:
-                group.tested_at = self.changes
+            if first is not None and group.tested_at != now:
+                group.tested_at = now
                 while causes and not self._test(group.watch, *causes[-1]):
                     causes.pop()
             if first is not None and causes:

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections import Counter
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from functools import partial
 
+from scheduler.actions.attempt import attempt, finish
+from scheduler.actions.reserve import reserve, was_reserved_for
+from scheduler.actions.trial import Trial
 from scheduler.batch.reservations import Reservations
 from scheduler.engine.queue import Queue
 from scheduler.engine.queued import Place, Queued
 from scheduler.framework.filtering import allowed_rows
 from scheduler.framework.plugin import Action, Hint
 from scheduler.framework.profile import Profile
-from scheduler.framework.reservation import BEGUN, RESERVATION, TURN_TO_RESERVE, Reservation
+from scheduler.framework.reservation import RESERVATION, TURN_TO_RESERVE, Reservation
+from scheduler.framework.status import PluginError
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 
@@ -22,6 +28,7 @@ _EVENT = "ReservationChange"
 class Reserver:
     def __init__(self, reservations: Reservations, queue: Queue, profiles: Mapping[str, Profile]) -> None:
         self._reservations, self._queue, self._holders = reservations, queue, queue.reserving
+        self._profiles, self.has_recalled = profiles, False
         for profile in profiles.values():
             if profile.context.reserving is not None:
                 test = partial(self._may_have_its_turn, profile, profile.context.reserving.depth)
@@ -29,7 +36,7 @@ class Reserver:
 
     def _may_have_its_turn(self, profile: Profile, depth: int, pod: Pod, old: Reservation, new: object) -> bool:
         usable = self._reservations.usable(pod, allowed_rows(profile, pod))
-        return sum(each.due != BEGUN for each in self._reservations.rivals(pod, usable)) < depth
+        return sum(not each.has_begun for each in self._reservations.rivals(pod, usable)) < depth
 
     def set(self, unit: Queued, new: Reservation | None, displaced: Collection[Reservation] = ()) -> None:
         """Of a Unit that is being attempted, in place of any that it has."""
@@ -53,6 +60,15 @@ class Reserver:
             self._queue.wake_parked(spoilt, _EVENT)
             if old is not None:
                 self._freed(old)
+
+    def recall(self) -> None:
+        """Once, before any room is given: the last leader's reservations are planned anew for the same Units."""
+        self.has_recalled, again = True, partial(reserve, even_if_it_fits=True)
+        units = {member.unit for member in self._queue.members.values() if was_reserved_for(member.pod)}
+        for unit in sorted(filter(None, units), key=lambda unit: (unit.rank, unit.turn)):
+            with suppress(PluginError):  # It shows at the Unit's own attempt.
+                outlook = finish(attempt(Trial(unit, self._profiles, asks=False), [again]), asyncio.run).outlook
+                self.set(unit, outlook.reservation, outlook.displaced)
 
     def end_those_of_the_gone(self) -> None:
         for reservation, unit in list(self._holders.items()):

@@ -100,6 +100,8 @@ class Plugin:
     guarded: ClassVar[bool] = False
     """Its calls go through `GuardedHook`, which kube-scheduler's own plugins are spared for speed."""
     filter_reads: ClassVar[Reads] = Reads.ANYTHING
+    background_informs: ClassVar[bool] = True
+    """False if no decision depends on its `background`, so that a what-if need not say that it is left out."""
 
     def __init_subclass__(cls) -> None:
         cls.name = cls.__dict__.get("name", cls.__name__)

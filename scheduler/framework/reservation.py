@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,8 +12,6 @@ RESERVATION = Kind("", "Reservation", "", Object)
 """For hints. No API server has it."""
 TURN_TO_RESERVE = "~reservation"
 """In a Watch, in place of a plugin: the Unit waits for another's reservation to end."""
-BEGUN = -math.inf
-"""When the rest of a partly placed gang is due."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +31,8 @@ class Reservation:
     roles: Sequence[tuple[Sequence[tuple[str, int]], int]]
     """Of each sort of member: what it needs of a node, and how many there are."""
     priority: int
-    due: float
+    has_begun: bool
+    """It is for the rest of a partly placed gang, which takes nobody's turn and gives way only to a higher priority."""
 
     @property
     def namespace(self) -> str:

@@ -14,8 +14,6 @@ _RETRY_SECONDS = 30
 class Backfill(Plugin):
     class Args(sdk.Args):
         reserve_after: str = "10m"
-        reserve_gangs_after: str = ""
-        """By default, as for Pods."""
         reservations: int = 1
         limit_percentage: int = 50
         longest_delay: str = "12h"
@@ -23,39 +21,29 @@ class Backfill(Plugin):
 
         def problems(self) -> Iterable[tuple[str, str]]:
             yield from self.duration_problems("reserve_after", "longest_delay", "gang_head_start")
-            if self.reserve_gangs_after:
-                yield from self.duration_problems("reserve_gangs_after")
             if not 1 <= self.reservations <= 100:
                 yield "reservations", "must be from 1 to 100"
             if not 0 <= self.limit_percentage <= 100:
                 yield "limitPercentage", "must be from 0 to 100"
 
     def setup(self) -> None:
-        args, seconds = self.args, sdk.parse_duration
-        self._pods_after, self._gangs_after = (
-            seconds(args.reserve_after),
-            seconds(args.reserve_gangs_after or args.reserve_after),
-        )
-        self._longest_delay, self._head_start = seconds(args.longest_delay), seconds(args.gang_head_start)
+        args = self.args
+        durations = args.reserve_after, args.longest_delay, args.gang_head_start
+        self._wait, self._longest_delay, self._head_start = map(sdk.parse_duration, durations)
         self._reservations = self.reserve_room(self._reserve_at, args.reservations)
         self._limits = self._reservations.limits
+        self._next_retry = 0.0
         self._backfilled = self.ledger(self._note_backfilled)
 
     def _reserve_at(self, unit: Unit) -> float:
-        """A Pod's creation is known to the second and by another clock, which must not delay what is due at once."""
-        after = self._gangs_after if self._is_large(unit) else self._pods_after
-        return after and (unit.waiting_since or self.wall()) + after
-
-    def _is_large(self, unit: Unit) -> bool:
-        return unit.minimum > 1
+        """A Pod's creation is by another machine's clock, which must not delay what is due at once."""
+        return self._wait and (unit.waiting_since or self.wall()) + self._wait
 
     def due(self, unit: Unit) -> float:
         """Short jobs go first, since they keep the fewest waiting. The delay is bounded, so long ones do not starve."""
-        runtime = self._limits.runtime(unit.lead)
-        delay = (
-            min(runtime * self.args.limit_percentage / 100, self._longest_delay) if self.args.limit_percentage else 0
-        )
-        return (unit.waiting_since or self.wall()) + delay - self._head_start * self._is_large(unit)
+        part = self.args.limit_percentage / 100
+        delay = part and min(part * self._limits.runtime(unit.lead), self._longest_delay)
+        return (unit.waiting_since or self.wall()) + delay - self._head_start * (unit.minimum > 1)
 
     def hints(self) -> Iterable[Hint]:
         """A reservation that moves or ends shows as its Pods leaving their nodes."""
@@ -89,7 +77,8 @@ class Backfill(Plugin):
     def _note_backfilled(self, pod: Pod) -> dict[str, int] | None:
         if (until := self._limits.promised_until(pod, self.wall())) is None:
             return None
-        self.call_at(until, self._evict_overstayers)
+        # A Pod is counted anew when its eviction fails, which must not be tried again at once.
+        self.call_at(until if until > self.wall() else self._next_retry, self._evict_overstayers)
         return {_BACKFILLED: 1}
 
     def _evict_overstayers(self) -> None:
@@ -97,8 +86,9 @@ class Backfill(Plugin):
         for pod in self.holders(self._backfilled, _BACKFILLED):
             if pod.terminating or (until := self._limits.promised_until(pod, now)) is None:
                 continue
-            if until <= now:
+            if until > now:
+                self.call_at(until, self._evict_overstayers)
+            else:
+                self._next_retry = now + _RETRY_SECONDS
                 why = f"{pod.key} was given reserved room on the strength of its time limit, and has run past that"
                 self.evict(self._reservations.with_its_gang(pod), "BackfillOverstayed", why)
-            # An eviction may fail.
-            self.call_at(until if until > now else now + _RETRY_SECONDS, self._evict_overstayers)

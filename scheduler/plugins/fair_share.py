@@ -31,6 +31,8 @@ class FairShare(Plugin):
             if not _NAME.fullmatch(self.history_config_map):
                 yield "historyConfigMap", "must be NAMESPACE/NAME"
 
+    background_informs = False
+
     def setup(self) -> None:
         self._half_life, self._min_runtime = map(sdk.parse_duration, (self.args.half_life, self.args.min_runtime))
         self._quotas, self._teams = self.quotas(), self.teams(self._half_life)

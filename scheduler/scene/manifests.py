@@ -64,7 +64,7 @@ def read_manifests(paths: Iterable[Path], note: Callable[[str], None]) -> list[I
         for file in files:
             name = "standard input" if str(file) == "-" else str(file)
             try:
-                items += _items_of(_read(file), name, note)
+                items += items_of(_read(file), name, note)
             except YamlError as error:
                 raise InsightError(f"{name}{f':{error.line}' if error.line else ''}: {error.message}") from None
         if len(items) == before and not path.is_dir():
@@ -88,7 +88,7 @@ def _read(file: Path) -> bytes:
     return data
 
 
-def _items_of(data: bytes, name: str, note: Callable[[str], None]) -> Iterator[Item]:
+def items_of(data: bytes, name: str, note: Callable[[str], None]) -> Iterator[Item]:
     if len(data) > _SURELY_NOT_YAML and not data[:64].isascii():  # msgspec takes only UTF-8 with no mark.
         data = decode_text(data).encode()
     if len(data) > _SURELY_NOT_YAML and data[:64].lstrip().startswith(b"{"):

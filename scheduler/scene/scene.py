@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from scheduler.actions.attempt import ACTIONS, Action, attempt, finish
+from scheduler.actions.reserve import was_reserved_for
 from scheduler.actions.trial import Trial
 from scheduler.config.load import Config, resolve_config
 from scheduler.engine.engine import Engine
@@ -123,7 +124,8 @@ class Scene:
                 hooks[:] = [hook for hook in hooks if hook.name not in silent]
             profile.post_filter[:] = [hook for hook in profile.post_filter if hook.name not in silent]
             for name, plugin in profile.plugins.items():
-                if plugin.guarded and any(map(plugin.overrides, ("reserve", "permit", "pre_bind", "background"))):
+                later = "reserve", "permit", "pre_bind", *(["background"] if plugin.background_informs else ())
+                if plugin.guarded and any(map(plugin.overrides, later)):
                     self.note(f"of the plugin {name}, what runs after the decision or in the background is left out")
             profile.reserve, profile.unreserve, profile.permit = [], [], []
         if self.config.extenders and self.setup.call_out:
@@ -148,7 +150,8 @@ class Scene:
         """By default those that bear on the answers about others: members of gangs, and Pods that hold room."""
         if pods is None:
             queued = self.engine.queue.members
-            pods = [p for uid, p in self.pending.items() if uid not in queued and (p.nominated_node or group_of(p))]
+            others = (pod for uid, pod in self.pending.items() if uid not in queued)
+            pods = [pod for pod in others if pod.nominated_node or group_of(pod) or was_reserved_for(pod)]
         for pod in pods:
             self.clock.elapsed += 1e-6
             self.engine.intake.set_pod(self._pending_here(pod))

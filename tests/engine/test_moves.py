@@ -42,9 +42,9 @@ def test_a_pod_that_does_not_fit_goes_round_the_queues():
         {("unschedulable", "ScheduleAttemptFailure"): 1},
         {"unschedulable": 1},
     )
-    assert (moves(world.delete("old")), sizes(world)) == ({("backoff", "AssignedPodDelete"): 1}, {"backoff": 1})
-    assert world.engine.next_due() == world.clock.now()
-    assert (moves(world.run()), sizes(world)) == ({("active", "PopFromBackoffQ"): 1}, {})
+    assert world.delete("old").engine.next_due() == world.clock.now()
+    assert moves(world.run()) == {("backoff", "AssignedPodDelete"): 1, ("active", "PopFromBackoffQ"): 1}
+    assert sizes(world) == {}
     assert world.engine.next_due() is None
 
 
@@ -95,7 +95,16 @@ def test_the_metrics_count_the_pods_of_a_gang():
         ("berth", "NodeResourcesFit"): 3,
         ("berth", "Coscheduling"): 3,
     }
-    assert moves(world.delete("old")) == {("active", "AssignedPodDelete"): 3}
+    assert moves(world.delete("old").run()) == {("active", "AssignedPodDelete"): 3}
+
+
+def test_freed_room_wakes_pods_in_order_and_only_while_it_is_free():
+    waiting = [pod(f"p{i}", {"cpu": str(3 + i % 2)}, priority=-abs(i - 5)) for i in range(9)]
+    world = World(node("n"), pod("old", BIG, nodeName="n", priority=1), *waiting).advance(0).advance(11)
+    moves(world)
+    assert moves(world.delete("old").run()) == {("active", "AssignedPodDelete"): 1}
+    assert (world.node_of("p5"), sizes(world)) == ("n", {"unschedulable": 8})
+    assert world.delete("p5").run().node_of("p4") == "n"
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from scheduler.formats.yaml_text import YamlError, decode_text
 from scheduler.insight.replay import from_csv, from_pods, from_sacct
 from scheduler.insight.replay.jobs import MOST_JOBS, MOST_PODS, Job
 from scheduler.insight.replay.table import find_table
-from scheduler.scene.manifests import InsightError, _items_of
+from scheduler.scene.manifests import InsightError, items_of
 
 MOST_BYTES = 2**28
 _OBJECTS = re.compile(r"\A\s*[{\[]|^(?:- +)?(?:apiVersion|kind|items):", re.MULTILINE)
@@ -54,7 +54,7 @@ def _read(path: Path) -> bytes:
 def _jobs_of(data: bytes, file: str, offered: Collection[str], note: Callable[[str], None]) -> Iterator[Job]:
     text = decode_text(data)
     if _OBJECTS.search(text[: 2**12]):
-        return from_pods.jobs_of(list(_items_of(data, file, note)), note)
+        return from_pods.jobs_of(list(items_of(data, file, note)), note)
     if (table := find_table(file, text, (*from_csv.REQUIRED, *from_sacct.HEADINGS))) is None:
         raise InsightError(
             f"{file}: {'it has no header' if text.strip() else 'it is empty'}; a history is a CSV with the columns "
