@@ -97,7 +97,7 @@ class NodeResourcesFit(Plugin):
             room = cluster.resources.allocatable[row].get(name, 0) if may_evict else cluster.resources.free(row, name)
             if amount > room - sum(share(other, name) for other in held):
                 return False
-        reservations = reservations_of(cluster)
+        reservations = reservations_of(cluster) if self.context.reserving else None
         return may_evict or reservations is None or not reservations.keeps_out(pod, row)
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:

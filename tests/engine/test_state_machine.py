@@ -4,6 +4,7 @@ No node or max is exceeded, no gang starts in part, nothing stays held, and noth
 """
 
 import asyncio
+import copy
 from collections import Counter
 from random import Random
 
@@ -11,6 +12,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
+from scheduler.actions.attempt import attempt, finish
+from scheduler.actions.place import place
+from scheduler.actions.trial import Trial
+from scheduler.engine.queued import Place
 from scheduler.framework.failure import Failure
 from scheduler.objects.batch import GROUP_LABEL
 from scheduler.objects.pod import share
@@ -25,6 +30,12 @@ SEEDS, NODES, TEAMS = st.integers(0, 10**6), st.sampled_from(["n0", "n1", "n2", 
 ENABLED = [{"name": name} for name in ("LicenseSeats", "Coscheduling", "CapacityScheduling", "Witness")]
 PLUGINS = {"multiPoint": {"enabled": ENABLED}, "queueSort": {"disabled": [{"name": "PrioritySort"}]}}
 CONFIG = {"profiles": [{"plugins": PLUGINS, "pluginConfig": [{"name": "LicenseSeats", "args": {"seats": {"s": 2}}}]}]}
+SHARING = copy.deepcopy(CONFIG)
+SHARING["profiles"][0]["plugins"]["multiPoint"]["enabled"] += [{"name": "Backfill"}, {"name": "FairShare"}]
+SHARING["profiles"][0]["pluginConfig"] += [
+    {"name": "Backfill", "args": {"reserveAfter": "0s"}},
+    {"name": "FairShare", "args": {"minRuntime": "0s", "halfLife": "0s"}},
+]
 
 
 class Witness(Plugin):
@@ -38,8 +49,8 @@ class Witness(Plugin):
 class SlowWorld(World):
     """Each PreBind, Binding and eviction waits in `calls` for the test to say whether it fails."""
 
-    def __init__(self, objects):
-        super().__init__(*objects, config=CONFIG, plugins=[Witness])
+    def __init__(self, objects, config):
+        super().__init__(*objects, config=config, plugins=[Witness])
         self.engine.profiles["berth"].plugins["Witness"].world = self
         self.engine.queue._longest_parked = 10**9  # The safety net would hide a lost wake-up.
         self.calls, self.faults, self.decision_seconds, self.short_by, self.least = [], [], 0, {}, {}
@@ -111,13 +122,15 @@ class SlowWorld(World):
 
 
 class Scheduling(RuleBasedStateMachine):
+    config = CONFIG
+
     def __init__(self):
         super().__init__()
         stock = [volumes.LOCAL, devices.device_class()]
         for name in ("n0", "n1"):
             stock += [volumes.volume(f"pv-{name}", on=name), devices.resource_slice(name, 2)]
         nodes = [node(f"n{i}", labels={ZONE: "ab"[i % 2]}) for i in range(3)]
-        self.world, self.made = SlowWorld([*stock, *nodes]), 0
+        self.world, self.made = SlowWorld([*stock, *nodes], self.config), 0
 
     def name(self, prefix):
         self.made += 1
@@ -218,7 +231,7 @@ class Scheduling(RuleBasedStateMachine):
 
     @rule()
     def restart(self):
-        crashed, self.world = self.world, SlowWorld(self.world.objects.values())
+        crashed, self.world = self.world, SlowWorld(self.world.objects.values(), self.config)
         self.world._serial = crashed._serial
         crashed.run(0).close()
 
@@ -234,20 +247,36 @@ class Scheduling(RuleBasedStateMachine):
         bound = world.come_to_rest()
         self.is_sound()
         assert not (engine.cluster.assumed or engine.cluster.holds.pods or engine.paused_gangs), "something is held"
-        fresh = SlowWorld(world.objects.values())
-        # A gang looks for victims member by member, so a second look may find what the first has missed.
-        for member in (each for gang in fresh.names("PodGroup") for each in fresh.members(gang)):
-            fresh.patch(member["metadata"]["name"], {"spec": {"preemptionPolicy": "Never"}})
-        assert (fresh.come_to_rest(), fresh.evicted) == (bound, []), "a new leader finds what was left asleep"
+        self.nothing_sleeps(bound)
         for name in world.names():
             world.delete(name)
         world.come_to_rest()
         queue, roster = engine.queue, engine.roster
         left = queue.members, queue.parking.groups, queue._waiting, roster._together, roster._apart
-        assert not any((*left, engine._commit.barriers, engine.cluster.doomed)), "something outlives its Unit"
+        assert not any((*left, engine._commit.barriers, engine.cluster.doomed, queue.reserving)), (
+            "something outlives its Unit"
+        )
+
+    def nothing_sleeps(self, bound):
+        fresh = SlowWorld(self.world.objects.values(), self.config)
+        # A gang looks for victims member by member, so a second look may find what the first has missed.
+        for member in (each for gang in fresh.names("PodGroup") for each in fresh.members(gang)):
+            fresh.patch(member["metadata"]["name"], {"spec": {"preemptionPolicy": "Never"}})
+        assert (fresh.come_to_rest(), fresh.evicted) == (bound, []), "a new leader finds what was left asleep"
 
 
-TestScheduling = Scheduling.TestCase
-TestScheduling.settings = settings(
+class Sharing(Scheduling):
+    config = SHARING
+
+    def nothing_sleeps(self, bound):
+        """A new plan may reserve other room that is as good, so it is the others that are tried again."""
+        world, queue = self.world, self.world.engine.queue
+        for unit in [unit for unit in queue.parking.since if unit not in queue.reserving.values()]:
+            proposal = finish(attempt(Trial(unit, world.engine.profiles), [place]), asyncio.run)
+            assert unit.place is Place.GATED or not proposal.placements, unit.key
+
+
+TestScheduling, TestSharing = Scheduling.TestCase, Sharing.TestCase
+TestScheduling.settings = TestSharing.settings = settings(
     max_examples=250, stateful_step_count=40, deadline=None, derandomize=True, database=None
 )
