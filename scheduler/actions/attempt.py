@@ -11,10 +11,11 @@ from scheduler.actions.preempt import preempt
 from scheduler.actions.reserve import reserve
 from scheduler.actions.search import Search
 from scheduler.actions.trial import Steps, Trial
+from scheduler.batch.quotas import quotas_of
 from scheduler.cache.transaction import Transaction
 from scheduler.framework.plugin import Reads
 from scheduler.framework.proposal import Proposal, Watch
-from scheduler.framework.reservation import TURN_TO_RESERVE
+from scheduler.framework.reservation import RESERVATION_YIELDS
 from scheduler.framework.status import PluginError
 from scheduler.objects.batch import ADAPTER, Gang
 from scheduler.objects.pod import Pod
@@ -101,8 +102,10 @@ def _shortfall(trial: Trial, gang: Gang) -> str:
 def _watches(trial: Trial) -> Iterator[Watch]:
     """Whatever any member waits for."""
     policies = {hook.name for hook in trial.profile.may_evict} | set(trial.refusal[:1] if trial.refusal else ())
-    if trial.outlook.waits_its_turn:
-        yield Watch(trial.unit.lead, frozenset([TURN_TO_RESERVE]))
+    if trial.outlook.waits_for:
+        yield Watch(trial.unit.lead, trial.outlook.waits_for)
+    if trial.profile.context.reserving and (quotas := quotas_of(trial.cluster)) and quotas.of(trial.unit.namespace):
+        policies.add(RESERVATION_YIELDS)
     if trial.room is None:
         yield Watch(trial.unit.lead, frozenset(trial.blockers | policies))
         return

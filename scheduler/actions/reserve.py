@@ -19,7 +19,7 @@ from scheduler.batch.timeline import OVERDUE_SECONDS, Opening
 from scheduler.cache.arrays import Mask
 from scheduler.framework.context import Reserving
 from scheduler.framework.proposal import Outlook, Placement, Proposal
-from scheduler.framework.reservation import Reservation
+from scheduler.framework.reservation import ROOM_TO_RESERVE, TURN_TO_RESERVE, Reservation
 from scheduler.framework.status import Code
 from scheduler.objects.pod import Pod
 
@@ -27,6 +27,7 @@ _TRIES = 8
 """At placing it on the room that has opened so far, where more than amounts stand in its way."""
 _OPENINGS_PER_DECISION = 200
 _RESERVED = "Room is reserved for it"
+_SLACK = 0.1
 _LAST_DATE = 253_402_300_799
 
 
@@ -83,7 +84,7 @@ class _Planner:
         free_of_rivals = ~self._ahead.avoided()
         found = yield from self._earliest(search, {role: rows & free_of_rivals for role, rows in usable.items()})
         if found is None:
-            return _behind() if rivals else _no_estimate("no room that it could use is going to come free")
+            return _behind(ROOM_TO_RESERVE) if rivals else _hopeless(unit.pods)
         own = {pod.node_name for pod in found.pods}
         displaced = [r for r in self._reservations.binding(unit.lead) if any(pod.node_name in own for pod in r.pods)]
         if not (found.start or found.unlimited or refusal or displaced or even_if_it_fits):
@@ -151,11 +152,15 @@ class _Planner:
     ) -> Reservation:
         unit, pods = self._unit, [each.pod.on(each.pod.node_name) for each in placements]
         ends = [end for name in {pod.node_name for pod in pods} for end, _ in gone.get(name, ())]
+        start, old = max((end for end in ends if end < math.inf), default=0), self._reservations.of(unit)
+        # Each new estimate is a write to every member, so one that is only a little too late stays.
+        left = old.estimate - self._trial.profile.context.clock.wall() if old else 0
         return Reservation(
             owner=owner_of(unit),
             name=f"gang {unit.key}" if unit.gang else f"Pod {unit.key}",
             pods=pods,
-            start=max((end for end in ends if end < math.inf), default=0),
+            start=start,
+            estimate=old.estimate if old and 0 <= old.estimate - start <= left * _SLACK else start,
             unlimited=ends.count(math.inf),
             worst=last.key,
             roles=[(role.needs, min(len(role.pods), unit.minimum)) for role in search.room.roles],
@@ -164,9 +169,18 @@ class _Planner:
         )
 
 
-def _behind() -> Outlook:
+def _behind(*also: str) -> Outlook:
     """It names nobody, or each new reservation would make every waiting Pod's message untrue."""
-    return _no_estimate("other jobs are ahead of it for a reservation")._replace(waits_its_turn=True)
+    return _no_estimate("other jobs are ahead of it for a reservation")._replace(
+        waits_for=frozenset([TURN_TO_RESERVE, *also])
+    )
+
+
+def _hopeless(pods: list[Pod]) -> Outlook:
+    why = "no room that it could use is going to come free"
+    if any(pod.resource_claims for pod in pods):
+        why = "it claims devices through DRA, and those are not reserved"
+    return _no_estimate(why)._replace(waits_for=frozenset([ROOM_TO_RESERVE]))
 
 
 def _told(reservation: Reservation, is_refused: bool) -> str:
@@ -175,4 +189,6 @@ def _told(reservation: Reservation, is_refused: bool) -> str:
         return f"{where}. No start estimate: Pods with no time limit are in its way."
     if is_refused and not reservation.start:
         return f"{where}. No start estimate: it needs more than its pending members' room."
-    return f"{where}, and it is expected to start by {_stamp(reservation.start)}." if reservation.start else f"{where}."
+    return (
+        f"{where}, and it is expected to start by {_stamp(reservation.estimate)}." if reservation.start else f"{where}."
+    )

@@ -17,6 +17,10 @@ _ALL = 32
 """The most devices that a claim can have, which is what `allocationMode: All` counts as."""
 
 
+def is_of_devices(resource: str) -> bool:
+    return resource.endswith(SUFFIX)
+
+
 def _amounts(claim: ResourceClaim | None) -> Counter[str]:
     """Alternatives count in each of their classes, since which is taken is not known before."""
     total = Counter[str]()

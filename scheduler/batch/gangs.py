@@ -62,6 +62,8 @@ class Gangs:
         self._pending: dict[str, dict[str, Pod]] = {}
         self._gang_of_pending: dict[str, str] = {}
         self._ended: dict[str, dict[str, Ended]] = {}
+        self._cleaned_up: dict[str, float] = {}
+        """By gang, the latest end of a member that had succeeded and may have been deleted since."""
         self.objects.listen(self._note_group)
         cluster.store(ADAPTER.ended_members).listen(self._note_ended)
 
@@ -70,6 +72,7 @@ class Gangs:
         self.with_min_resources.pop(key, None)
         if new is None:
             del self.by_key[key]
+            self._cleaned_up.pop(key, None)
             return
         gang = self.by_key[key] = ADAPTER.read(new)
         if gang.min_resources:
@@ -78,6 +81,8 @@ class Gangs:
     def _note_ended(self, old: Any, new: Any) -> None:
         if old is not None and (ended := ADAPTER.read_ended(old)) is not None:
             _discard(self._ended, ended.gang, old.metadata.uid)
+            if ended.has_done_its_part and ended.gang in self.by_key:
+                self._cleaned_up[ended.gang] = max(ended.finished, self._cleaned_up.get(ended.gang, 0))
             self.touched[ended.gang] = None
         if new is not None and (ended := ADAPTER.read_ended(new)) is not None:
             self._ended.setdefault(ended.gang, {})[new.metadata.uid] = ended
@@ -106,16 +111,18 @@ class Gangs:
         missing = max(0, gang.min_member - len(self.placed(gang)))
         return missing - sum(1 for _ in islice(self._done(gang), missing)) if gang.key in self._ended else missing
 
-    def has_pending(self, gang: Gang) -> bool:
-        return gang.key in self._pending
+    @property
+    def version(self) -> tuple[int, int]:
+        """Changes with any PodGroup or ended member."""
+        return self.objects.version, self._cluster.store(ADAPTER.ended_members).version
 
     def is_finishing(self, gang: Gang) -> bool:
         """Whether a member has succeeded since the oldest of those that are placed was made."""
-        if gang.key not in self._ended:
+        ends = [each.finished for _, each in self._of_this_group(gang) if each.has_done_its_part]
+        if not (ends or gang.key in self._cleaned_up):
             return False
         made = min((seconds_of(pod.created) for pod in self.placed(gang).values()), default=math.inf)
-        ended = (each for _, each in self._of_this_group(gang))
-        return any(each.phase == "Succeeded" and not each.interrupted and each.finished >= made for each in ended)
+        return max([*ends, self._cleaned_up.get(gang.key, -math.inf)]) >= made
 
     def _done(self, gang: Gang) -> Iterator[Ended]:
         """The members that have done their part of this run. They count, or a Job's last retry would wait for ever."""
@@ -127,7 +134,7 @@ class Gangs:
         ownerless = []
         for uid, each in self._of_this_group(gang):
             # The two watches may show a member's end in either order, and it must not count twice.
-            if each.phase == "Succeeded" and not each.interrupted and uid not in self._cluster.pods:
+            if each.has_done_its_part and uid not in self._cluster.pods:
                 if each.owner == "":
                     ownerless.append(each)
                 elif each.owner in owners:

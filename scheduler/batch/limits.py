@@ -94,7 +94,7 @@ class Limits:
 
     def end(self, pod: Pod, now: float) -> float:
         """By when its room is free again."""
-        return (now if pod.terminating else self.of(pod, now).until) + pod.grace_seconds
+        return seconds_of(pod.deleted_at) or self.of(pod, now).until + pod.grace_seconds
 
     def promise(self, pod: Pod, now: float) -> dict[str, str]:
         """The annotation for a pending Pod that is to fill in, if it needs one."""

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import math
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from scheduler.batch.claimed import is_of_devices
 from scheduler.batch.gangs import Gangs, gangs_of
 from scheduler.batch.limits import began
+from scheduler.batch.quotas import quotas_of
 from scheduler.batch.reservations import reservations_of
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.ledger import Ledger
 from scheduler.framework.plugin import Action, Hint
 from scheduler.objects.batch import ADAPTER, Gang, group_of
-from scheduler.objects.pod import Pod, share
+from scheduler.objects.pod import Pod
 
 KEPT_SECONDS = 1800
 """From the start of the latest member. Some jobs count Pods in minResources that are no members, or never come."""
-_WHILE_PENDING_SECONDS = 60
 
 
 class Promise(NamedTuple):
@@ -30,6 +33,11 @@ class Promise(NamedTuple):
     has_begun: bool
     """False for a job that only has a reservation, which takes nothing of its quota yet."""
 
+    @property
+    def seniority(self) -> tuple[int, float, str]:
+        """The smallest goes first."""
+        return -self.member.priority, self.gang.created if self.has_begun else sys.float_info.max, self.gang.key
+
 
 class _Taken:
     def __init__(self, member: Pod) -> None:
@@ -39,6 +47,7 @@ class _Taken:
 class _Members(Ledger):
     def __init__(self, doomed: set[str], wall: Callable[[], float]) -> None:
         self._doomed, self._wall, self._counted = doomed, wall, set[str]()
+        self.version = 0
         self.taken: dict[str, _Taken] = {}
         self.unchecked: dict[str, None] = {}
         """The gangs that may be short of their minResources."""
@@ -57,6 +66,7 @@ class _Members(Ledger):
 
     def _count(self, key: str, pod: Pod, sign: int) -> None:
         amounts, self.unchecked[key] = self.taken[key].amounts, None
+        self.version += 1
         for resource, amount in (*pod.requests.items(), ("pods", 1)):
             amounts[resource] += sign * amount
         if not amounts["pods"]:
@@ -72,54 +82,64 @@ class Promises:
     def __init__(self, cluster: Cluster, wall: Callable[[], float]) -> None:
         self._cluster, self._wall = cluster, wall
         self._members = cluster.ledger(_Members, lambda: _Members(cluster.doomed, wall))
-        self._groups_version = -1
+        self._groups_version: object = None
+        self._stamp: object = None
+        self._known: dict[str, Promise] = {}
 
     def taken(self, gang: Gang, resource: str) -> int:
         """By its placed members."""
-        taken = self._members.taken.get(gang.key)
-        return taken.amounts[resource] if taken else 0
+        if (taken := self._members.taken.get(gang.key)) is None:
+            return 0
+        gangs, quotas = gangs_of(self._cluster), quotas_of(self._cluster)
+        if gangs is not None and quotas is not None and is_of_devices(resource):
+            return quotas.requested(gangs.placed(gang).values())[resource]
+        return taken.amounts[resource]
 
     def is_of(self, pod: Pod) -> bool:
         """Whether it is a member of a job with minResources."""
         gangs = gangs_of(self._cluster)
         return gangs is not None and bool(gangs.with_min_resources) and group_of(pod) in gangs.with_min_resources
 
-    def covers(self, gang: Gang, pod: Pod) -> bool:
-        """Whether this member takes no more than its job was admitted for."""
-        least = gang.min_resources.items()
-        return bool(least) and all(
-            self.taken(gang, r) + share(pod, r) <= amount for r, amount in least if share(pod, r)
-        )
-
     def before(self, pod: Pod) -> list[Promise]:
-        """Those of other jobs that the Pod must leave alone."""
-        return [each for each in self.all() if each.member.priority >= pod.priority and each.gang.key != group_of(pod)]
+        """Those of other jobs that the Pod must leave alone.
 
-    def all(self) -> list[Promise]:
-        if (gangs := gangs_of(self._cluster)) is None or not gangs.with_min_resources:
+        Of jobs that have begun the oldest goes first, so that one completes even if there is no longer enough for all.
+        """
+        if not (promises := self._current()):
             return []
+        own = promises.get(group_of(pod))
+        last = own.seniority if own is not None and own.has_begun else (-pod.priority, math.inf, "")
+        return [each for each in promises.values() if each.seniority < last and each is not own]
+
+    def _current(self) -> dict[str, Promise]:
+        cluster = self._cluster
+        if (gangs := gangs_of(cluster)) is None or not gangs.with_min_resources:
+            return {}
+        reserved = [*reservations.by_key.values()] if (reservations := reservations_of(cluster)) else []
+        stamp = self._members.version, cluster.holds.version, gangs.version, reserved, int(self._wall())
+        if stamp != self._stamp:
+            self._stamp, self._known = stamp, self._work_out(gangs)
+        return self._known
+
+    def _work_out(self, gangs: Gangs) -> dict[str, Promise]:
         placed, rivals = self._members, self._cluster.holds.before(None)
-        if self._groups_version != gangs.objects.version:
-            self._groups_version = gangs.objects.version
+        if self._groups_version != gangs.version:
+            self._groups_version = gangs.version
             placed.unchecked.update(dict.fromkeys(key for key in gangs.with_min_resources if key in placed.taken))
         held, found = rivals.ledger(placed).taken if rivals else {}, {}
         for key in {**placed.unchecked, **held}:
-            parts = [each[key] for each in (placed.taken, held) if key in each]
-            if (promise := self._promise(gangs, key, parts)) is not None:
+            if key in gangs.with_min_resources and (promise := self._promise(gangs, gangs.by_key[key], held.get(key))):
                 found[key] = promise
             elif key not in held:
                 del placed.unchecked[key]
-        return [*found.values(), *(each for each in self._reserved(gangs) if each.gang.key not in found)]
+        return {each.gang.key: each for each in self._reserved(gangs)} | found
 
-    def _promise(self, gangs: Gangs, key: str, parts: list[_Taken]) -> Promise | None:
-        if key not in gangs.with_min_resources:
-            return None
-        gang, now = gangs.by_key[key], self._wall()
-        amounts = Counter(gang.min_resources) - sum((part.amounts for part in parts), Counter())
-        until = max(part.latest for part in parts) + KEPT_SECONDS
-        if gangs.has_pending(gang):
-            until = max(until, now + _WHILE_PENDING_SECONDS)
-        if not amounts or until <= now or gangs.is_finishing(gang):
+    def _promise(self, gangs: Gangs, gang: Gang, held: _Taken | None) -> Promise | None:
+        parts = list(filter(None, [self._members.taken.get(gang.key), held]))
+        amounts = Counter({r: least - self.taken(gang, r) for r, least in gang.min_resources.items()})
+        amounts -= held.amounts if held else Counter()
+        until = self._wall() + KEPT_SECONDS if held else parts[0].latest + KEPT_SECONDS
+        if not amounts or until <= self._wall() or gangs.is_finishing(gang):
             return None
         return Promise(gang, parts[0].member, amounts, until, True)
 

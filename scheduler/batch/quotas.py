@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from scheduler.batch.claimed import SUFFIX, Claimed
+from scheduler.batch.claimed import Claimed, is_of_devices
 from scheduler.batch.tree import Tree
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.ledger import Ledger
@@ -78,13 +78,11 @@ class _Usage(Ledger):
         """The part of that which is used by Pods on their way out."""
         self._leavers: set[str] = set()
         self.uids: dict[str, dict[str, None]] = {}
-        self.version = 0
         self.before_change: list[Callable[[str], object]] = []
 
     def _changing(self, namespace: str) -> None:
         for listener in self.before_change:
             listener(namespace)
-        self.version += 1
 
     def add(self, pod: Pod, row: int) -> None:
         self._changing(pod.namespace)
@@ -161,10 +159,6 @@ class Quotas:
             self._tree = Tree({namespace: quota.parent for namespace, quota in self.by_namespace.items()})
         return self._tree
 
-    @property
-    def version(self) -> tuple[int, int]:
-        return self._usage.version, self.objects.version
-
     def team_problems(self, namespace: str) -> list[str]:
         return list(filter(None, (self.by_namespace[namespace].weight_problem, self.tree.problems.get(namespace))))
 
@@ -178,7 +172,7 @@ class Quotas:
         return self.by_namespace.get(namespace)
 
     def used(self, namespace: str, resource: str) -> int:
-        if self._claimed is not None and resource.endswith(SUFFIX):
+        if self._claimed is not None and is_of_devices(resource):
             return self._claimed.of_namespace(namespace, resource)
         return self._usage.of(namespace, resource)
 
@@ -230,7 +224,7 @@ class Quotas:
     def supply(self, resource: str) -> int:
         """What the whole cluster has."""
         cluster = self._cluster
-        if self._claimed is not None and resource.endswith(SUFFIX):
+        if self._claimed is not None and is_of_devices(resource):
             return self._claimed.supply(resource)
         return cluster.memo((Quotas, resource), lambda: sum(n.get(resource, 0) for n in cluster.resources.allocatable))
 
@@ -244,7 +238,7 @@ class Quotas:
     def held(self, namespace: str, resource: str, before: Pod | None = None) -> int:
         """For its nominated Pods: all of them, or those that go before one Pod."""
         rivals = self._cluster.holds.before(before)
-        if rivals is not None and self._claimed is not None and resource.endswith(SUFFIX):
+        if rivals is not None and self._claimed is not None and is_of_devices(resource):
             return rivals.ledger(self._claimed).of_namespace(namespace, resource)
         return 0 if rivals is None else rivals.ledger(self._usage).of(namespace, resource)
 

@@ -12,6 +12,7 @@ import numpy as np
 from scheduler.batch.gangs import gangs_of
 from scheduler.batch.limits import Job, Limits
 from scheduler.batch.quotas import quotas_of
+from scheduler.batch.teams import teams_of
 from scheduler.batch.timeline import Timeline
 from scheduler.cache.arrays import Ints, Mask
 from scheduler.cache.cluster import Cluster
@@ -25,6 +26,9 @@ from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODE
 from scheduler.objects.pod import Pod, share
 from scheduler.objects.pod_schema import POD
+
+_FAR_MORE = 2
+"""Times another team's share. Shares that are about even go up and down, which must not let a large job starve."""
 
 
 def owner_of(unit: Unit) -> str:
@@ -131,11 +135,29 @@ class Reservations:
     def _binds(self, reservation: Reservation, pod: Pod) -> bool:
         if reservation.priority < pod.priority or reservation.owner == pod.uid or reservation.owner == group_of(pod):
             return False
-        quotas = quotas_of(self._cluster)
-        if quotas is None or pod.namespace == reservation.namespace or not quotas.is_owed(pod.namespace, pod.requests):
+        return not self._yields(reservation, pod)
+
+    def _yields(self, reservation: Reservation, pod: Pod) -> bool:
+        """A min is not kept for a team that would borrow it, nor any room for one that has far more than the Pod's."""
+        quotas, teams, theirs = quotas_of(self._cluster), teams_of(self._cluster), reservation.namespace
+        if quotas is None or pod.namespace == theirs or quotas.of(pod.namespace) is None:
+            return False
+        if quotas.is_owed(theirs, self.total(reservation)):
+            return False
+        if quotas.is_owed(pod.namespace, pod.requests):
             return True
-        # What a team is guaranteed is not kept for one that would borrow it.
-        return quotas.is_owed(reservation.namespace, self.total(reservation))
+        if teams is None or pod.priority < reservation.priority or quotas.of(theirs) is None:
+            return False
+        own, other = teams.fork(pod.namespace, theirs)
+        return 0 < teams.share(other)[0] >= _FAR_MORE * teams.share(own, pod.requests)[0]
+
+    def yields_room_to(self, pod: Pod) -> bool:
+        """Whether another team's reservation has free room that it does not keep from the Pod."""
+        names = self._cluster.names
+        return any(
+            self._yields(each, pod) and any(self._fits(pod, names[row]) for row in self._by_rows(each).wanted)
+            for each in self.by_key.values()
+        )
 
     def delayed_by(self, reservation: Reservation, pod: Pod, nodes: Nodes) -> Mask:
         """The nodes on which the Pod would take room that the reservation needs, if it were still there by then."""
@@ -175,14 +197,15 @@ class Reservations:
 
     def may_let_in(self, pod: Pod, node_name: str) -> bool:
         """Whether the node may have room for the Pod that no reservation needs, if only by evictions."""
-        cluster = self._cluster
-        if (node := cluster.node(node_name)) is None:
+        if self._cluster.node(node_name) is None:
             return False
-        row = cluster.row_of[node_name]
-        if cluster.lowest_priority.item(row) < pod.priority:
-            return True
-        fits = all(n <= cluster.resources.free(row, r) for r, n in pod.requests.items() if r in node.allocatable)
-        return fits and not self.keeps_out(pod, row)
+        row = self._cluster.row_of[node_name]
+        may_evict = self._cluster.lowest_priority.item(row) < pod.priority
+        return may_evict or (self._fits(pod, node_name) and not self.keeps_out(pod, row))
+
+    def _fits(self, pod: Pod, node_name: str) -> bool:
+        resources, row = self._cluster.resources, self._cluster.row_of[node_name]
+        return all(n <= resources.free(row, r) for r, n in pod.requests.items() if r in resources.allocatable[row])
 
     def limit_hints(self) -> Iterator[Hint]:
         """For a Pod that is kept out, when a limit that is not on the Pod itself changes."""
@@ -221,7 +244,9 @@ class Reservations:
         if kind is POD:
             row = self._cluster.row_of.get((old or new).node_name, -1)
             for each in self.by_key.values():
-                if row in self._by_rows(each).wanted:
+                if old is None and self._passes_a_max(each, new.namespace):
+                    yield each
+                elif row in self._by_rows(each).wanted:
                     if old is not None or not self._binds(each, new) or new.uid not in self._cluster.assumed:
                         yield each
                 elif old is not None and row >= 0 and self._opens_sooner(each, row):
@@ -234,6 +259,16 @@ class Reservations:
             yield from self.by_key.values() if old is not None and new is not None and old.limits != new.limits else ()
         elif kind is ADAPTER.groups and _max_runtime(old) != _max_runtime(new):
             yield from self.by_key.values()
+
+    def _passes_a_max(self, reservation: Reservation, grown: str) -> bool:
+        """Now that this namespace uses more."""
+        quotas, total = quotas_of(self._cluster), self.total(reservation)
+        return quotas is not None and any(
+            total[resource] and sum(quotas.used(each, resource) for each in namespaces) + total[resource] > most
+            for quota, namespaces in quotas.caps(reservation.namespace)
+            if quota.max and grown in namespaces
+            for resource, most in quota.max.items()
+        )
 
     def _opens_sooner(self, reservation: Reservation, row: int) -> bool:
         return self._cluster.nodes[row] is not None and any(

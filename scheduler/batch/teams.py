@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from scheduler.batch.history import History
 from scheduler.batch.quotas import Quotas
@@ -29,52 +29,96 @@ class Teams:
     def __init__(self, cluster: Cluster, quotas: Quotas, half_life: float, wall: Callable[[], float]) -> None:
         self._cluster, self._quotas, self._wall = cluster, quotas, wall
         self.history = History(half_life, wall, quotas.all_used)
-        quotas.before_change.append(self.history.note)
-        self._memos: dict[Hashable, object] = {}
+        quotas.before_change += self.history.note, self._note
         self._stamp: Hashable = None
+        self._changed: set[str] = set()
+        self._memos: dict[Hashable, Any] = {}
+        self._of_branch: dict[Branch, dict[Hashable, Any]] = {}
+        self._tables: dict[tuple[str, bool], dict[Branch, float]] = {}
+
+    def _note(self, namespace: str) -> None:
+        if self._of_branch or self._memos:
+            self._changed.add(namespace)
+            if len(self._changed) > len(self._of_branch):  # As on a standby, which reads next to nothing.
+                self._forget(None)
+
+    def _forget(self, stamp: Hashable) -> None:
+        self._stamp, self._changed, self._memos, self._of_branch, self._tables = stamp, set(), {}, {}, {}
+
+    def _catch_up(self) -> None:
+        """A change in use outdates only that team's branches. The past fades, so nothing is kept above a second."""
+        cluster = self._cluster
+        stamp = self._quotas.objects.version, cluster.holds.version, cluster.node_version, int(self._wall())
+        if stamp != self._stamp:
+            self._forget(stamp)
+        elif self._changed:
+            paths, self._changed, self._memos = list(map(self.path, self._changed)), set(), {}
+            for branch in (branch for path in paths for branch in path):
+                self._of_branch.pop(branch, None)
+            for (_, past), table in self._tables.items():
+                for branch in (branch for path in paths for branch in path if branch in table):
+                    table[branch] = self._cached(branch, past)[0]
 
     def memo(self, key: Hashable, compute: Callable[[], _T]) -> _T:
-        """Until any use, quota or node changes, and for a second at most."""
-        cluster = self._cluster
-        stamp = self._quotas.version, cluster.holds.version, cluster.node_version, int(self._wall())
-        if stamp != self._stamp:
-            self._stamp, self._memos = stamp, {}
-        if key not in self._memos:
-            self._memos[key] = compute()
-        return self._memos[key]  # type: ignore[return-value]
+        """Until any use, quota or node changes."""
+        self._catch_up()
+        return _memoised(self._memos, key, compute)
+
+    def _of(self, branch: Branch, key: Hashable, compute: Callable[[], _T]) -> _T:
+        return _memoised(self._of_branch.setdefault(branch, {}), key, compute)
 
     def path(self, namespace: str) -> list[Branch]:
         """From the top down."""
         tree = self._quotas.tree
         return [*map(Branch, tree.path(namespace)), *([Branch(namespace, False)] if namespace in tree.children else ())]
 
+    def shares_under(self, parent: str, *, past: bool = False) -> Mapping[Branch, float]:
+        """The dominant shares of a team's children, or for no name those of the teams at the top."""
+        self._catch_up()
+        if (parent, past) not in self._tables:
+            self._tables[parent, past] = {each: self._cached(each, past)[0] for each in self._children(parent)}
+        return self._tables[parent, past]
+
+    def level(self, own: Branch) -> float:
+        """The share that each would have if what the siblings use now were spread evenly, over them and this one."""
+        parent = self.parent(own)
+
+        def sums() -> tuple[float, float]:
+            active = [(b, share) for b, share in self.shares_under(parent).items() if self._is_active(b)]
+            return sum(share * self._weight(b) for b, share in active), sum(self._weight(b) for b, _ in active)
+
+        total, weights = self.memo((parent, "level"), sums)
+        extra = 0 if self._is_active(own) else self._weight(own)
+        return round((total + extra * self.share(own)[0]) / (weights + extra), 11)
+
+    def _is_active(self, branch: Branch) -> bool:
+        return any(self._present(branch).values())
+
     def fork(self, one: str, other: str) -> tuple[Branch, Branch]:
         """The two siblings under which two namespaces are."""
         return next((a, b) for a, b in zip(self.path(one), self.path(other), strict=False) if a != b)
 
-    def rivals(self, namespace: str) -> Iterator[tuple[Branch, Branch]]:
-        """Each of its branches, with each sibling of that."""
-        parent = ""
-        for own in self.path(namespace):
-            yield from ((own, other) for other in self._children(parent) if other != own)
-            parent = own.namespace
-
     def _children(self, parent: str) -> list[Branch]:
         own = [Branch(parent, False)] if parent else []
         return [*map(Branch, self._quotas.tree.children.get(parent, ())), *own]
+
+    def parent(self, branch: Branch) -> str:
+        return "".join(self._quotas.tree.path(branch.namespace)[-2:-1]) if branch.is_whole else branch.namespace
 
     def namespaces(self, branch: Branch) -> list[str]:
         return self._quotas.tree.below(branch.namespace) if branch.is_whole else [branch.namespace]
 
     def share(self, branch: Branch, change: Amounts | None = None, *, past: bool = False) -> Share:
         """What it has above its min, over its weight. With `past`, what it has had of late counts as much again."""
-        if not change:
-            return self.memo((branch, past), lambda: self._share(branch, {}, past))
-        return self._share(branch, change, past)
+        self._catch_up()
+        return self._share(branch, change, past) if change else self._cached(branch, past)
+
+    def _cached(self, branch: Branch, past: bool) -> Share:
+        return self._of(branch, past, lambda: self._share(branch, {}, past))
 
     def _share(self, branch: Branch, change: Amounts, past: bool) -> Share:
         amounts = _sum(self._present(branch), change, self._past(branch) if past else {})
-        weight, least = self._weight(branch), self.memo((branch, "min"), lambda: self._least(branch))
+        weight, least = self._weight(branch), self._of(branch, "min", lambda: self._least(branch))
         first, *rest = self._fractions(amounts, weight)
         return round(first - (1 + past * bool(self.history.half_life)) * least / weight, 12), *rest
 
@@ -83,10 +127,10 @@ class Teams:
         return quota.weight if quota and branch.is_whole else 1
 
     def _present(self, branch: Branch) -> Amounts:
-        return self.memo((branch, "now"), lambda: _sum(*map(self._quotas.settled, self.namespaces(branch))))
+        return self._of(branch, "now", lambda: _sum(*map(self._quotas.settled, self.namespaces(branch))))
 
     def _past(self, branch: Branch) -> Amounts:
-        return self.memo((branch, "past"), lambda: _sum(*map(self.history.of, self.namespaces(branch))))
+        return self._of(branch, "past", lambda: _sum(*map(self.history.of, self.namespaces(branch))))
 
     def _least(self, branch: Branch) -> float:
         """A parent is owed its own min, or its children's together if that is more."""
@@ -103,6 +147,7 @@ class Teams:
 
     def figures(self, waiting: Collection[str]) -> Iterator[tuple[str, float, float, float]]:
         """Each team with what it uses, has used and deserves beside the others that run or wait, as fractions."""
+        self._catch_up()
         pending = [("", 1.0)]
         while pending:
             parent, whole = pending.pop()
@@ -117,6 +162,13 @@ class Teams:
                 yield child.namespace, used, past, deserved
                 if child.namespace in self._quotas.tree.children:
                     pending.append((child.namespace, deserved))
+
+
+def _memoised(known: dict[Hashable, Any], key: Hashable, compute: Callable[[], _T]) -> _T:
+    if key not in known:
+        known[key] = compute()
+    found: _T = known[key]
+    return found
 
 
 def _sum(*parts: Amounts) -> Amounts:

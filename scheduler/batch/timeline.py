@@ -14,9 +14,7 @@ from scheduler.objects.pod import Pod, share
 Needs = Sequence[tuple[str, int]]
 OVERDUE_SECONDS = 60
 """A Pod that is still there so long after its end shows that its limit means nothing."""
-_PERMANENT = ("DaemonSet", "Node")
-_SERVICES = ("ReplicaSet", "ReplicationController", "StatefulSet")
-_SERVICE_WEIGHT = 1000
+_SERVICES = ("DaemonSet", "Node", "ReplicaSet", "ReplicationController", "StatefulSet")
 _MOST_NEEDS = 16
 
 
@@ -54,8 +52,9 @@ class _Rows(Ledger):
         return None
 
 
-def _is_service(pod: Pod) -> bool:
-    return pod.controller is not None and pod.controller.kind in _SERVICES
+def may_stay_for_good(pod: Pod) -> bool:
+    """Of one that has no end, or is overdue: a service, or a Pod that is stuck in terminating."""
+    return pod.terminating or (pod.controller is not None and pod.controller.kind in _SERVICES)
 
 
 class Timeline:
@@ -77,9 +76,10 @@ class Timeline:
             self.forget()
         if (known := self.rows.known.get(row)) is None or known.good_until < now:
             pods = self._cluster.pods_on[row].values()
-            ends = [(self._limits.end(pod, now), pod) for pod in pods if pod.terminating or not _is_permanent(pod)]
+            ends = [(self._limits.end(pod, now), pod) for pod in pods]
             ends = [(end if end + OVERDUE_SECONDS >= now else math.inf, pod) for end, pod in ends]
-            ends.sort(key=lambda each: (each[0], _is_service(each[1]), each[1].key))
+            ends = [(end, pod) for end, pod in ends if end < math.inf or not may_stay_for_good(pod)]
+            ends.sort(key=lambda each: (each[0], each[1].key))
             known = self.rows.known[row] = _Row(ends)
         return known
 
@@ -98,23 +98,17 @@ class Timeline:
     def _work_out(self, row: int, departures: list[tuple[float, Pod]], needs: Needs, most: int) -> list[Opening]:
         resources, found = self._cluster.resources, list[Opening]()
         free = certain = [resources.free(row, resource) for resource, _ in needs]
-        at, weight = 0.0, 1
+        at = 0.0
         for leavers, (end, pod) in enumerate([(0.0, None), *departures]):
             if pod is not None:
                 free = [have + share(pod, resource) for have, (resource, _) in zip(free, needs, strict=True)]
                 if end < math.inf:
                     at, certain = end, free
-                elif _is_service(pod):
-                    weight = _SERVICE_WEIGHT
             slots = min([most, *(have // amount for have, (_, amount) in zip(free, needs, strict=True))])
             while len(found) < slots:
                 count, whole = len(found) + 1, resources.allocatable[row]
                 lacks = [(count * amount - have) / whole[r] for have, (r, amount) in zip(certain, needs, strict=True)]
-                found.append(Opening((weight * max([0, *lacks]), at), row, leavers))
+                found.append(Opening((max([0, *lacks]), at), row, leavers))
             if len(found) == most:
                 break
         return found
-
-
-def _is_permanent(pod: Pod) -> bool:
-    return pod.controller is not None and pod.controller.kind in _PERMANENT

@@ -25,6 +25,11 @@ def warn_of_traps(profile: ProfileSpec, keys: Keys, catalog: Catalog, findings: 
         if unprepared:
             text = f"enabled at {point} but not at {before}, which prepares for it: {', '.join(unprepared)}"
             findings.warn((*keys, "plugins", before.value), text)
+    if "FairShare" in profile.plugins[Point.PRE_FILTER] and not any(
+        "CapacityScheduling" in each for each in profile.plugins.values()
+    ):
+        text = "FairShare is on without CapacityScheduling, so no max holds, and no team takes back its min"
+        findings.warn((*keys, "plugins"), text)
     _warn_of_outvoted_packing(profile, keys, findings)
 
 

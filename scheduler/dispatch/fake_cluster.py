@@ -29,6 +29,7 @@ from scheduler.framework.decide import Decision
 from scheduler.framework.gates import Gates
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.unit import Unit
+from scheduler.kube.stamps import seconds_stamp
 from scheduler.objects.meta import Kind
 from scheduler.objects.pod import Pod, read_pod
 from scheduler.objects.pod_schema import POD
@@ -111,7 +112,7 @@ class FakeCluster(Effects):
         return self
 
     def terminate(self, name: str, preempted: bool = False) -> None:
-        change = {"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}
+        change = {"metadata": {"deletionTimestamp": seconds_stamp(self.clock.wall())}}
         self.patch(name, {**change, "status": {"conditions": [_PREEMPTED]}} if preempted else change)
 
     def node_of(self, name: str) -> str | None:

@@ -107,6 +107,9 @@ class Queue:
         units.sort(key=lambda unit: (unit.rank, unit.turn))
         if self._next_unit is None:
             return units[0]
+        # One whose members are being assumed has had its turn, and may have no members left.
+        if (begun := next((unit for unit in units if unit.committing), None)) is not None:
+            return begun
         peers, priority = dict[str, Queued](), units[0].priority
         for unit in units:
             if unit.priority == priority:
@@ -254,7 +257,7 @@ class Queue:
         self.move(unit, place)
         self._rank(unit)
         if place is Place.ACTIVE:
-            lane = "" if self._next_unit is None else unit.namespace
+            lane = "" if self._next_unit is None or unit.committing else unit.namespace
             (self._active.get(lane) or self._active.setdefault(lane, UnitHeap())).push(unit.rank, unit)
         else:
             self._backing_off.push(unit.backoff_until, unit)

@@ -11,14 +11,24 @@ from functools import partial
 from scheduler.actions.attempt import attempt, finish
 from scheduler.actions.reserve import reserve, was_reserved_for
 from scheduler.actions.trial import Trial
+from scheduler.batch.quotas import quotas_of
 from scheduler.batch.reservations import Reservations
+from scheduler.batch.timeline import may_stay_for_good
 from scheduler.engine.queue import Queue
 from scheduler.engine.queued import Place, Queued
 from scheduler.framework.filtering import allowed_rows
 from scheduler.framework.plugin import Action, Hint
 from scheduler.framework.profile import Profile
-from scheduler.framework.reservation import RESERVATION, TURN_TO_RESERVE, Reservation
+from scheduler.framework.reservation import (
+    RESERVATION,
+    RESERVATION_YIELDS,
+    ROOM_TO_RESERVE,
+    TURN_TO_RESERVE,
+    Reservation,
+)
 from scheduler.framework.status import PluginError
+from scheduler.objects.batch import ELASTIC_QUOTA
+from scheduler.objects.node import NODE
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 
@@ -33,6 +43,13 @@ class Reserver:
             if profile.context.reserving is not None:
                 test = partial(self._may_have_its_turn, profile, profile.context.reserving.depth)
                 queue.parking.declare(profile, TURN_TO_RESERVE, [Hint(RESERVATION, test=test, while_true=True)])
+                room = Hint(POD, Action.DELETE, lambda pod, old, new: may_stay_for_good(old))
+                queue.parking.declare(profile, ROOM_TO_RESERVE, [room, Hint(NODE, Action.UPDATE)])
+                yields = Hint(POD, test=self._may_yield, while_true=True), Hint(ELASTIC_QUOTA, test=self._may_yield)
+                queue.parking.declare(profile, RESERVATION_YIELDS, yields if quotas_of(profile.cluster) else ())
+
+    def _may_yield(self, pod: Pod, old: object, new: object) -> bool:
+        return self._reservations.yields_room_to(pod)
 
     def _may_have_its_turn(self, profile: Profile, depth: int, pod: Pod, old: Reservation, new: object) -> bool:
         usable = self._reservations.usable(pod, allowed_rows(profile, pod))

@@ -27,8 +27,10 @@ class Timers:
 
     def run(self) -> None:
         now = self._clock.wall()
-        for callback in [callback for callback, when in self.set.items() if when <= now]:
+        due = [callback for callback, when in self.set.items() if when <= now]
+        for callback in due:  # All first, since one may set another anew.
             del self.set[callback]
+        for callback in due:
             try:
                 callback()
             except Exception:

@@ -54,8 +54,8 @@ class Outlook(NamedTuple):
     """Others', which end for the sake of that."""
     retry_at: float | None = None
     """By the wall clock, when it is worth another attempt even if nothing changes."""
-    waits_its_turn: bool = False
-    """For another's reservation to end."""
+    waits_for: frozenset[str] = frozenset()
+    """Before it can have a reservation, as names for a Watch."""
 
 
 NO_OUTLOOK = Outlook()

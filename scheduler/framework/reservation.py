@@ -10,8 +10,9 @@ from scheduler.objects.pod import Pod
 
 RESERVATION = Kind("", "Reservation", "", Object)
 """For hints. No API server has it."""
-TURN_TO_RESERVE = "~reservation"
-"""In a Watch, in place of a plugin: the Unit waits for another's reservation to end."""
+TURN_TO_RESERVE, ROOM_TO_RESERVE, RESERVATION_YIELDS = "~turn", "~room", "~yields"
+"""In a Watch, in place of a plugin: the Unit waits for another's reservation to end; for a Pod to leave that might have
+stayed for good; for the teams' use to change so that a reservation no longer keeps it out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,8 @@ class Reservation:
     """The Unit's minimum, each on its node."""
     start: float
     """By the wall clock, when the Pods in its way that have a limit will have ended. Others fill in till then."""
+    estimate: float
+    """What its Pods are told, which is no earlier, and moves less often."""
     unlimited: int
     """How many Pods with no limit are in its way. With any, it may start later, or never."""
     worst: tuple[float, float]

@@ -49,6 +49,10 @@ class Ended(NamedTuple):
     interrupted: bool
     """It was deleted or evicted, so that an exit code of 0 does not mean that its work is done."""
 
+    @property
+    def has_done_its_part(self) -> bool:
+        return self.phase == "Succeeded" and not self.interrupted
+
 
 def amounts(quantities: dict[str, Quantity] | None) -> dict[str, int]:
     """Tools write these lists as for a ResourceQuota, whose limits and object counts take no room."""

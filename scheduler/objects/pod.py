@@ -79,6 +79,8 @@ class Pod(msgspec.Struct, gc=False):
     grace_seconds: int
     bound_at: str
     """In RFC 3339, of a bound Pod that the kubelet has not seen. If it was created on its node, that is when."""
+    deleted_at: str
+    """In RFC 3339, when the grace period of a terminating Pod ends."""
     choices: dict[str, Any] | None = None
     """Of an assumed Pod: what each plugin, by name, chose for it on its node, such as volumes and devices."""
 
@@ -188,6 +190,7 @@ def read_pod(obj: PodObject, raw: bytes | msgspec.Raw, kept: Kept = NOTHING_MORE
         spec.active_deadline_seconds,
         spec.termination_grace_period_seconds,
         "" if pending or status.start_time else _bound_at(obj),
+        meta.deletion_timestamp or "",
     )
 
 

@@ -83,9 +83,12 @@ class Coscheduling(Plugin):
         if (gang := unit.gang) is None or not gang.min_resources:
             return None
         nodes, members = self.nodes(unit.lead), {(p.constraints, *p.requests): p for p in unit.pods}.values()
+        kept_for = self._promises.before(unit.lead)
         for resource, least in gang.min_resources.items():
+            if sdk.is_of_devices(resource):  # Nodes do not list them, so only a quota judges those.
+                continue
             usable, taken = self._usable(members, resource, nodes), self._promises.taken(gang, resource)
-            kept = self._kept(unit.lead, resource, usable, nodes)
+            kept = self._kept(kept_for, resource, usable, nodes)
             if (free := taken + _total(nodes.free(resource), usable) - kept) >= least:
                 continue
             wanted, there = sdk.format_amount(resource, least), sdk.format_amount(resource, max(free, 0))
@@ -106,23 +109,22 @@ class Coscheduling(Plugin):
         wanting = [pod for pod in members if sdk.share(pod, resource)]
         return not wanting or any(self.node_may_be_used(pod, other.node_name) for pod in wanting)
 
-    def _kept(self, pod: Pod, resource: str, usable: Any, nodes: Nodes) -> int:
+    def _kept(self, promises: list[Any], resource: str, usable: Any, nodes: Nodes) -> int:
         """For other jobs' members to come, which may need any of these nodes."""
-        promises = [
+        rivals = [
             each
-            for each in self._promises.before(pod)
-            if resource in each.amounts and (self._usable([each.member], resource, nodes) & usable).any()
+            for alike in _by_nodes(promises, resource)
+            if (self._usable([alike[0].member], resource, nodes) & usable).any()
+            for each in alike
         ]
-        if promises:
-            self.call_at(min(each.until for each in promises), self.wake)
-        return sum(each.amounts[resource] for each in promises)
+        if rivals:
+            self.call_at(min(each.until for each in rivals), self.wake)
+        return sum(each.amounts[resource] for each in rivals)
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         gang = self._gangs.of(pod)
         domain = gang and self._gangs.domain(gang)
-        # A job with minResources has been admitted beside the others, and one that is owed its room takes it.
-        is_free = state.guaranteed or state.looks_ahead or (gang is not None and self._promises.covers(gang, pod))
-        promises = [] if is_free else self._promises.before(pod)
+        promises = [] if state.guaranteed or state.looks_ahead else self._promises.before(pod)
         if domain is None and not promises:
             return Status.skip()
         state[self] = gang, domain, promises
@@ -133,20 +135,16 @@ class Coscheduling(Plugin):
         if domain is not None:
             elsewhere = Status.unresolvable(f"node(s) were outside the gang's {gang.topology_key}={domain}")
             checks.append((~nodes.has_label(gang.topology_key, domain), elsewhere))
-        everywhere, seen = self.nodes(pod) if promises else nodes, set[Hashable]()
-        for promise in promises:
-            for resource in promise.amounts:
-                if (amount := sdk.share(pod, resource)) and (
-                    alike := (promise.member.constraints, resource)
-                ) not in seen:
-                    seen.add(alike)
-                    usable = self._usable([promise.member], resource, everywhere)
-                    spare = _total(everywhere.free(resource), usable) - self._kept(pod, resource, usable, everywhere)
-                    if spare < amount:
-                        freed = nodes.freed((self, resource), partial(_share, resource))
-                        reason = f"node(s) had their {resource} kept for the minResources of gang {promise.gang.key}"
-                        short = self._usable([promise.member], resource, nodes) & (freed < min(amount - spare, 2**62))
-                        checks.append((short, Status.unschedulable(reason)))
+        everywhere = self.nodes(pod) if promises else nodes
+        for resource, amount in pod.requests.items() if promises else ():
+            for first, *_ in _by_nodes(promises, resource):
+                usable = self._usable([first.member], resource, everywhere)
+                spare = _total(everywhere.free(resource), usable) - self._kept(promises, resource, usable, everywhere)
+                if spare < amount:
+                    freed = nodes.freed((self, resource), partial(_share, resource))
+                    short = self._usable([first.member], resource, nodes) & (freed < min(amount - spare, 2**62))
+                    reason = f"node(s) had their {resource} kept for the minResources of gang {first.gang.key}"
+                    checks.append((short, Status.unschedulable(reason)))
         return Rejections.first_of(checks)
 
     # Gangs that have lost members
@@ -170,6 +168,15 @@ class Coscheduling(Plugin):
                 why = f"gang {key} has had fewer than its {gang.min_member} members for {grace} s"
                 self.evict(self._gangs.placed(gang).values(), "GangBroken", why)
             self.call_at(until if until > now else now + _RETRY_SECONDS, self._evict_survivors)
+
+
+def _by_nodes(promises: list[Any], resource: str) -> Iterable[list[Any]]:
+    """Those that keep any of the resource, together where they keep it on the same nodes."""
+    found: dict[Hashable, list[Any]] = {}
+    for each in promises:
+        if resource in each.amounts:
+            found.setdefault(resource in each.member.requests and each.member.constraints, []).append(each)
+    return found.values()
 
 
 def _total(amounts: Any, usable: Any) -> int:

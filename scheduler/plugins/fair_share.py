@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count
 from typing import Any
 
 import structlog
@@ -39,9 +40,11 @@ class FairShare(Plugin):
         self._budgets = self.disruption_budgets()
         # Evening out shares is no emergency, and each look for victims is dear.
         self._pause, self._last_look = min(max(1, self._min_runtime / 10), 300), 0.0
+        self._unripe_until: dict[str, float] = {}
+        self._pods_seen = 0
         self._is_writer = self._is_newer = False
         if self.args.reclaim:
-            self._quotas.before_change.append(lambda namespace: self._look_again(0))
+            self._quotas.before_change.append(self._note_change)
         if self._half_life:
             self._namespace, _, self._name = self.args.history_config_map.partition("/")
             selector = f"metadata.name={self._name},metadata.namespace={self._namespace}"
@@ -53,12 +56,16 @@ class FairShare(Plugin):
         """From the top of the tree down. A gang that is partly placed wastes what it holds, so it waits for nobody."""
         if units[0].has_begun:
             return units[0]
-        paths, depth = {unit: self._teams.path(unit.namespace) for unit in units}, 0
-        while len(paths) > 1:
-            branches = dict.fromkeys(path[depth] for path in paths.values())
-            lowest = min(branches, key=lambda branch: self._teams.share(branch, past=True)[0])
-            paths, depth = {unit: path for unit, path in paths.items() if path[depth] == lowest}, depth + 1
-        return next(iter(paths))
+        teams, parent = self._teams, ""
+        branches = {unit: teams.path(unit.namespace) for unit in units}
+        for depth in count():
+            if len(branches) == 1:
+                break
+            known = teams.shares_under(parent, past=True)
+            siblings = (path[depth] for path in branches.values())
+            lowest = min(siblings, key=lambda each: known[each] if each in known else teams.share(each, past=True)[0])
+            branches, parent = {unit: p for unit, p in branches.items() if p[depth] == lowest}, lowest.namespace
+        return next(iter(branches))
 
     # Taking back
 
@@ -69,7 +76,7 @@ class FairShare(Plugin):
         if unit.is_nominated and self.name in unit.guaranteed_by:  # Its victims have paid for that room.
             return Status.guaranteed()
         wanted = self._wanted(unit)
-        if self._quotas.is_owed(unit.namespace, wanted) or not self._richer(unit.namespace, wanted):
+        if self._quotas.is_owed(unit.namespace, wanted) or not any(self._richer(unit.namespace, wanted)):
             return None
         return Status.guaranteed()
 
@@ -77,15 +84,27 @@ class FairShare(Plugin):
         """By those of its minimum that the case being tried has not placed, if the largest start."""
         return self._teams.memo(unit, lambda: self._quotas.unplaced(unit))
 
-    def _richer(self, namespace: str, wanted: Mapping[str, int]) -> list[str]:
-        """The teams under each sibling that would still have no less than this side."""
-        teams, own_shares, found = self._teams, dict[Any, float](), list[str]()
-        for own, other in teams.rivals(namespace):
-            if own not in own_shares:
-                own_shares[own] = teams.share(own, wanted)[0]
-            if own_shares[own] <= teams.share(other)[0]:
-                found += teams.namespaces(other)
-        return found
+    def _richer(self, namespace: str, wanted: Mapping[str, int]) -> Iterator[str]:
+        """The teams under each sibling that would still have no less than this side, if they have a Pod old enough."""
+        teams = self._teams
+        for own in teams.path(namespace):
+            least = teams.share(own, wanted)[0]
+            for other in [other for other, share in teams.shares_under(teams.parent(own)).items() if share >= least]:
+                yield from filter(self._has_ripe_pods, teams.namespaces(other) if other != own else ())
+
+    def _has_ripe_pods(self, namespace: str) -> bool:
+        """A Pod that is placed later is younger, so until the oldest is ripe none need be looked at again."""
+        now = self.wall()
+        if (ripe := self._unripe_until.get(namespace, 0)) <= now:
+            self._unripe_until.pop(namespace, None)
+            ripe = now + self._min_runtime
+            for pod in self._quotas.pods(namespace):
+                if not self._min_runtime or (ripe := min(ripe, sdk.began(pod, now) + self._min_runtime)) <= now:
+                    return True
+            self._unripe_until[namespace] = min(ripe, now + self._pause)
+        if any(self._quotas.pods(namespace)):
+            self._look_again(ripe)
+        return False
 
     def may_evict(self, unit: Unit, pods: list[Pod], lacking: Sequence[str] | None) -> list[Pod]:
         if self.name not in unit.guaranteed_by or lacking is None:
@@ -135,6 +154,8 @@ class FairShare(Plugin):
     def _evens_out(self, own: Any, gain: Mapping[str, int], other: Any, loss: Mapping[str, int]) -> bool:
         """Both end above where the poorer began, so the shares only ever get more even, and nobody strikes back."""
         share = self._teams.share
+        if share(other)[0] <= self._teams.level(own):  # It has more than the asker, but nothing above its share.
+            return False
         if not (share(own, gain)[0] <= (left := share(other, loss))[0] and share(own) < left):
             return False
         # The past never causes an eviction. It does forbid one that would undo what the order of the queue has done.
@@ -155,6 +176,19 @@ class FairShare(Plugin):
         if len(self._quotas.by_namespace) > 1:
             self.call_at(max(when, self._last_look + self._pause), self._look)
         return False
+
+    def _note_change(self, namespace: str) -> None:
+        if len(self._quotas.by_namespace) > 1:
+            self.call_at(self._last_look + self._pause, self._look_if_changed)
+
+    def _look_if_changed(self) -> None:
+        """A what-if is a change too, and one that has failed must not bring on its own repetition."""
+        quotas, before = self._quotas, self._pods_seen
+        self._pods_seen = hash(frozenset(pod.uid for name in quotas.by_namespace for pod in quotas.pods(name)))
+        if self._pods_seen != before:
+            self._look()
+        else:
+            self._last_look = self.wall()
 
     def _look(self) -> None:
         self._last_look = self.wall()

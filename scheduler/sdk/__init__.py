@@ -1,5 +1,6 @@
 """All that a plugin needs. docs/plugins.md is the tutorial, and docs/sdk.md lists what is public of these names."""
 
+from scheduler.batch.claimed import is_of_devices
 from scheduler.batch.limits import began
 from scheduler.cache.tally import Tally as Ledger
 from scheduler.formats.durations import parse_duration
@@ -44,6 +45,7 @@ __all__ = [
     "amount",
     "began",
     "format_amount",
+    "is_of_devices",
     "parse_duration",
     "share",
 ]

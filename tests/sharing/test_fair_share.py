@@ -7,6 +7,7 @@ from structlog.testing import capture_logs
 from scheduler.batch.quotas import quotas_of
 from scheduler.batch.teams import teams_of
 from scheduler.batch.tree import DEEPEST, Tree
+from scheduler.sdk import Plugin
 from tests.shapes import GPU
 from tests.sharing.cluster import EPOCH, HOUR, GpuCluster, config, gang, job, jobs, nodes, team
 
@@ -180,3 +181,28 @@ def test_the_figures_for_metrics():
         "c": (0, 0.25),
         "idle": (0, 0),
     }
+
+
+def test_a_team_below_its_own_share_loses_nothing():
+    cluster = cluster_of(*nodes(3), *map(team, "abc"), *jobs("a", 18)).advance(100).add(*jobs("b", 6)).run()
+    assert use(cluster.advance(100).add(*jobs("c", 3)).settle()) == {"a": 15, "b": 6, "c": 3}
+
+
+def test_a_gang_that_cannot_reclaim_is_left_alone_while_nothing_changes():
+    cluster = cluster_of(*nodes(2, 4), team("a"), team("b"), *jobs("a", 8)).add(*gang("b-g", 5, gpus=1, namespace="b"))
+    for _ in range(5):
+        cluster.advance(11)
+    assert (cluster.evicted, cluster.engine.timers.set, cluster.engine.queue.sizes()["unschedulable"]) == ([], {}, 5)
+
+
+def test_a_gang_may_be_deleted_while_its_members_are_being_assumed():
+    class Slow(Plugin):
+        def reserve(self, state, pod, node_name):
+            cluster.clock.elapsed += 1
+
+    own = config((*WITHOUT_BACKFILL, "Slow"))
+    cluster = GpuCluster(*nodes(4), *gang("g", 3), config=own, plugins=[Slow])
+    cluster.engine.step()
+    assert [unit.committing for unit in cluster.engine.paused_gangs] == [True]
+    cluster.delete("g0").delete("g1").delete("g2").add(*jobs("a", 1), *jobs("b", 1))
+    assert cluster.advance(1).running() == ["a-0", "b-0"]

@@ -1,6 +1,7 @@
 import pytest
 
 from scheduler.batch.quotas import quotas_of
+from scheduler.objects.batch import GROUP_LABEL
 from scheduler.sandbox.builders import elastic_quota, pod_group
 from scheduler.sdk import CRITICAL_PRIORITY
 from tests.devices import builders as devices
@@ -56,6 +57,25 @@ def test_drivers_do_not_fill_a_quota():
     assert cluster.end(*cluster.names("a")).running() == ["b-driver"]
 
 
+def test_the_older_of_two_begun_jobs_completes_when_there_is_no_longer_enough_for_both():
+    cluster = cluster_of(*nodes(2), team("default", most=8), *spark("b", 4)).advance(5).add(*spark("a", 4)).run()
+    cluster.add(team("default", most=6), *(member(f"{job}-{i}", job, 1) for i in range(3) for job in "ab")).run()
+    assert (len(cluster.running("b")), len(cluster.running("a"))) == (4, 2)
+
+
+def test_min_resources_may_name_devices():
+    stock = node("n"), devices.device_class(), devices.resource_slice("n", 4), *map(devices.claim, "xy")
+    job = pod_group("g", 1, minResources={DEVICES: "2"}), claiming("p", "x", labels={GROUP_LABEL: "g"})
+    cluster = cluster_of(*stock, elastic_quota("default", {}, {DEVICES: "2"}), *job, claiming("other", "y"))
+    assert "in use, 1 more is kept for jobs' minResources" in cluster.messages["other"]
+
+
+def test_a_job_that_lacks_devices_is_told_that_they_are_not_reserved():
+    stock = node("n"), devices.device_class(), devices.resource_slice("n", 1), devices.claim("y", count=2)
+    cluster = cluster_of(*stock, claiming("b", "y"), also=["Backfill"]).advance(601)
+    assert cluster.messages["b"].endswith("it claims devices through DRA, and those are not reserved.")
+
+
 def test_nor_the_nodes():
     cluster = cluster_of(*nodes(1), *spark("a", 6), *spark("b", 6), job("two", 2), job("one", 1))
     assert cluster.running() == ["a-driver", "two"]
@@ -72,6 +92,7 @@ def test_a_higher_priority_may_take_what_is_kept():
     "ending",
     [
         lambda cluster: cluster.advance(1801),
+        lambda cluster: cluster.add(member("a-0", "a", 1, nodeSelector={"no": "such"})).run().advance(1801),
         lambda cluster: cluster.delete("a-driver"),
         lambda cluster: cluster.patch("a", {"spec": {"minResources": None}}, "PodGroup"),
         lambda cluster: cluster.add(member("a-0", "a", 1, on="n0")).patch("a-0", {"status": {"phase": "Succeeded"}}),
@@ -167,4 +188,5 @@ def test_the_survivors_of_a_broken_gang_are_evicted_after_the_grace_period():
 def test_but_not_by_default_or_once_it_is_whole_again_or_is_finishing():
     assert breakable(0).end("g0").advance(10**6).evicted == []
     assert breakable().end("g0").advance(59).add(member("g3", "g", 8)).run().advance(100).evicted == []
-    assert breakable().patch("g0", {"status": {"phase": "Succeeded"}}).run().advance(100).evicted == []
+    finishing = breakable().patch("g0", {"status": {"phase": "Succeeded"}}).run()
+    assert finishing.advance(100).end("g0").advance(100).evicted == []

@@ -4,7 +4,7 @@ from scheduler.batch.reservations import reservations_of
 from scheduler.sandbox.builders import pod_group
 from tests.harness import node
 from tests.shapes import GPU, with_port
-from tests.sharing.cluster import EPOCH, HOUR, GpuCluster, config, gang, job, member, nodes, stamp, team
+from tests.sharing.cluster import EPOCH, HOUR, GpuCluster, config, gang, job, jobs, member, nodes, stamp, team
 
 RACK = "example.com/rack"
 
@@ -49,10 +49,8 @@ def test_it_moves_to_a_node_that_now_frees_sooner_though_nothing_fits_there_yet(
     assert (cluster.reserved(), cluster.end("long").reserved()) == tuple({"Pod default/big": [n]} for n in ("n0", "n1"))
 
 
-def test_with_no_limits_it_takes_the_nodes_that_lack_least_and_services_last():
-    service = job("web", 1, "n2")
-    service["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet", "name": "web", "uid": "w", "controller": True}]
-    cluster = cluster_of(*nodes(3), job("a", 7, "n0"), job("b", 2, "n1"), service, job("big", 8))
+def test_with_no_limits_it_takes_the_nodes_that_lack_least():
+    cluster = cluster_of(*nodes(2), job("a", 7, "n0"), job("b", 2, "n1"), job("big", 8))
     assert cluster.reserved() == {"Pod default/big": ["n1"]}
 
 
@@ -102,10 +100,52 @@ def test_nothing_is_reserved_for_a_job_that_can_never_fit_or_that_its_quota_hold
     assert (cluster.reserved(), cluster.messages["g0"].partition("No start estimate: ")[2]) == ({}, f"{why}.")
 
 
-def test_a_daemons_room_never_comes_free():
-    agent = job("agent", 1, "n0")
-    agent["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "name": "agent", "uid": "d", "controller": True}]
-    assert cluster_of(*nodes(1), agent, job("big", 8)).reserved() == {}
+@pytest.mark.parametrize("kind", ["DaemonSet", "ReplicaSet", "StatefulSet"])
+def test_a_service_is_not_waited_for_until_it_leaves(kind):
+    service = job("web", 1, "n0")
+    service["metadata"]["ownerReferences"] = [{"kind": kind, "name": "web", "uid": "w", "controller": True}]
+    cluster = cluster_of(*nodes(1), service, job("a", 1, "n0"), job("big", 8))
+    assert (cluster.reserved(), cluster.end("web").reserved()) == ({}, {"Pod default/big": ["n0"]})
+
+
+def test_nor_is_a_pod_that_is_stuck_in_terminating():
+    cluster = cluster_of(*nodes(2), job("stuck", 8, "n0"), job("a", 8, "n1", HOUR))
+    cluster.terminate("stuck")
+    assert cluster.add(job("big", 8)).run().reserved() == {"Pod default/big": ["n0"]}
+    assert cluster.advance(62).reserved() == {"Pod default/big": ["n1"]}
+
+
+def test_an_estimate_that_is_only_a_little_too_late_is_not_written_anew():
+    running = job("a", 4, "n0", 10 * HOUR), job("b", 2, "n0", 9 * HOUR + 1), job("c", 2, "n0", HOUR)
+    cluster = cluster_of(*nodes(1), *running, job("big", 8))
+    assert stamp(EPOCH + 10 * HOUR) in cluster.end("a").messages["big"]
+    assert stamp(EPOCH + HOUR) in cluster.end("b").messages["big"]
+
+
+def test_it_ends_when_its_team_fills_its_quota_elsewhere():
+    pools = nodes(2, labels=lambda i: {"pool": "ab"[i]})
+    cluster = cluster_of(
+        *pools, team("default", most=9), job("old", 1, "n0"), job("big", 8, nodeSelector={"pool": "a"})
+    )
+    assert list(cluster.reserved()) == ["Pod default/big"]
+    assert (cluster.add(job("small", 1)).run().reserved(), cluster.reasons_of["big"]) == ({}, "QuotaExceeded")
+
+
+def test_a_team_with_far_more_does_not_keep_room_from_one_with_little():
+    cluster = cluster_of(*nodes(2), team("a"), team("b"), *jobs("a", 9)).add(*gang("g", 2, namespace="a")).run()
+    assert len(cluster.add(*jobs("b", 7)).run().running("b")) == 4
+    assert len(cluster.end("b-0").running("b")) == 4
+    assert len(cluster.add(team("b", weight=2)).run().running("b")) == 6
+
+
+def test_a_profile_without_backfill_takes_reserved_room_as_it_frees():
+    both = config(Backfill={"reserveAfter": "0s"})
+    both["profiles"] = [
+        both["profiles"][0] | {"schedulerName": "berth"},
+        config(["Coscheduling"])["profiles"][0] | {"schedulerName": "plain"},
+    ]
+    cluster = GpuCluster(*nodes(1), job("a", 4, "n0"), job("b", 4, "n0"), job("big", 8), config=both).run()
+    assert cluster.add(job("other", 4, schedulerName="plain")).run().end("a").running() == ["b", "other"]
 
 
 def test_a_higher_priority_takes_reserved_room_and_the_estimate_follows():
