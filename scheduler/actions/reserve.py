@@ -76,9 +76,10 @@ class _Planner:
         search = Search(self._ahead)
         usable = {role: self._usable(search, role) for role in search.room.roles}
         rivals = self._reservations.rivals(unit.lead, np.logical_or.reduce(list(usable.values())))
-        if unit.has_begun:
-            rivals = [each for each in rivals if each.has_begun or each.priority > unit.priority]
-        elif self._reservations.of(unit) is None and sum(not each.has_begun for each in rivals) >= self._policy.depth:
+        outranked = [r for r in rivals if unit.has_begun and not r.has_begun and r.priority <= unit.priority]
+        rivals = [each for each in rivals if each not in outranked]
+        has_its_turn = unit.has_begun or self._reservations.of(unit) is not None
+        if not has_its_turn and sum(not each.has_begun for each in rivals) >= self._policy.depth:
             return _behind()
         self._ahead.avoided = lambda: self._reservations.all_rows(rivals)
         free_of_rivals = ~self._ahead.avoided()
@@ -86,7 +87,7 @@ class _Planner:
         if found is None:
             return _behind(ROOM_TO_RESERVE) if rivals else _hopeless(unit.pods)
         own = {pod.node_name for pod in found.pods}
-        displaced = [r for r in self._reservations.binding(unit.lead) if any(pod.node_name in own for pod in r.pods)]
+        displaced = [each for each in outranked if any(pod.node_name in own for pod in each.pods)]
         if not (found.start or found.unlimited or refusal or displaced or even_if_it_fits):
             return _no_estimate("it does not wait for room")
         retry_at = found.start + OVERDUE_SECONDS + 1 if found.start else None

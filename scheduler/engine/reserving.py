@@ -58,6 +58,8 @@ class Reserver:
     def set(self, unit: Queued, new: Reservation | None, displaced: Collection[Reservation] = ()) -> None:
         """Of a Unit that is being attempted, in place of any that it has."""
         old = next((each for each, holder in self._holders.items() if holder is unit), None)
+        if new is not None and self._is_overtaken(unit.lead, new, displaced):
+            new, unit.changed = None, True
         if new is None:
             self._end(old)
             return
@@ -72,11 +74,19 @@ class Reserver:
                 self._queue.wake(holder, _EVENT)
         if old is None or _layout(old) != _layout(new) or old.start < new.start:
             rows = self._reservations.rows(new)
-            lower = [each for each in self._holders if each.priority < new.priority]
-            spoilt = [self._holders[each] for each in lower if (self._reservations.rows(each) & rows).any()]
+            sharing = [
+                each for each in self._holders if each is not new and (self._reservations.rows(each) & rows).any()
+            ]
+            spoilt = [self._holders[each] for each in sharing]
             self._queue.wake_parked(spoilt, _EVENT)
             if old is not None:
                 self._freed(old)
+
+    def _is_overtaken(self, lead: Pod, new: Reservation, displaced: Collection[Reservation]) -> bool:
+        """Another has reserved one of its nodes while its attempt was paused."""
+        own = {pod.node_name for pod in new.pods}
+        others = (each for each in self._reservations.binding(lead) if each not in displaced)
+        return any(pod.node_name in own for each in others for pod in each.pods)
 
     def recall(self) -> None:
         """Once, before any room is given: the last leader's reservations are planned anew for the same Units."""
