@@ -46,10 +46,11 @@ class Container:
     def leads(self):
         return self.metric("leader_election_master_status") == 1
 
-    def assert_never_refused(self):
+    def assert_never_refused(self, warnings=()):
         assert self.metric("rest_client_requests_total") > 0
         assert self.metric("rest_client_requests_total", code="403") == 0
-        assert [line for line in self.process.log().splitlines() if re.search(r" (WARN\w*|ERROR) ", line)] == []
+        logged = [line for line in self.process.log().splitlines() if re.search(r" (WARN\w*|ERROR) ", line)]
+        assert len(logged) == len(warnings) and all(map(str.__contains__, logged, warnings)), logged
 
 
 class Kubelet:

@@ -157,4 +157,4 @@ def test_the_preset_runs_under_its_account_and_keeps_its_history(api, admin, kub
     _, *members = api.create_all(gang("g", [1, 1]))
     assert all(wait_bound(api, each) for each in members)
     api.wait_for(f"/api/v1/namespaces/{NAMESPACE}/configmaps/berth-fair-share", lambda live: live.get("data"))
-    container.assert_never_refused()
+    container.assert_never_refused(["FairShare is on without CapacityScheduling"] if values else [])
