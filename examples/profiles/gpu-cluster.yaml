@@ -23,6 +23,10 @@ profiles:
       - name: Coscheduling
         args:
           brokenGangGraceSeconds: 600
+      # A team that is below its share gets the next room that frees, which often saves evicting a long job.
+      - name: FairShare
+        args:
+          reclaimAfter: 1h
       - name: NodeResourcesFit
         args:
           scoringStrategy:

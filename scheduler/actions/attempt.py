@@ -54,7 +54,9 @@ def attempt(trial: Trial, actions: Sequence[Action] = ACTIONS) -> Steps[Proposal
             proposal.message = _shortfall(trial, unit.gang) + waits
         if trial.refusal is not None and trial.refusal[1].is_over_quota:
             proposal.reason = "QuotaExceeded"
-        proposal.outlook, proposal.message = trial.outlook, f"{proposal.message} {trial.outlook.text}".rstrip()
+        retry_at = min(filter(None, (trial.outlook.retry_at, trial.judge_again_at)), default=None)
+        proposal.outlook = trial.outlook._replace(retry_at=retry_at)
+        proposal.message = f"{proposal.message} {trial.outlook.text}".rstrip()
     return proposal
 
 

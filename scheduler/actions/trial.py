@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Coroutine, Generator, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -35,6 +36,7 @@ def _gravity(refusal: Status) -> tuple[bool, bool]:
 class Trial:
     # Few attempts have any of these, hence the shared defaults.
     outlook = NO_OUTLOOK
+    judge_again_at: float | None = None
     avoided: Callable[[], Mask] | None = None
     """Rows that no member may use."""
     _is_fork = _looks_ahead = False
@@ -90,6 +92,8 @@ class Trial:
         refusal, guarantees = None, {}
         for hook in self.profile.admit:
             if (status := hook(self.unit)) is not None:
+                if status.holds_until is not None:
+                    self.judge_again_at = min(status.holds_until, self.judge_again_at or math.inf)
                 if status.is_guarantee:
                     guarantees[hook.name] = status.guaranteed_in
                 if status.rejects and (refusal is None or _gravity(status) > _gravity(refusal[1])):

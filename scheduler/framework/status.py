@@ -37,6 +37,7 @@ class Status:
     lacking: tuple[str, ...] = ()
     among: Callable[[Pod], bool] | None = field(default=None, compare=False)
     is_over_quota: bool = False
+    holds_until: float | None = None
 
     @staticmethod
     def unschedulable(*reasons: str) -> Status:
@@ -77,6 +78,11 @@ class Status:
     def short_of(resources: Iterable[str], among: Callable[[Pod], bool], *reasons: str) -> Status:
         """From `admit`: it would be admitted once enough Pods `among` those with these resources left, on any nodes."""
         return Status(Code.UNSCHEDULABLE, reasons, lacking=tuple(resources), among=among)
+
+    @staticmethod
+    def until(wall_time: float) -> Status:
+        """From `admit`: no objection, and if it still waits by then, judge it again."""
+        return Status(holds_until=wall_time)
 
     def but_guaranteed(self, *resources: str) -> Status:
         return replace(self, is_guarantee=True, guaranteed_in=frozenset(resources))

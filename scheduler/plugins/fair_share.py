@@ -6,6 +6,7 @@ import asyncio
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -25,10 +26,11 @@ class FairShare(Plugin):
         half_life: str = "168h"
         min_runtime: str = "1h"
         reclaim: bool = True
+        reclaim_after: str = "0s"
         history_config_map: str = "kube-system/berth-fair-share"
 
         def problems(self) -> Iterable[tuple[str, str]]:
-            yield from self.duration_problems("half_life", "min_runtime")
+            yield from self.duration_problems("half_life", "min_runtime", "reclaim_after")
             if not _NAME.fullmatch(self.history_config_map):
                 yield "historyConfigMap", "must be NAMESPACE/NAME"
 
@@ -36,6 +38,7 @@ class FairShare(Plugin):
 
     def setup(self) -> None:
         self._half_life, self._min_runtime = map(sdk.parse_duration, (self.args.half_life, self.args.min_runtime))
+        self._patience = sdk.parse_duration(self.args.reclaim_after)
         self._quotas, self._teams = self.quotas(), self.teams(self._half_life)
         self._budgets = self.disruption_budgets()
         # Evening out shares is no emergency, and each look for victims is dear.
@@ -75,6 +78,8 @@ class FairShare(Plugin):
             return None
         if unit.is_nominated and self.name in unit.guaranteed_by:  # Its victims have paid for that room.
             return Status.guaranteed()
+        if self._patience and (over := unit.waiting_since + self._patience) > self.wall():
+            return Status.until(over)
         wanted = self._wanted(unit)
         if self._quotas.is_owed(unit.namespace, wanted) or not any(self._richer(unit.namespace, wanted)):
             return None
@@ -134,8 +139,10 @@ class FairShare(Plugin):
             return False
         for own, other in dict.fromkeys(self._teams.fork(asker.namespace, pod.namespace) for pod in equals):
             theirs = set(self._teams.namespaces(other))
-            loss = self._quotas.requested([pod for pod in victims if pod.namespace in theirs])
-            if not self._evens_out(own, wanted, other, {resource: -amount for resource, amount in loss.items()}):
+            taken = self._quotas.requested([pod for pod in victims if pod.namespace in theirs])
+            loss = {resource: -amount for resource, amount in taken.items()}
+            key = self, own, *wanted.items(), other, *loss.items()
+            if not self._teams.memo(key, partial(self._evens_out, own, wanted, other, loss)):
                 return False
         return True
 

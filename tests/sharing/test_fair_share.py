@@ -66,6 +66,12 @@ def test_nothing_is_taken_back_before_the_minimum_runtime_and_then_it_is_with_no
     assert use(cluster.advance(401).settle()) == {"a": 4, "b": 4}
 
 
+def test_nor_before_the_asker_has_waited():
+    cluster = cluster_of(*nodes(1), team("a"), team("b"), *jobs("a", 8), reclaimAfter="10m").advance(HOUR)
+    assert cluster.add(*jobs("b", 1)).run().advance(599).evicted == []
+    assert len(cluster.advance(2).evicted) == 1
+
+
 def test_reclaiming_can_be_off_and_spares_namespaces_with_no_quota():
     assert (
         cluster_of(*nodes(1), team("a"), team("b"), *jobs("a", 8), reclaim=False).add(*jobs("b", 8)).run().evicted == []

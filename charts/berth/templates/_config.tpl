@@ -82,6 +82,9 @@ A profile that names the plugin under multiPoint, or sets that point, keeps its 
 {{- if has "Coscheduling" $enabled -}}
   {{- include "berth.defaultArgs" (list . "Coscheduling" (dict "brokenGangGraceSeconds" 600)) -}}
 {{- end -}}
+{{- if has "FairShare" $enabled -}}
+  {{- include "berth.defaultArgs" (list . "FairShare" (dict "reclaimAfter" "1h")) -}}
+{{- end -}}
 
 {{- $balance := dict "name" "NodeResourcesBalancedAllocation" -}}
 {{- $score := .plugins.score | default dict -}}
