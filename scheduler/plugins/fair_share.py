@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,14 +9,10 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-import structlog
-
 from scheduler import sdk
-from scheduler.sdk import NODE, Action, ApiFailure, Hint, Plugin, Pod, Resource, Status, Unit
+from scheduler.plugins.stored_history import StoredHistory
+from scheduler.sdk import NODE, Action, Hint, Plugin, Pod, Status, Unit
 
-_log = structlog.get_logger()
-_KEY = "usage.json"
-_SAVE_SECONDS, _IDLE_SECONDS = 60, 2
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?/[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 
 
@@ -45,13 +40,15 @@ class FairShare(Plugin):
         self._pause, self._last_look = min(max(1, self._min_runtime / 10), 300), 0.0
         self._unripe_until: dict[str, float] = {}
         self._pods_seen = 0
-        self._is_writer = self._is_newer = False
         if self.args.reclaim:
             self._quotas.before_change.append(self._note_change)
         if self._half_life:
-            self._namespace, _, self._name = self.args.history_config_map.partition("/")
-            selector = f"metadata.name={self._name},metadata.namespace={self._namespace}"
-            self.watch("v1", "configmaps", selector).listen(self._load)
+            config_map, teams = self.args.history_config_map, self._quotas.by_namespace
+            self._stored = StoredHistory(self, config_map, self._teams.history, teams)
+
+    async def background(self) -> None:
+        if self._half_life:
+            await self._stored.keep_saving(self._half_life)
 
     # Who is next
 
@@ -87,7 +84,7 @@ class FairShare(Plugin):
 
     def _wanted(self, unit: Unit) -> Mapping[str, int]:
         """By those of its minimum that the case being tried has not placed, if the largest start."""
-        return self._teams.memo(unit, lambda: self._quotas.unplaced(unit))
+        return self._teams.memo((unit, len(unit.members), unit.minimum), lambda: self._quotas.unplaced(unit))
 
     def _richer(self, namespace: str, wanted: Mapping[str, int]) -> Iterator[str]:
         """The teams under each sibling that would still have no less than this side, if they have a Pod old enough."""
@@ -215,40 +212,3 @@ class FairShare(Plugin):
 
         key = self, pod.namespace, pod.priority, *pod.requests.items()
         return pod.may_preempt and self._quotas.of(pod.namespace) is not None and self._teams.memo(key, compute)
-
-    # The history
-
-    def _load(self, old: Resource | None, new: Resource | None) -> None:
-        """A standby follows what the leader writes, and so has the history when it takes over."""
-        if self.args.history_config_map not in (old and old.key, new and new.key):
-            return
-        self._is_newer = False
-        if new is None or self._is_writer or not isinstance(new.data, dict) or _KEY not in new.data:
-            return
-        try:
-            self._is_newer = not self._teams.history.load(str(new.data[_KEY]))
-        except ValueError as error:
-            _log.error("The history of use cannot be read, and starts anew", config_map=new.key, error=str(error))
-        if self._is_newer:
-            _log.error("The history of use is from a newer Berth, and is left as it is", config_map=new.key)
-
-    async def background(self) -> None:
-        while self._half_life:
-            if self._is_newer or not self._quotas.by_namespace:
-                await asyncio.sleep(_IDLE_SECONDS)
-                continue
-            self._is_writer = True
-            await self._save()
-            await asyncio.sleep(min(_SAVE_SECONDS, max(1, self._half_life / 10)))
-        await asyncio.Event().wait()
-
-    async def _save(self) -> None:
-        path = f"/api/v1/namespaces/{self._namespace}/configmaps/{self._name}?fieldManager=berth&force=true"
-        data = {_KEY: self._teams.history.dump(self._quotas.by_namespace)}
-        body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": self._name}, "data": data}
-        try:
-            await self.api.request("PATCH", path, body, "application/apply-patch+yaml")
-        except ApiFailure as error:
-            _log.warning(
-                "The history of use cannot be saved", config_map=self.args.history_config_map, error=str(error)
-            )
