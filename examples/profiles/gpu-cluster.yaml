@@ -23,10 +23,11 @@ profiles:
       - name: Coscheduling
         args:
           brokenGangGraceSeconds: 600
-      # A team that is below its share gets the next room that frees, which often saves evicting a long job.
+      # A team below its share gets the next room that frees, which mostly saves evicting a job that has run for days.
+      # If your jobs write checkpoints, lower this.
       - name: FairShare
         args:
-          reclaimAfter: 1h
+          reclaimAfter: 8h
       - name: NodeResourcesFit
         args:
           scoringStrategy:

@@ -66,7 +66,7 @@ def test_your_own_args_win_even_when_they_are_zero():
         "Coscheduling": {"brokenGangGraceSeconds": 0},
         "NodeResourcesFit": {"scoringStrategy": {"type": "MostAllocated", "resources": amd}},
         "PodTopologySpread": {"defaultingType": "System", "defaultConstraints": []},
-        "FairShare": {"halfLife": "0s", "historyConfigMap": HISTORY, "reclaimAfter": "1h"},
+        "FairShare": {"halfLife": "0s", "historyConfigMap": HISTORY, "reclaimAfter": "8h"},
     }
 
 

@@ -83,7 +83,7 @@ A profile that names the plugin under multiPoint, or sets that point, keeps its 
   {{- include "berth.defaultArgs" (list . "Coscheduling" (dict "brokenGangGraceSeconds" 600)) -}}
 {{- end -}}
 {{- if has "FairShare" $enabled -}}
-  {{- include "berth.defaultArgs" (list . "FairShare" (dict "reclaimAfter" "1h")) -}}
+  {{- include "berth.defaultArgs" (list . "FairShare" (dict "reclaimAfter" "8h")) -}}
 {{- end -}}
 
 {{- $balance := dict "name" "NodeResourcesBalancedAllocation" -}}
