@@ -46,6 +46,16 @@ class GpuCluster(World):
             condition = {"type": "PodScheduled", "status": "False", "reason": work.reason, "message": work.message}
             self.patch(work.pod.name, {"status": {"conditions": [condition]}})
 
+    def run(self, patience=2):
+        """The engine bears a hint or a hook that fails, so a test must look."""
+        stats = super().run(patience).engine.stats
+        assert [labels for labels in stats.hint_seconds if labels[2] == "Error"] == []
+        assert not stats.plugin_errors
+        return self
+
+    def attempts(self, name):
+        return self.engine.queue.members[self.objects["Pod", name]["metadata"]["uid"]].attempts
+
     def restarted(self):
         fresh = GpuCluster(config=self.config, elapsed=self.clock.wall() - EPOCH)
         fresh._serial = self._serial

@@ -1,0 +1,71 @@
+"""The edges of reservations, limits, shares and the history, and who is woken by what."""
+
+import pytest
+
+from scheduler.batch.history import History
+from scheduler.batch.teams import Branch, teams_of
+from tests.shapes import GPU
+from tests.sharing.cluster import HOUR, gang, job, jobs, nodes, team
+from tests.sharing.test_reservations import RACK, cluster_of, halves
+
+
+def test_a_reservation_does_not_stray_to_free_nodes_of_another_rack():
+    racks = nodes(3, labels=lambda i: {RACK: "abb"[i]})
+    cluster = cluster_of(
+        *racks, job("a", 8, "n1", HOUR), job("b", 8, "n2", HOUR), *gang("g", 2, group={"topology_key": RACK})
+    )
+    assert cluster.reserved() == {"gang default/g": ["n1", "n2"]}
+
+
+def test_a_deadline_of_one_second_is_one():
+    assert cluster_of(*halves(HOUR)).add(job("p", 1, limit=1)).run().node_of("p")
+
+
+def test_room_that_frees_on_a_reserved_node_wakes_only_those_that_may_use_it():
+    running = job("a", 4, "n0", 2 * HOUR), job("b", 2, "n0", 2 * HOUR), job("c", 1, "n0", 2 * HOUR)
+    cluster = cluster_of(*nodes(1), *running, job("big", 8), reserveAfter="1m").advance(61)
+    cluster.add(job("endless", 1), job("short", 3, limit=HOUR), job("wide", 4, limit=HOUR)).run().end("b")
+    assert (cluster.node_of("short"), cluster.attempts("endless"), cluster.attempts("wide")) == ("n0", 1, 1)
+
+
+def test_a_teammate_that_leaves_it_just_enough_quota_does_not_disturb_a_reservation():
+    pools = nodes(2, labels=lambda i: {"pool": "ab"[i]})
+    cluster = cluster_of(
+        *pools, team("default", most=10), job("old", 1, "n0"), job("big", 8, nodeSelector={"pool": "a"})
+    )
+    before = cluster.attempts("big")
+    cluster.add(job("small", 1), job("theirs", 1, namespace="x")).run()
+    assert (cluster.running(), cluster.attempts("big")) == (["old", "small", "theirs"], before)
+
+
+def test_a_share_is_of_resources_and_not_of_the_number_of_pods():
+    teams = teams_of(
+        cluster_of(*nodes(1), team("a", weight=2), *jobs("a", 60, gpus=0), *jobs("a", 2, 1, 60, cpu=4)).cluster
+    )
+    assert teams.share(Branch("a")) == (2 / 8 / 2, 8 / 64 / 2)
+    assert teams.share(Branch("a"), {GPU: -2, "cpu": -8000}) == (0,)
+
+
+def test_no_team_deserves_more_than_its_max():
+    teams = teams_of(cluster_of(*nodes(1), team("a", most=2), team("b"), *jobs("a", 1), *jobs("b", 1)).cluster)
+    assert {name: deserved for name, _, _, deserved in teams.figures([])} == {"a": 0.25, "b": 0.5}
+
+
+def test_the_history_follows_each_change_but_not_a_moments_what_if():
+    now, used = [1000.0], {"a": {}}
+    history = History(100, lambda: now[0], lambda name: used.get(name, {}))
+
+    def change(after, gpus):
+        now[0] += after
+        history.note("a")
+        used["a"] = {GPU: gpus}
+
+    change(0, 8)
+    change(100, 0)
+    assert history.of("a") == {GPU: 4}
+    change(100, 6)
+    assert history.of("a") == {GPU: 2}
+    change(1e-6, 6)
+    assert history._averages["a"].time == 1200
+    now[0] += 100
+    assert history.of("a")[GPU] == pytest.approx(4)
