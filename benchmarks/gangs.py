@@ -5,7 +5,7 @@ import time
 
 from benchmarks._rig import Rig, encoded, report
 from benchmarks._workloads import HOST, ZONE, plain
-from scheduler.objects.batch import GROUP_LABEL
+from scheduler.objects.membership import GROUP_LABEL
 from scheduler.objects.pod import read_pod
 from scheduler.objects.pod_schema import POD
 from scheduler.sandbox.builders import pod, pod_group

@@ -7,7 +7,6 @@ from scheduler.actions.trial import Steps, Trial
 from scheduler.actions.victims import importance, preemptor_of
 from scheduler.batch.gangs import Gangs, gangs_of
 from scheduler.framework.status import Status
-from scheduler.objects.batch import group_of
 from scheduler.objects.pod import Pod, share
 
 _MOST_ROUNDS = 4
@@ -51,7 +50,7 @@ def evict_until_admitted(trial: Trial) -> Steps[list[Pod]]:
 
 def _candidates(trial: Trial, eligibility: Eligibility, gangs: Gangs | None, status: Status) -> list[Pod]:
     """Those that are leaving anyway come first."""
-    cluster, own = trial.cluster, group_of(trial.unit.lead)
+    cluster, own = trial.cluster, trial.unit.lead.group
     if not trial.guaranteed and cluster.lowest_priority.min(initial=trial.unit.priority) >= trial.unit.priority:
         return []
     found = [
@@ -59,7 +58,7 @@ def _candidates(trial: Trial, eligibility: Eligibility, gangs: Gangs | None, sta
         for pod in cluster.pods.values()
         if eligibility.outranks(pod)
         and (pod.resource_claims or any(share(pod, resource) for resource in status.lacking))
-        and not (own and group_of(pod) == own)
+        and not (own and pod.group == own)
         and (status.among is None or status.among(pod))
     ]
     found.sort(key=importance, reverse=True)

@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Coroutine, Hashable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, cast
 
+from scheduler.actions.defragment import await_moves, defragment
 from scheduler.actions.place import place
 from scheduler.actions.preempt import preempt
 from scheduler.actions.reserve import reserve
 from scheduler.actions.search import Search
 from scheduler.actions.trial import Steps, Trial
+from scheduler.batch.gangs import gangs_of
 from scheduler.batch.quotas import quotas_of
 from scheduler.cache.transaction import Transaction
 from scheduler.framework.plugin import Reads
 from scheduler.framework.proposal import Proposal, Watch
 from scheduler.framework.reservation import RESERVATION_YIELDS
 from scheduler.framework.status import PluginError
-from scheduler.objects.batch import ADAPTER, Gang
+from scheduler.objects.groups.gang import Gang
+from scheduler.objects.groups.scheduler_plugins import POD_GROUP
 from scheduler.objects.pod import Pod
 from scheduler.objects.quantity import format_amount
 
 Action = Callable[[Trial, Search | None], Steps[Proposal | None]]
 """It gets a Search for a gang. One Pod needs none: its decision is its placement, and its Plan its preemption."""
-ACTIONS: tuple[Action, ...] = (place, preempt, reserve)
+ACTIONS: tuple[Action, ...] = (place, await_moves, preempt, defragment, reserve)
 """Tried in order, until one gives the Unit room, or the prospect of it."""
 _MOST_SHAPES = 8
 """Of a gang's members, that each hint is asked about at every change."""
@@ -50,11 +54,11 @@ def attempt(trial: Trial, actions: Sequence[Action] = ACTIONS) -> Steps[Proposal
     if not proposal.placements:
         proposal.evidence, proposal.wake_on = trial.evidence, list(_watches(trial))
         if unit.gang is not None:
-            waits = " preemption: it waits for victims to leave." if proposal.holds else ""
+            waits = " preemption: it waits for victims to leave." if proposal.holds and not trial.outlook.text else ""
             proposal.message = _shortfall(trial, unit.gang) + waits
         if trial.refusal is not None and trial.refusal[1].is_over_quota:
             proposal.reason = "QuotaExceeded"
-        retry_at = min(filter(None, (trial.outlook.retry_at, trial.judge_again_at)), default=None)
+        retry_at = min(filter(None, (trial.outlook.retry_at, trial.retry_at)), default=None)
         proposal.outlook = trial.outlook._replace(retry_at=retry_at)
         proposal.message = f"{proposal.message} {trial.outlook.text}".rstrip()
     return proposal
@@ -76,13 +80,19 @@ def finish(steps: Steps[Proposal], run: Callable[[Coroutine[Any, Any, None]], No
 
 def _incomplete(trial: Trial, gang: Gang) -> str:
     """The text has no count, since members are told once each."""
+    unit, gangs = trial.unit, gangs_of(trial.cluster)
+    assert gangs is not None
     if not gang.exists:
-        served = trial.cluster.store(ADAPTER.groups).served
+        served = any(each.served for each in gangs.groups.stores if unit.lead.membership or each.kind is POD_GROUP)
         lack = "" if served else ", nor does the API server have the PodGroup CRD"
         return f"the PodGroup {gang.key} does not exist{lack}."
-    if len(trial.unit.members) < trial.unit.minimum:
-        return f"gang {gang.key} needs {gang.min_member} Pods, and waits for more of them to be created."
-    return ""
+    lacking = Counter(unit.min_tasks) - Counter(pod.task for pod in unit.pods) if unit.min_tasks else {}
+    if not lacking and len(unit.members) >= unit.minimum:
+        return ""
+    task = min(lacking, default="")
+    needs = f"{gang.min_tasks[task]} Pod(s) of the task {task}" if task else f"{gang.min_member} Pods"
+    gated = " or to lose their scheduling gates" if any(pod.gates for pod in gangs.pending(gang).values()) else ""
+    return f"gang {gang.key} needs {needs}, and waits for more of them to be created{gated}."
 
 
 def _shortfall(trial: Trial, gang: Gang) -> str:
@@ -104,9 +114,10 @@ def _shortfall(trial: Trial, gang: Gang) -> str:
 def _watches(trial: Trial) -> Iterator[Watch]:
     """Whatever any member waits for."""
     policies = {hook.name for hook in trial.profile.may_evict} | set(trial.refusal[:1] if trial.refusal else ())
+    policies |= trial.wakers
     if trial.outlook.waits_for:
         yield Watch(trial.unit.lead, trial.outlook.waits_for)
-    if trial.profile.context.reserving and (quotas := quotas_of(trial.cluster)) and quotas.of(trial.unit.namespace):
+    if trial.profile.context.reserving and (quotas := quotas_of(trial.cluster)) and quotas.of(trial.unit.team):
         policies.add(RESERVATION_YIELDS)
     if trial.room is None:
         yield Watch(trial.unit.lead, frozenset(trial.blockers | policies))
@@ -128,7 +139,7 @@ def _watches(trial: Trial) -> Iterator[Watch]:
 def would_crowd_out(trial: Trial, proposal: Proposal) -> bool:
     """Whether another Unit's Proposal would take room, or quota, that a paused attempt at a gang may need."""
     if (room := trial.room) is None or not proposal.placements:
-        return room is not None and bool(proposal.victims)
+        return room is not None and bool(proposal.victims or proposal.moves)
     before = room.within(trial.domain)
     with Transaction(trial.cluster) as transaction:
         for placement in proposal.placements:
@@ -148,7 +159,7 @@ def _is_refused(trial: Trial) -> bool:
 
 def still_stands(trial: Trial, proposal: Proposal) -> Steps[bool]:
     """For a gang's Proposal that was found on a cluster that has changed since. A Hold may move to another node."""
-    if not (proposal.placements or proposal.holds):
+    if not (proposal.placements or proposal.holds) or proposal.moves:  # Moves are checked as their last step.
         return True
     with trial.transaction as transaction:
         trial.begin()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from scheduler.actions.room import size
 from scheduler.framework.profile import Profile
 from scheduler.framework.unit import Unit
 from scheduler.objects.pod import CRITICAL_PRIORITY, Pod
@@ -17,7 +18,7 @@ class Eligibility:
     def outranks(self, other: Pod) -> bool:
         if other.priority < self._pod.priority:
             return True
-        return self._guaranteed and other.namespace != self._pod.namespace and other.priority < CRITICAL_PRIORITY
+        return self._guaranteed and other.team != self._pod.team and other.priority < CRITICAL_PRIORITY
 
     def allowed(self, pods: list[Pod], lacking: Sequence[str] | None) -> list[Pod]:
         for hook in self._profile.may_evict:
@@ -33,12 +34,4 @@ class Eligibility:
 
     def size(self, victim: Pod) -> float:
         """What reclaiming minimises: the victim's dominant share of the largest node. Mere priority ignores it."""
-        if not self._guaranteed:
-            return 0
-        cluster = self._profile.cluster
-
-        def largest(resource: str) -> float:
-            key = Eligibility, resource
-            return cluster.memo(key, lambda: float(cluster.resources[resource].divisor.max(initial=1)))
-
-        return max((amount / largest(resource) for resource, amount in victim.requests.items()), default=0)
+        return size(self._profile.cluster, victim) if self._guaranteed else 0

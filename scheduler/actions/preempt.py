@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.actions.admission import evict_until_admitted
 from scheduler.actions.eligibility import Eligibility
-from scheduler.actions.room import Domain
+from scheduler.actions.room import Domain, Split
 from scheduler.actions.search import Search
 from scheduler.actions.trial import Steps, Trial
 from scheduler.actions.victims import Preemptor, importance, preemptor_of
@@ -18,11 +18,11 @@ from scheduler.batch.gangs import gangs_of
 from scheduler.cache.arrays import Mask, Rows
 from scheduler.framework.proposal import Placement, Proposal
 from scheduler.framework.status import Code
-from scheduler.objects.batch import group_of
 from scheduler.objects.pod import Pod
 
 _DOMAINS_WEIGHED = 8
 """Of those in which victims would make room."""
+_PREFERRED_DOMAINS_TRIED = 32
 _REPRIEVE_DECISIONS = 3000
 _Write = Callable[[], Awaitable[None]]
 
@@ -87,25 +87,39 @@ class _Together:
             for fit, domain in self._search.domains():
                 if fit >= self._needed and (placements := (yield from self._search.place(domain))):
                     return _holding(placements, [])
-        options = yield from self._options([])
+        for split in (*self._search.preferred_splits(), None):
+            if (proposal := (yield from self._within(split))) is not None:
+                return proposal
+        return Proposal(holds={}, writes=[write for writes in self._writes.values() for write in writes])
+
+    def _within(self, split: Split | None) -> Steps[Proposal | None]:
+        """One domain of a level that it prefers, or with None of its topology key."""
+        trial = self._trial
+        options = yield from self._options(split, [])
         if not options and trial.refusal is not None:
             mark = self._transaction.mark()
             if in_the_way := (yield from evict_until_admitted(trial)):
-                options = yield from self._options(in_the_way)
+                options = yield from self._options(split, in_the_way)
             self._transaction.rollback(mark)
         for option in sorted(options, key=self._harm):
             _, placements, victims = yield from self._reprieve(option)
             if self._eligibility.approves(victims):
                 return _holding(placements, victims) if victims or self._transaction.vacated else Proposal(placements)
-        return Proposal(holds={}, writes=[write for writes in self._writes.values() for write in writes])
+        return None
 
-    def _options(self, gone: list[Pod]) -> Steps[list[_Option]]:
+    def _options(self, split: Split | None, gone: list[Pod]) -> Steps[list[_Option]]:
         """`gone` are victims of each, who have been evicted in the Transaction."""
-        options: list[_Option] = []
-        for fit, domain in self._search.domains(self._reach()) if self._is_worth_a_try() else ():
+        if not self._is_worth_a_try():
+            return []
+        search, options = self._search, list[_Option]()
+        if split is None:
+            domains = search.domains(self._reach())
+        else:
+            domains = islice(search.preferred_domains(split, self._reach()), _PREFERRED_DOMAINS_TRIED)
+        for fit, domain in domains:
             if fit < self._needed or len(options) >= _DOMAINS_WEIGHED:
                 break
-            for part in chain([domain], self._search.neighbourhoods(domain, self._reach)):
+            for part in chain([domain], search.neighbourhoods(domain, self._reach)):
                 if len(options) < _DOMAINS_WEIGHED and (option := (yield from self._with_victims(part, gone))):
                     options.append(option)
         return options
@@ -172,7 +186,7 @@ class _Together:
         together: dict[str, list[Pod]] = {}
         size = self._eligibility.size
         for victim in sorted(victims, key=lambda pod: (not is_member(pod), -pod.priority, -size(pod), importance(pod))):
-            together.setdefault(group_of(victim) if is_member(victim) else victim.uid, []).append(victim)
+            together.setdefault(victim.group if is_member(victim) else victim.uid, []).append(victim)
         start, limit, kept = transaction.mark(), trial.decisions + _REPRIEVE_DECISIONS, []
         for victim in victims:
             transaction.evict(victim.uid)

@@ -10,10 +10,9 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from scheduler.actions.room import Domain, Level, Role
+from scheduler.actions.room import Domain, Role, Split
 from scheduler.actions.search import Search
 from scheduler.actions.trial import Steps, Trial
-from scheduler.batch.gangs import gangs_of
 from scheduler.batch.reservations import Reservations, owner_of, reservations_of
 from scheduler.batch.timeline import OVERDUE_SECONDS, Opening
 from scheduler.cache.arrays import Mask
@@ -21,6 +20,7 @@ from scheduler.framework.context import Reserving
 from scheduler.framework.proposal import Outlook, Placement, Proposal
 from scheduler.framework.reservation import ROOM_TO_RESERVE, TURN_TO_RESERVE, Reservation
 from scheduler.framework.status import Code
+from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 
 _TRIES = 8
@@ -59,9 +59,6 @@ class _Planner:
     def __init__(self, trial: Trial, ahead: Trial, policy: Reserving, reservations: Reservations) -> None:
         self._trial, self._ahead, self._policy, self._reservations = trial, ahead, policy, reservations
         self._unit, self._cluster, self._timeline = trial.unit, trial.cluster, reservations.timeline
-        gangs, gang = gangs_of(trial.cluster), trial.unit.gang
-        self._key = gang.topology_key if gang else ""
-        self._home = gangs.domain(gang) if gangs and gang else None
 
     def outlook(self, even_if_it_fits: bool) -> Steps[Outlook]:
         trial, unit, now = self._trial, self._unit, self._trial.profile.context.clock.wall()
@@ -83,7 +80,7 @@ class _Planner:
             return _behind()
         self._ahead.avoided = lambda: self._reservations.all_rows(rivals)
         free_of_rivals = ~self._ahead.avoided()
-        found = yield from self._earliest(search, {role: rows & free_of_rivals for role, rows in usable.items()})
+        found = yield from self._nearest(search, {role: rows & free_of_rivals for role, rows in usable.items()})
         if found is None:
             return _behind(ROOM_TO_RESERVE) if rivals else _hopeless(unit.pods)
         own = {pod.node_name for pod in found.pods}
@@ -95,23 +92,38 @@ class _Planner:
 
     def _usable(self, search: Search, role: Role) -> Mask:
         """The rows on which such a member could ever be."""
-        domain = () if self._home is None else (Level(self._key, self._home),)
-        usable = search.room.slots(role, domain, np.ones(self._cluster.size, dtype=np.bool_)) > 0
-        if self._key:
-            usable &= self._cluster.label(self._key).codes != 0
+        usable = search.room.slots(role, search.home, np.ones(self._cluster.size, dtype=np.bool_)) > 0
+        if search.topology.required:
+            usable &= self._cluster.label(search.topology.required[-1]).codes != 0
         return usable
 
-    def _earliest(self, search: Search, usable: dict[Role, Mask]) -> Steps[Reservation | None]:
+    def _nearest(self, search: Search, usable: dict[Role, Mask]) -> Steps[Reservation | None]:
+        """In the narrowest domain that it prefers, unless only a wider one has an end in sight."""
+        endless = None
+        for split in (*search.preferred_splits(), Split(search.topology.required)):
+            near = search.near_its_members(split) if len(split.keys) > len(search.topology.required) else None
+            within = {role: usable[role] if near is None else usable[role] & near for role in split.roles or usable}
+            if (found := (yield from self._earliest(search, split, within))) is not None and not found.unlimited:
+                return found
+            endless = endless or found
+        return endless
+
+    def _earliest(self, search: Search, split: Split, usable: dict[Role, Mask]) -> Steps[Reservation | None]:
         """Takes openings as they come, until one domain has enough of them and the members can be placed on those."""
         taken: dict[Domain, list[Opening]] = {}
         counts: dict[Domain, Counter[Role]] = {}
         tried: dict[Domain, int] = {}
-        tries = 0
-        for opening, role, domain in self._openings(usable):
+        tries, needed = 0, self._unit.minimum - sum(len(role.pods) for role in search.room.roles if role not in usable)
+        domains: dict[tuple[str | None, ...], Domain] = {(): ()}
+        for opening, role, node in self._openings(usable):
+            if (path := tuple(map(node.labels.get, split.keys))) not in domains:
+                domains[path] = split.domain(path)
+            if not (domain := domains[path]) and path:
+                continue
             taken.setdefault(domain, []).append(opening)
             fit = counts.setdefault(domain, Counter())
             fit[role] = min(fit[role] + 1, len(role.pods))
-            if fit.total() >= self._unit.minimum and len(taken[domain]) >= 2 * tried.get(domain, 0):
+            if fit.total() >= needed and len(taken[domain]) >= 2 * tried.get(domain, 0):
                 if found := (yield from self._try(search, domain, taken[domain], empties=False)):
                     return found
                 tried[domain], tries = len(taken[domain]), tries + 1
@@ -123,7 +135,7 @@ class _Planner:
                     return found
         return None
 
-    def _openings(self, usable: dict[Role, Mask]) -> Iterator[tuple[Opening, Role, Domain]]:
+    def _openings(self, usable: dict[Role, Mask]) -> Iterator[tuple[Opening, Role, Node]]:
         roles, heap = list(usable), list[tuple[Opening, int]]()
         for number, role in enumerate(roles):
             rows, most = usable[role].nonzero()[0].tolist(), min(len(role.pods), self._unit.minimum)
@@ -133,7 +145,7 @@ class _Planner:
         while heap:
             opening, number = heapq.heappop(heap)
             if (node := self._cluster.nodes[opening.row]) is not None:  # It may have gone during a pause.
-                yield opening, roles[number], (Level(self._key, node.labels.get(self._key, "")),) if self._key else ()
+                yield opening, roles[number], node
 
     def _try(self, search: Search, domain: Domain, openings: list[Opening], empties: bool) -> Steps[Reservation | None]:
         """With `empties`, all Pods of those nodes have left, for what ports or anti-affinity may stand in the way."""

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
+from scheduler.actions.cover import path_column
 from scheduler.cache.arrays import Ints, Mask
+from scheduler.cache.cluster import Cluster
 from scheduler.cache.resources import LIMIT
 from scheduler.framework.filtering import allowed_rows
 from scheduler.framework.profile import Profile
@@ -36,12 +38,44 @@ class Level(NamedTuple):
     """Some roles, or all, keep to the nodes that have this label."""
 
     key: str
-    value: str
+    value: str | None
     roles: Collection[Role] | None = None
 
 
 Domain = tuple[Level, ...]
 """In labels, not rows, since nodes come and go while an attempt is paused."""
+
+
+class Split(NamedTuple):
+    """A way to divide the nodes into domains."""
+
+    keys: tuple[str, ...]
+    roles: Collection[Role] | None = None
+    """Those that must keep to one, if not all."""
+    firm: int = 0
+    """So many of the first keys hold for all roles anyway."""
+
+    def domain(self, path: Sequence[str | None]) -> Domain:
+        """Nothing for a node that is in none."""
+        if path[-1] is None or (self.firm and path[self.firm - 1] is None):
+            return ()
+        levels = enumerate(zip(self.keys, path, strict=True))
+        return tuple([Level(key, value, None if depth < self.firm else self.roles) for depth, (key, value) in levels])
+
+
+def _size(cluster: Cluster, pod: Pod, resource: str) -> float:
+    largest = cluster.memo((_size, resource), lambda: float(cluster.resources[resource].divisor.max(initial=1)))
+    return share(pod, resource) / largest
+
+
+def dominant_resource(cluster: Cluster, pod: Pod) -> str:
+    """Its GPUs or other devices, or else what it takes the greatest share of."""
+    return max((*pod.requests, "pods"), key=lambda resource: ("/" in resource, _size(cluster, pod, resource)))
+
+
+def size(cluster: Cluster, pod: Pod) -> float:
+    """Its greatest share of the largest node."""
+    return max((_size(cluster, pod, resource) for resource in pod.requests), default=0)
 
 
 class Room:
@@ -58,11 +92,6 @@ class Room:
         self.roles = [Role(profiles[each[0].scheduler_name], each) for each in alike.values()]
         self.role_of = {pod.uid: role for role in self.roles for pod in role.pods}
         self._ties = list(islice(dict.fromkeys(term for own in wishes for term in own.affinity), _MOST_TERMS))
-
-    def size(self, role: Role) -> float:
-        """A member's greatest share of the largest node."""
-        resources, pod = self._cluster.resources, role.pods[0]
-        return max((share(pod, name) / resources[name].divisor.max(initial=1) for name in pod.requests), default=0)
 
     def inside(self, role: Role, domain: Domain) -> Mask:
         """The rows with a node that the domain leaves to this role."""
@@ -90,11 +119,9 @@ class Room:
     def within(self, domain: Domain, emptied: Mask | None = None) -> int:
         return sum(min(len(role.pods), int(self.slots(role, domain, emptied).sum())) for role in self.roles)
 
-    def split(
-        self, domain: Domain, key: str, roles: Collection[Role] | None, emptied: Mask | None
-    ) -> Iterator[tuple[int, Domain]]:
-        """Its parts by one more label, each with its bound: those that may hold the most first, then the tightest."""
-        column = self._cluster.label(key)
+    def split(self, domain: Domain, by: Split, emptied: Mask | None) -> Iterator[tuple[int, Domain]]:
+        """Its parts, each with its bound: those that may hold the most first, then the tightest."""
+        column, roles = path_column(self._cluster, by.keys), by.roles
         codes, values = column.codes, column.values
         fits = np.zeros(len(values), dtype=np.int64)
         for role in self.roles:
@@ -105,16 +132,16 @@ class Room:
         spare = np.bincount(codes, self.slots(commonest, domain), len(values))
         # Where victims are needed, the part with the most free room needs the fewest.
         for code in np.lexsort((spare if emptied is None else -spare, -fits)).tolist():
-            if (value := values[code]) is not None:
-                yield int(fits[code]), (*domain, Level(key, value, roles))
+            if (path := values[code]) is not None and (part := by.domain(path)):
+                yield int(fits[code]), domain + part
 
-    def ties(self) -> Iterator[tuple[str, list[Role]]]:
+    def ties(self) -> Iterator[Split]:
         """For each affinity of members for members: its topology key, and the roles that it draws together."""
         for term in self._ties:
             selected = [role for role in self.roles if term.selector.matches(role.pods[0].labels)]
             if selected:
                 drawn = (role for role in self.roles if term in role.pods[0].constraints.affinity)
-                yield term.topology_key, list(dict.fromkeys([*selected, *drawn]))
+                yield Split((term.topology_key,), tuple(dict.fromkeys([*selected, *drawn])))
 
     def scarcest(self) -> tuple[str, int] | None:
         """The resource that limits the members most, and how much of it one of them needs."""

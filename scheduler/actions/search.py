@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
-from scheduler.actions.room import Domain, Role, Room
+from scheduler.actions.nearby import topology_of
+from scheduler.actions.room import Domain, Level, Role, Room, Split, size
 from scheduler.actions.trial import Steps, Trial
 from scheduler.batch.gangs import gangs_of
 from scheduler.cache.arrays import Mask, Rows
@@ -19,6 +21,9 @@ from scheduler.objects.pod import Pod, share
 
 _MOST_SORTS = 64
 """Among more sorts of members than this, a few steps back would mend next to nothing."""
+_MOST_DOMAINS_RANKED = 256
+_SECOND_GUESSES, _MOST_MEMBERS_GUESSED_AGAIN = 3, 256
+"""At the nearest domains, after those that their amounts promised have not held the gang."""
 
 
 @dataclass(eq=False)
@@ -37,7 +42,7 @@ _EVERY_NODE = ""
 def _likeness(room: Room, pod: Pod) -> Hashable:
     if pod.volumes or pod.resource_claims or pod.fields:
         return pod.uid
-    return room.role_of[pod.uid], pod.priority, pod.ports, *pod.annotations.items()
+    return room.role_of[pod.uid], pod.priority, pod.task, pod.ports, *pod.annotations.items()
 
 
 def _needs_others(pod: Pod) -> bool:
@@ -50,28 +55,61 @@ class Search:
         self._trial, self._cluster, self._transaction = trial, trial.cluster, trial.transaction
         self._needed, pods = trial.unit.minimum, trial.unit.pods
         self.room = room = trial.room = Room(pods, trial.profiles)
-        sizes = {role: room.size(role) if room.roles[1:] else 0 for role in room.roles}
+        sizes = {role: size(self._cluster, role.pods[0]) if room.roles[1:] else 0 for role in room.roles}
         # The largest first, since small ones fill the gaps that large ones leave and not the other way round.
         homes = trial.transaction.homes
         self._pods = sorted(pods, key=lambda p: (p.uid not in homes, -p.priority, -sizes[room.role_of[p.uid]]))
         self._is_uniform = len({_likeness(room, pod) for pod in pods}) == 1
+        self.topology = topology_of(trial.profile, gang := trial.unit.gang)
+        gangs = gangs_of(self._cluster)
+        home = gangs.domain(gang, self.topology.required) if gangs and gang else {}
+        self.home: Domain = tuple([Level(*each) for each in home.items()])
+        """That of its placed members, to which a Filter keeps the rest."""
 
     def domains(self, emptied: Mask | None = None) -> Iterator[tuple[int, Domain]]:
-        """Those of its topology key, with their bounds. The rest of a gang is kept to its domain by a Filter."""
-        gangs, gang = gangs_of(self._cluster), self._trial.unit.gang
-        if gangs is not None and gang is not None and gang.topology_key and gangs.domain(gang) is None:
-            return self.room.split((), gang.topology_key, None, emptied)
-        return iter([(self.room.within((), emptied), ())])
+        """Those of its topology key, with their bounds."""
+        if not self.topology.required or self.home:
+            return iter([(self.room.within((), emptied), ())])
+        found = self.room.split((), Split(self.topology.required), emptied)
+        if emptied is not None or self._trial.nearby is None:
+            return found
+        return chain(sorted(islice(found, _MOST_DOMAINS_RANKED), key=self._spread_within), found)
+
+    def _spread_within(self, found: tuple[int, Domain]) -> tuple[bool, tuple[int, ...]]:
+        (fit, domain), pod, nearby = found, self._pods[0], self._trial.nearby
+        if fit < self._needed or nearby is None:
+            return True, ()
+        best = nearby.best_within(pod, Rows(self.room.slots(self.room.role_of[pod.uid], domain).nonzero()[0]))
+        return False, best.spread if best else (self._needed,)
+
+    def preferred_splits(self) -> Iterator[Split]:
+        """One for each level that it prefers, the narrowest first. A launcher with no GPU need not keep to them."""
+        required, preferred = self.topology
+        roles = [r for r in self.room.roles if r.pods[0].resource_claims or any("/" in name for name, _ in r.needs)]
+        for depth in range(len(preferred), 0, -1):
+            yield Split(required + preferred[:depth], tuple(roles) or None, len(required))
+
+    def near_its_members(self, split: Split) -> Mask | None:
+        """The rows of the domains that have any, or None if none is placed."""
+        if (nearby := self._trial.nearby) is None or not self._trial.unit.has_begun:
+            return None
+        return nearby.closeness() >= len(split.keys)
+
+    def preferred_domains(self, split: Split, emptied: Mask) -> Iterator[tuple[int, Domain]]:
+        near, role = self.near_its_members(split), next(iter(split.roles or self.room.roles))
+        for fit, domain in self.room.split((), split, emptied):
+            if fit < self._needed or near is None or (self.room.inside(role, domain) & near).any():
+                yield fit, domain
 
     def neighbourhoods(self, domain: Domain, emptied: Callable[[], Mask | None] = lambda: None) -> Iterator[Domain]:
         """Members that must be near each other end up around the first, so each place for it is worth a try."""
-        for key, roles in self.room.ties():
-            yield from (part for fit, part in self.room.split(domain, key, roles, emptied()) if fit >= self._needed)
+        for tie in self.room.ties():
+            yield from (part for fit, part in self.room.split(domain, tie, emptied()) if fit >= self._needed)
 
     def place(self, domain: Domain, effort: int = 0) -> Steps[list[Placement]]:
         """The whole minimum or nothing. `effort` is in decisions, for going back on a choice."""
         for part in chain([domain], self.neighbourhoods(domain)):
-            if found := (yield from self.fill(part)):
+            if found := (yield from self._fill_nearest(part)):
                 return found
         wishes = self._pods[0].constraints
         if self._is_uniform and not _needs_others(self._pods[0]) and len(wishes.anti_affinity) < 2:
@@ -84,6 +122,20 @@ class Search:
                 return found
         return []
 
+    def _fill_nearest(self, domain: Domain) -> Steps[list[Placement]]:
+        found, nearby = [(yield from self.fill(domain))], self._trial.nearby
+        if nearby is None or not found[0] or self._needed > _MOST_MEMBERS_GUESSED_AGAIN:
+            return found[0]
+        while nearby.was_misled and len(found) <= _SECOND_GUESSES:
+            found.append((yield from self.fill(domain)))
+        return min(filter(None, found), key=lambda placements: nearby.spread(each.pod for each in placements))
+
+    def _has_a_part(self, pod: Pod, placed: Counter[str]) -> bool:
+        """Whether the minimum has room for it beside the tasks that it must have. `placed` are counted by task."""
+        if not (tasks := self._trial.unit.min_tasks) or placed[pod.task] < tasks.get(pod.task, 0):
+            return True
+        return placed.total() + (Counter(tasks) - placed).total() < self._needed
+
     def rows(self, pod: Pod, domain: Domain) -> Callable[[], Rows] | None:
         return (lambda: Rows(self.room.inside(self.room.role_of[pod.uid], domain).nonzero()[0])) if domain else None
 
@@ -92,10 +144,14 @@ class Search:
     ) -> Steps[list[Placement]]:
         """Each member goes where it scores best, and sees those before it. `make_room` is for one with no node."""
         trial, mark, waiting, placements = self._trial, self._transaction.mark(), self._pods, list[Placement]()
-        trial.domain = domain
+        trial.domain, tasks = domain, Counter[str]()
+        if trial.nearby is not None:
+            trial.nearby.start_over()
         while waiting and len(placements) < self._needed:
             failed, full, before = list[Pod](), set[Hashable](), len(placements)
             for pod in waiting:
+                if not self._has_a_part(pod, tasks):
+                    continue
                 hopeless = len(waiting) + before - len(failed) < self._needed
                 placement = None
                 if not (hopeless and _likeness(self.room, pod) in full):
@@ -107,6 +163,7 @@ class Search:
                     full.add(_likeness(self.room, pod))
                     continue
                 placements.append(placement)
+                tasks[pod.task] += 1
                 if len(placements) == self._needed:
                     break
                 self._transaction.place(placement.pod)
@@ -128,8 +185,10 @@ class Search:
         last_decision = math.inf
         while len(path) < self._needed and trial.decisions < last_decision:
             step = None
+            tasks = Counter(pod.task for _, pod, *_ in path) if trial.unit.min_tasks else Counter[str]()
             if last_decision == math.inf or self._may_fit(domain, sorts, self._needed - len(path)):
-                step = yield from self._next(domain, sorts, bars, self._needed - len(path))
+                wanted = [sort for sort in sorts if sort.pods and self._has_a_part(sort.pods[-1], tasks)]
+                step = yield from self._next(domain, wanted, bars, self._needed - len(path))
             if step is not None:
                 path.append((step[0], step[0].pods.pop(), step[1], transaction.mark(), bars))
                 transaction.place(step[1].pod)

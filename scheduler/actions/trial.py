@@ -9,7 +9,9 @@ from functools import partial
 from time import perf_counter
 from typing import Any, TypeVar
 
+from scheduler.actions.nearby import Nearby
 from scheduler.actions.room import Domain, Room
+from scheduler.batch.moves import moves_of
 from scheduler.cache.arrays import Mask, Rows
 from scheduler.cache.transaction import Transaction
 from scheduler.framework.decide import Decision, decide, run_post_filters
@@ -36,9 +38,13 @@ def _gravity(refusal: Status) -> tuple[bool, bool]:
 class Trial:
     # Few attempts have any of these, hence the shared defaults.
     outlook = NO_OUTLOOK
-    judge_again_at: float | None = None
+    retry_at: float | None = None
     avoided: Callable[[], Mask] | None = None
     """Rows that no member may use."""
+    wakers: frozenset[str] = frozenset()
+    """Plugins that have not rejected it, and whose hints are to wake it all the same."""
+    _inherited: Mapping[str, str] = {}
+    """By UID, the node that is held for a member as the replacement of a moved Pod."""
     _is_fork = _looks_ahead = False
 
     def __init__(self, unit: Unit, profiles: Mapping[str, Profile], *, asks: bool = True, scores: bool = False) -> None:
@@ -47,6 +53,7 @@ class Trial:
         self.profile = profiles[unit.lead.scheduler_name]
         self.cluster = self.profile.cluster
         self.transaction = Transaction(self.cluster)
+        self.nearby = Nearby.of(unit.lead, profiles) if unit.lead.group else None
         self.refusal: tuple[str, Status] | None = None
         self.guaranteed = False
         self.room: Room | None = None
@@ -80,6 +87,11 @@ class Trial:
         # A member of a gang may be given a Hold during a pause, which its step then releases.
         for uid in self.unit.members if self.unit.gang or self.cluster.holds.pods else ():
             self.transaction.release(uid)
+        if self.cluster.holds.pods and (moves := moves_of(self.cluster)) is not None:
+            awaiting = moves.awaiting_each(self.unit.members.values())
+            self._inherited = {uid: move.target for uid, move in awaiting.items()}
+            for move in awaiting.values():
+                self.transaction.release(move.held.uid, is_home=False)
         if self.profile.admit:
             unit = self.unit
             unit.is_nominated = bool(self.transaction.homes)
@@ -93,25 +105,29 @@ class Trial:
         for hook in self.profile.admit:
             if (status := hook(self.unit)) is not None:
                 if status.holds_until is not None:
-                    self.judge_again_at = min(status.holds_until, self.judge_again_at or math.inf)
+                    self.try_again_at(status.holds_until)
                 if status.is_guarantee:
                     guarantees[hook.name] = status.guaranteed_in
                 if status.rejects and (refusal is None or _gravity(status) > _gravity(refusal[1])):
                     refusal = hook.name, status
         return refusal, guarantees
 
+    def try_again_at(self, when: float) -> None:
+        self.retry_at = min(when, self.retry_at or math.inf)
+
     @contextmanager
-    def fork(self, looks_ahead: bool = False) -> Iterator[Trial]:
+    def fork(self, unit: Unit | None = None, looks_ahead: bool = False) -> Iterator[Trial]:
         """For decisions in the same Transaction that say nothing of why the Unit does not fit now."""
-        other = Trial(self.unit, self.profiles, asks=self._asks and not looks_ahead)
-        other.transaction, other.refusal, other.guaranteed = self.transaction, self.refusal, self.guaranteed
-        other._is_fork, other._looks_ahead = True, looks_ahead
+        other = Trial(unit or self.unit, self.profiles, asks=self._asks and not looks_ahead)
+        other.transaction, other._is_fork, other._looks_ahead = self.transaction, True, looks_ahead
+        if unit is None:
+            other.refusal, other.guaranteed = self.refusal, self.guaranteed
         self.end_turn()
         try:
             yield other
         finally:
             other.end_turn()
-            self.spent += other.decisions
+            self.spent += other.decisions + other.spent
             self.asked |= other.asked
 
     def count_out_the_leaving(self) -> bool:
@@ -216,7 +232,8 @@ class Trial:
         if known is None or not (known[0] is pod or known[0].schedules_like(pod)):
             known = self._answers[pod.uid] = pod, {}
         state = CycleState(known[1] if self._asks else None)
-        state.unit, state.guaranteed, state.home = self.unit, self.guaranteed, self.transaction.homes.get(pod.uid, "")
+        state.unit, state.guaranteed, state.neighbours = self.unit, self.guaranteed, self.nearby
+        state.home = self.transaction.homes.get(pod.uid) or self._inherited.get(pod.uid, "")
         if self.unit.gang is None and not self._is_fork:
             state.refusal = self.refusal
         else:

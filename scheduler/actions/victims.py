@@ -20,11 +20,10 @@ from scheduler.framework.diagnosis import Diagnosis, summary
 from scheduler.framework.filtering import delta_of, run_filters_around_rivals
 from scheduler.framework.plugin import Action, Hint, Plan, Plugin
 from scheduler.framework.profile import Extender, Profile
-from scheduler.framework.state import CycleState
+from scheduler.framework.state import CycleState, Neighbours
 from scheduler.framework.status import PluginError, Status
 from scheduler.framework.unit import Unit
 from scheduler.framework.victims import Candidate
-from scheduler.objects.batch import group_of
 from scheduler.objects.kinds import DISRUPTION_BUDGET
 from scheduler.objects.pod import Pod, share
 from scheduler.objects.pod_schema import POD
@@ -72,10 +71,8 @@ class _Search:
         if self.state.guaranteed:
             pods.sort(key=lambda other: (-other.priority, -self._eligibility.size(other)))
         if (gangs := self._gangs) is not None:
-            own = group_of(self.pod)
-            pods = sorted(
-                [p for p in pods if not (gangs.is_member(p) and group_of(p) == own)], key=gangs.dispensability
-            )
+            own = self.pod.group
+            pods = sorted([p for p in pods if not (gangs.is_member(p) and p.group == own)], key=gangs.dispensability)
         if not (pods and self.profile.may_evict):
             return pods
         wanting = [self.pod, *cluster.rivals_on(row, self.pod)]
@@ -106,6 +103,7 @@ class _Search:
             if not candidates:
                 return Plan(Status.unschedulable(f"preemption: {refusal}"), blockers=frozenset([extender.name]))
         if candidates:
+            candidates = candidates if self.state.neighbours is None else _nearest(candidates, self.state.neighbours)
             candidates = candidates if self._gangs is None else self._sparing_gangs(candidates, self._gangs)
             best = least_harmful(self._smallest(candidates) if self.state.guaranteed else candidates)
             best = self._without_needless_victims(best)
@@ -128,9 +126,7 @@ class _Search:
 
     def _sparing_gangs(self, candidates: list[Candidate], gangs: Gangs) -> list[Candidate]:
         """Of those that violate the fewest budgets, the ones that take the fewest members."""
-        harms = [(each.violations, sum(map(gangs.is_member, each.victims))) for each in candidates]
-        least = min(harms)
-        return [each for each, harm in zip(candidates, harms, strict=True) if harm == least]
+        return _least(candidates, [(each.violations, sum(map(gangs.is_member, each.victims))) for each in candidates])
 
     def _smallest(self, candidates: list[Candidate]) -> list[Candidate]:
         """Reclaiming takes the least that is enough. What is leaving anyway counts as nothing."""
@@ -139,8 +135,7 @@ class _Search:
             (*_harm(each)[:2], round(sum(size(p) for p in each.victims if not (p.terminating or p.uid in doomed)), 9))
             for each in candidates
         ]
-        least = min(harms)
-        return [each for each, harm in zip(candidates, harms, strict=True) if harm == least]
+        return _least(candidates, harms)
 
     def _without_needless_victims(self, best: Candidate) -> Candidate:
         """Members that were to be spared may be going with their gang, and leave room that others were to make."""
@@ -186,6 +181,8 @@ class _Search:
             if self.state.answers is not None and self.profile.extenders:
                 self.state.answers[_Search] = start
             rows = np.roll(rows, -int(start * len(rows)))
+        if self.state.neighbours is not None:
+            rows = rows[np.argsort(-self.state.neighbours.closeness()[rows], kind="stable")]
         found: list[Candidate] = []
         tried = 0
         while len(rows) and (len(found) < enough or all(candidate.violations for candidate in found)):
@@ -281,7 +278,7 @@ class Preemptor(Plugin):
     def _may_lift_a_protection(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
         if self.args.never_violate_disruption_budgets:
             return True
-        return old.priority >= pod.priority and bool(group_of(old)) and self.may_have_victims(pod)
+        return old.priority >= pod.priority and bool(old.group) and self.may_have_victims(pod)
 
     def may_have_victims(self, pod: Pod) -> bool:
         """Anywhere. A plugin that guarantees knows of more."""
@@ -298,6 +295,17 @@ def preemptor_of(profile: Profile) -> Preemptor | None:
     return min(found, key=lambda plugin: plugin.guarded, default=None)
 
 
+def _nearest(candidates: list[Candidate], neighbours: Neighbours) -> list[Candidate]:
+    """Of those that violate the fewest budgets."""
+    closeness = neighbours.closeness()
+    return _least(candidates, [(each.violations, -closeness.item(each.row)) for each in candidates])
+
+
+def _least(candidates: list[Candidate], harms: Sequence[tuple[float, ...]]) -> list[Candidate]:
+    least = min(harms)
+    return [each for each, harm in zip(candidates, harms, strict=True) if harm == least]
+
+
 def _harm(candidate: Candidate) -> tuple[int, int, int, int]:
     priorities = [victim.priority for victim in candidate.victims]
     # The offset makes every victim add to the sum, even one of negative priority.
@@ -306,8 +314,6 @@ def _harm(candidate: Candidate) -> tuple[int, int, int, int]:
 
 
 def least_harmful(candidates: list[Candidate]) -> Candidate:
-    harms = list(map(_harm, candidates))
-    least = min(harms)
     # Among equals, the one whose most important victim has run for the shortest time.
-    equals = (candidate for candidate, harm in zip(candidates, harms, strict=True) if harm == least)
+    equals = _least(candidates, list(map(_harm, candidates)))
     return max(equals, key=lambda each: importance(each.victims[0])[1] if each.victims else "")

@@ -37,54 +37,55 @@ def _keys(pod: Pod) -> set[str]:
 
 
 class Claimed(FedLedger):
-    """A claim counts once, for as long as any placed Pod names it."""
+    """A claim counts once for a team, for as long as any of its placed Pods names it."""
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self.claims = cluster.store(RESOURCE_CLAIMS)
         self.used: dict[str, Counter[str]] = {}
-        """By namespace."""
-        self._users = Counter[str]()
+        """By team."""
+        self._users: dict[str, Counter[str]] = {}
+        """By claim and team."""
         self._supply: dict[str, tuple[object, int]] = {}
 
     def feeds(self) -> Iterable[Feed]:
         yield self.claims, self._claim_changed
 
     def _claim_changed(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
-        if (claim := new or old) is not None and claim.key in self._users:
-            self._count(claim.metadata.namespace, _amounts(new), _amounts(old))
+        for team in self._users.get(claim.key, ()) if (claim := new or old) else ():
+            self._count(team, _amounts(new), _amounts(old))
 
-    def _count(self, namespace: str, more: Counter[str], less: Counter[str]) -> None:
-        if used := self.used.pop(namespace, Counter()) + more - less:
-            self.used[namespace] = used
+    def _count(self, team: str, more: Counter[str], less: Counter[str]) -> None:
+        if used := self.used.pop(team, Counter()) + more - less:
+            self.used[team] = used
 
     def add(self, pod: Pod, row: int) -> None:
         for key in _keys(pod) if pod.resource_claims else ():
-            self._users[key] += 1
-            if self._users[key] == 1:
-                self._count(pod.namespace, _amounts(self.claims.get(key)), Counter())
+            users = self._users.setdefault(key, Counter())
+            users[pod.team] += 1
+            if users[pod.team] == 1:
+                self._count(pod.team, _amounts(self.claims.get(key)), Counter())
 
     def remove(self, pod: Pod, row: int) -> None:
         for key in _keys(pod) if pod.resource_claims else ():
-            self._users[key] -= 1
-            if not self._users[key]:
-                del self._users[key]
-                self._count(pod.namespace, Counter(), _amounts(self.claims.get(key)))
+            if users := self._users.pop(key) - Counter([pod.team]):
+                self._users[key] = users
+            if not users[pod.team]:
+                self._count(pod.team, Counter(), _amounts(self.claims.get(key)))
 
     def contents(self) -> object:
         return self.used
 
-    def of_namespace(self, namespace: str, resource: str) -> int:
-        return self.used[namespace][resource] if namespace in self.used else 0
+    def of_team(self, team: str, resource: str) -> int:
+        return self.used[team][resource] if team in self.used else 0
 
     def by(self, pods: Iterable[Pod]) -> Counter[str]:
         """What these add to the count if they are pending, or would take from it if they are placed."""
-        placed = Counter[str]()
+        placed = Counter[tuple[str, str]]()
         for pod in pods:
-            placed.update(dict.fromkeys(_keys(pod), int(pod.uid in self.cluster.pods)))
-        return sum(
-            (_amounts(self.claims.get(key)) for key, own in placed.items() if self._users[key] == own), Counter()
-        )
+            placed.update({(key, pod.team): int(pod.uid in self.cluster.pods) for key in _keys(pod)})
+        alone = (key for (key, team), own in placed.items() if self._users.get(key, Counter())[team] == own)
+        return sum((_amounts(self.claims.get(key)) for key in alone), Counter())
 
     def supply(self, resource: str) -> int:
         """How many devices the class selects."""

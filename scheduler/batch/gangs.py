@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
+from scheduler.batch.groups import Groups
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.ledger import Ledger
-from scheduler.objects.batch import ADAPTER, Ended, Gang, group_of
-from scheduler.objects.meta import seconds_of
+from scheduler.objects.groups.ended import Ended, EndedPod
+from scheduler.objects.groups.gang import Disruption, Gang
+from scheduler.objects.membership import GROUP_LABEL
+from scheduler.objects.meta import Kind, seconds_of
 from scheduler.objects.pod import Pod
 
 _T = TypeVar("_T")
@@ -29,21 +33,32 @@ class _Placed(Ledger):
     def __init__(self, doomed: set[str]) -> None:
         self._doomed = doomed
         self.by_gang: dict[str, dict[str, Pod]] = {}
+        self.rows: dict[str, Counter[int]] = {}
+        self.tasks: dict[str, Counter[str]] = {}
         self.touched: dict[str, None] = {}
 
     def add(self, pod: Pod, row: int) -> None:
-        if (key := group_of(pod)) and not pod.terminating and pod.uid not in self._doomed:
-            self.by_gang.setdefault(key, {})[pod.uid] = pod
-            self.touched[key] = None
+        if (key := pod.group) and not pod.terminating and pod.uid not in self._doomed:
+            if key not in self.by_gang:
+                self.by_gang[key], self.rows[key], self.tasks[key] = {}, Counter(), Counter()
+            self.by_gang[key][pod.uid], self.touched[key] = pod, None
+            self.rows[key][row] += 1
+            self.tasks[key][pod.task] += 1
 
     def remove(self, pod: Pod, row: int) -> None:
-        if key := group_of(pod):
+        if key := pod.group:
             self.touched[key] = None
             if pod.uid in self.by_gang.get(key, ()):
                 _discard(self.by_gang, key, pod.uid)
+                self.tasks[key][pod.task] -= 1
+                self.rows[key][row] -= 1
+                if key not in self.by_gang:
+                    del self.rows[key], self.tasks[key]
+                elif not self.rows[key][row]:
+                    del self.rows[key][row]
 
     def contents(self) -> object:
-        return {key: set(members) for key, members in self.by_gang.items()}
+        return {key: set(members) for key, members in self.by_gang.items()}, self.rows, self.tasks
 
 
 class Gangs:
@@ -54,8 +69,15 @@ class Gangs:
         self._placed = cluster.ledger(_Placed, lambda: _Placed(cluster.doomed))
         self.touched = self._placed.touched
         """The keys of gangs that may have changed, until the engine has looked at them."""
-        self.objects, self.kind = cluster.store(ADAPTER.groups), ADAPTER.groups
-        self.by_key: dict[str, Gang] = {}
+        self.groups = Groups(cluster)
+        self.by_key = self.groups.by_key
+        self.version = 0
+        """Rises with any change to a PodGroup or an ended member."""
+        self.profiles: set[str] = set()
+        """Those that gather gangs."""
+        self.counts_volcanos_pods = False
+        self.preempted: set[str] = set()
+        """The gangs that have been preempted whole, until they have their minimum again."""
         self.with_min_resources: dict[str, None] = {}
         self.on_change: list[Callable[[str], None]] = []
         """Called with each key that was touched, between two attempts."""
@@ -64,27 +86,41 @@ class Gangs:
         self._ended: dict[str, dict[str, Ended]] = {}
         self._cleaned_up: dict[str, float] = {}
         """By gang, the latest end of a member that had succeeded and may have been deleted since."""
-        self.objects.listen(self._note_group)
-        cluster.store(ADAPTER.ended_members).listen(self._note_ended)
+        self.groups.on_change.append(self._note_group)
+        self.on_change.append(self._note_recovery)
+        for store, has_label in zip(self.groups.ended, (True, False), strict=True):
+            store.listen(partial(self._note_ended, has_label))
 
-    def _note_group(self, old: Any, new: Any) -> None:
-        self.touched[key := (new or old).key] = None
-        self.with_min_resources.pop(key, None)
-        if new is None:
-            del self.by_key[key]
-            self._cleaned_up.pop(key, None)
+    @property
+    def kinds(self) -> list[Kind[Any]]:
+        return [store.kind for store in self.groups.stores]
+
+    def _note_group(self, old: Gang | None, new: Gang | None) -> None:
+        if old == new or (gang := new or old) is None:
             return
-        gang = self.by_key[key] = ADAPTER.read(new)
-        if gang.min_resources:
-            self.with_min_resources[key] = None
+        self.version += 1
+        self.touched[gang.key] = None
+        self.with_min_resources.pop(gang.key, None)
+        if new is None:
+            self._cleaned_up.pop(gang.key, None)
+        elif new.min_resources:
+            self.with_min_resources[gang.key] = None
 
-    def _note_ended(self, old: Any, new: Any) -> None:
-        if old is not None and (ended := ADAPTER.read_ended(old)) is not None:
+    def as_member(self, ended: EndedPod) -> Ended | None:
+        return ended.member(self.counts_volcanos_pods)
+
+    def _note_ended(self, has_label: bool, old: Any, new: Any) -> None:
+        """Files and the test kit have no selectors, and give a Pod to both stores."""
+        old, new = (
+            each if each and (GROUP_LABEL in each.metadata.labels) == has_label else None for each in (old, new)
+        )
+        self.version += 1
+        if old is not None and (ended := self.as_member(old)) is not None:
             _discard(self._ended, ended.gang, old.metadata.uid)
             if ended.has_done_its_part and ended.gang in self.by_key:
                 self._cleaned_up[ended.gang] = max(ended.finished, self._cleaned_up.get(ended.gang, 0))
             self.touched[ended.gang] = None
-        if new is not None and (ended := ADAPTER.read_ended(new)) is not None:
+        if new is not None and (ended := self.as_member(new)) is not None:
             self._ended.setdefault(ended.gang, {})[new.metadata.uid] = ended
             self.touched[ended.gang] = None
 
@@ -93,32 +129,58 @@ class Gangs:
         if old := self._gang_of_pending.pop(uid, ""):
             _discard(self._pending, old, uid)
             self.touched[old] = None
-        if pod is not None and (key := group_of(pod)):
+        if pod is not None and (key := pod.group):
             self._gang_of_pending[uid], self._pending.setdefault(key, {})[uid], self.touched[key] = key, pod, None
 
     def of(self, pod: Pod) -> Gang | None:
         """None if it names no PodGroup, or one that does not exist."""
-        return self.by_key.get(group_of(pod)) if self.by_key else None
+        return self.by_key.get(pod.group) if self.by_key else None
 
     def placed(self, gang: Gang) -> Mapping[str, Pod]:
         """By UID, its members that have a node and are not on their way out."""
         return self._placed.by_gang.get(gang.key, {})
+
+    def rows(self, gang: Gang) -> Collection[int]:
+        """Of its placed members."""
+        return self._placed.rows.get(gang.key, ())
+
+    def pending(self, gang: Gang) -> Mapping[str, Pod]:
+        """By UID, of every scheduler. One that is assumed is both this and placed."""
+        return self._pending.get(gang.key, {})
+
+    def has_members(self, gang: Gang) -> bool:
+        return gang.key in self._pending or gang.key in self._placed.by_gang
+
+    def is_ours(self, gang: Gang) -> bool:
+        members: list[Mapping[str, Pod | Ended]] = [
+            self.pending(gang),
+            self.placed(gang),
+            self._ended.get(gang.key, {}),
+        ]
+        schedulers = (each.scheduler_name for some in members for each in some.values())
+        return gang.key in self.preempted or not self.profiles.isdisjoint(schedulers)
 
     def missing(self, gang: Gang) -> int:
         """How many more members must start together. A PodGroup that does not exist always lacks one."""
         if not gang.exists:
             return 1
         missing = max(0, gang.min_member - len(self.placed(gang)))
-        return missing - sum(1 for _ in islice(self._done(gang), missing)) if gang.key in self._ended else missing
+        if gang.key in self._ended:
+            missing -= sum(1 for _ in islice(self._done(gang), missing))
+        return max(missing, self.missing_tasks(gang).total()) if gang.min_tasks else missing
 
-    @property
-    def version(self) -> tuple[int, int]:
-        """Changes with any PodGroup or ended member."""
-        return self.objects.version, self._cluster.store(ADAPTER.ended_members).version
+    def missing_tasks(self, gang: Gang) -> Counter[str]:
+        """By task, how many of those must have it. A task that has run to its end is not waited for again."""
+        missing = Counter(gang.min_tasks) - self._placed.tasks.get(gang.key, Counter())
+        if missing and gang.key in self._ended:
+            waiting = {pod.task for uid, pod in self.pending(gang).items() if uid not in self._cluster.pods}
+            missing -= Counter(each.task for each in self._done(gang) if each.task in waiting)
+            missing -= Counter(e.task for _, e in self.ended(gang) if e.has_done_its_part and e.task not in waiting)
+        return missing
 
     def is_finishing(self, gang: Gang) -> bool:
         """Whether a member has succeeded since the oldest of those that are placed was made."""
-        ends = [each.finished for _, each in self._of_this_group(gang) if each.has_done_its_part]
+        ends = [each.finished for _, each in self.ended(gang) if each.has_done_its_part]
         if not (ends or gang.key in self._cleaned_up):
             return False
         made = min((seconds_of(pod.created) for pod in self.placed(gang).values()), default=math.inf)
@@ -132,7 +194,7 @@ class Gangs:
         # An owner that brings a whole minimum is a run by itself, whatever an earlier one has left pending.
         owners = {owner for owner, count in counts.items() if count >= gang.min_member} or counts.keys()
         ownerless = []
-        for uid, each in self._of_this_group(gang):
+        for uid, each in self.ended(gang):
             # The two watches may show a member's end in either order, and it must not count twice.
             if each.has_done_its_part and uid not in self._cluster.pods:
                 if each.owner == "":
@@ -143,24 +205,17 @@ class Gangs:
             newest = max(seconds_of(pod.created) for pod in pending)
             yield from _last_run(ownerless, gang.min_member, newest)
 
-    def _of_this_group(self, gang: Gang) -> Iterator[tuple[str, Ended]]:
+    def ended(self, gang: Gang) -> Iterator[tuple[str, Ended]]:
         """A member that started before its PodGroup was made belongs to an earlier one of that name."""
         made = gang.created or math.inf
         return ((uid, each) for uid, each in self._ended.get(gang.key, {}).items() if not 0 < each.started < made)
 
-    def status(self, group: Any) -> dict[str, Any]:
-        gang = self.by_key[group.key]
-        placed = {uid: self._cluster.pods[uid].phase for uid in self.placed(gang)}
-        ended = {uid: each.phase for uid, each in self._of_this_group(gang)}
-        phases = dict.fromkeys(self._pending.get(gang.key, ()), "Pending") | placed | ended
-        return ADAPTER.status(group, Counter(phases.values()))
-
-    def domain(self, gang: Gang) -> str | None:
-        """The value of its topology key on the nodes of its placed members."""
+    def domain(self, gang: Gang, default_levels: Sequence[str] = ()) -> dict[str, str | None]:
+        """The labels, down to its topology key, of the nodes that its placed members keep the rest to."""
         for member in self.placed(gang).values() if gang.topology_key else ():
             if (node := self._cluster.node(member.node_name)) is not None and gang.topology_key in node.labels:
-                return node.labels[gang.topology_key]
-        return None
+                return {key: node.labels.get(key) for key in gang.topology(default_levels).required}
+        return {}
 
     # As victims
 
@@ -171,20 +226,36 @@ class Gangs:
         """0 for a member that its gang needs, 1 for one of a gang above its minimum, and 2 for a plain Pod."""
         if not self.is_member(pod):
             return 2
-        gang = self.by_key[group_of(pod)]
-        return int(len(self.placed(gang)) > gang.min_member)
+        gang = self.by_key[pod.group]
+        return int(gang.disruption is not Disruption.ALL and self._can_spare(gang, [pod]))
+
+    def _can_spare(self, gang: Gang, members: Collection[Pod]) -> bool:
+        if len(self.placed(gang)) - len(members) < gang.min_member:
+            return False
+        lost, there = Counter(pod.task for pod in members) if gang.min_tasks else {}, self._placed.tasks[gang.key]
+        return all(there[task] - count >= gang.min_tasks.get(task, 0) for task, count in lost.items())
 
     def dragged_down_by(self, victims: Iterable[Pod]) -> list[Pod]:
-        """The other members of each gang that would fall below its minimum without these."""
-        taken: dict[str, set[str]] = {}
+        """The other members of each gang that cannot go on without these."""
+        taken: dict[str, dict[str, Pod]] = {}
         for victim in filter(self.is_member, victims):
-            taken.setdefault(group_of(victim), set()).add(victim.uid)
+            taken.setdefault(victim.group, {})[victim.uid] = victim
         rest: list[Pod] = []
-        for key, uids in taken.items():
-            placed = self.placed(self.by_key[key])
-            if len(placed) - len(uids) < self.by_key[key].min_member:
-                rest += (self._cluster.pods[uid] for uid in placed if uid not in uids)
+        for key, members in taken.items():
+            gang = self.by_key[key]
+            if gang.disruption is Disruption.NOBODY:
+                continue
+            if gang.disruption is Disruption.ALL or not self._can_spare(gang, members.values()):
+                rest += (self._cluster.pods[uid] for uid in self.placed(gang) if uid not in members)
         return rest
+
+    def note_preempted(self, victims: Iterable[Pod]) -> None:
+        """Once they are doomed."""
+        self.preempted |= {gang.key for gang in map(self.of, victims) if gang and not self.placed(gang)}
+
+    def _note_recovery(self, key: str) -> None:
+        if key in self.preempted and (key not in self.by_key or not self.missing(self.by_key[key])):
+            self.preempted.remove(key)
 
 
 def _last_run(succeeded: list[Ended], min_member: int, newest: float) -> list[Ended]:

@@ -1,4 +1,4 @@
-"""What each namespace has used of late: an average in which the past fades by half in each half-life."""
+"""What each team has used of late: an average in which the past fades by half in each half-life."""
 
 from __future__ import annotations
 
@@ -32,22 +32,22 @@ class History:
         self.half_life, self._wall, self._used = half_life, wall, used
         self._averages: dict[str, _Average] = {}
 
-    def of(self, namespace: str) -> Mapping[str, float]:
+    def of(self, team: str) -> Mapping[str, float]:
         """By resource. The use must not have changed since the last `note`."""
-        if not self.half_life or (last := self._averages.get(namespace)) is None:
+        if not self.half_life or (last := self._averages.get(team)) is None:
             return {}
-        kept, used = 0.5 ** (max(0, self._wall() - last.time) / self.half_life), self._used(namespace)
+        kept, used = 0.5 ** (max(0, self._wall() - last.time) / self.half_life), self._used(team)
         return {r: last.amounts.get(r, 0) * kept + used.get(r, 0) * (1 - kept) for r in {**last.amounts, **used}}
 
-    def note(self, namespace: str) -> None:
+    def note(self, team: str) -> None:
         """Just before its use changes."""
-        last, now = self._averages.get(namespace), self._wall()
+        last, now = self._averages.get(team), self._wall()
         # A what-if changes the use many times in a moment, and leaves it as it was.
         if self.half_life and (last is None or now - last.time > self.half_life * 1e-7):
-            self._averages[namespace] = _Average(now, self.of(namespace))
+            self._averages[team] = _Average(now, self.of(team))
 
     def dump(self, teams: Iterable[str]) -> str:
-        """Other namespaces are kept for as long as they use anything."""
+        """Other teams are kept for as long as they use anything."""
         kept = {*teams, *filter(self._used, self._averages)}
         self._averages = {name: each for name, each in self._averages.items() if name in kept}
         averages = {name: {r: n for r, n in self.of(name).items() if n > _NEGLIGIBLE} for name in self._averages}

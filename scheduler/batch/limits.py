@@ -12,7 +12,7 @@ import msgspec
 from scheduler.batch.gangs import gangs_of
 from scheduler.cache.cluster import Cluster
 from scheduler.formats.durations import format_duration, parse_duration
-from scheduler.objects.batch import MAX_RUNTIME_ANNOTATION
+from scheduler.objects.groups.gang import MAX_RUNTIME_ANNOTATION
 from scheduler.objects.meta import Kind, Object, Struct, seconds_of
 from scheduler.objects.pod import Pod
 

@@ -16,7 +16,7 @@ from scheduler.batch.reservations import reservations_of
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.ledger import Ledger
 from scheduler.framework.plugin import Action, Hint
-from scheduler.objects.batch import ADAPTER, Gang, group_of
+from scheduler.objects.groups.gang import Gang
 from scheduler.objects.pod import Pod
 
 KEPT_SECONDS = 1800
@@ -53,7 +53,7 @@ class _Members(Ledger):
         """The gangs that may be short of their minResources."""
 
     def add(self, pod: Pod, row: int) -> None:
-        if (key := group_of(pod)) and not pod.terminating and pod.uid not in self._doomed:
+        if (key := pod.group) and not pod.terminating and pod.uid not in self._doomed:
             self._counted.add(pod.uid)
             taken = self.taken.get(key) or self.taken.setdefault(key, _Taken(pod))
             taken.latest = max(taken.latest, began(pod, self._wall()))
@@ -62,7 +62,7 @@ class _Members(Ledger):
     def remove(self, pod: Pod, row: int) -> None:
         if pod.uid in self._counted:
             self._counted.remove(pod.uid)
-            self._count(group_of(pod), pod, -1)
+            self._count(pod.group, pod, -1)
 
     def _count(self, key: str, pod: Pod, sign: int) -> None:
         amounts, self.unchecked[key] = self.taken[key].amounts, None
@@ -98,7 +98,7 @@ class Promises:
     def is_of(self, pod: Pod) -> bool:
         """Whether it is a member of a job with minResources."""
         gangs = gangs_of(self._cluster)
-        return gangs is not None and bool(gangs.with_min_resources) and group_of(pod) in gangs.with_min_resources
+        return gangs is not None and bool(gangs.with_min_resources) and pod.group in gangs.with_min_resources
 
     def before(self, pod: Pod) -> list[Promise]:
         """Those of other jobs that the Pod must leave alone.
@@ -107,7 +107,7 @@ class Promises:
         """
         if not (promises := self._current()):
             return []
-        own = promises.get(group_of(pod))
+        own = promises.get(pod.group)
         last = own.seniority if own is not None and own.has_begun else (-pod.priority, math.inf, "")
         return [each for each in promises.values() if each.seniority < last and each is not own]
 
@@ -158,11 +158,11 @@ class Promises:
             return
 
         def changed(pod: Pod, old: Any, new: Any) -> bool:
-            had = ADAPTER.read(old).min_resources
-            return bool(had) and (new is None or ADAPTER.read(new).min_resources != had)
+            had = old.gang().min_resources
+            return bool(had) and (new is None or new.gang().min_resources != had)
 
         def ended(pod: Pod, old: Any, new: Any) -> bool:
-            return (member := ADAPTER.read_ended(new)) is not None and member.gang in gangs.with_min_resources
+            return (member := gangs.as_member(new)) is not None and member.gang in gangs.with_min_resources
 
-        yield Hint(ADAPTER.groups, Action.UPDATE | Action.DELETE, changed)
-        yield Hint(ADAPTER.ended_members, Action.ADD, ended)
+        yield from (Hint(kind, Action.UPDATE | Action.DELETE, changed) for kind in gangs.kinds)
+        yield from (Hint(store.kind, Action.ADD, ended) for store in gangs.groups.ended)

@@ -1,123 +1,76 @@
-"""What each namespace is guaranteed, may borrow and uses."""
+"""What each team is guaranteed, may borrow and uses."""
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from scheduler.batch.claimed import Claimed, is_of_devices
-from scheduler.batch.tree import Tree
+from scheduler.batch.quota import Quota, of_namespace, of_queue
+from scheduler.batch.tree import Tree, team_of_queue
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.ledger import Ledger
+from scheduler.cache.store import Store
+from scheduler.framework.plugin import Hint
 from scheduler.framework.unit import Unit
-from scheduler.objects.batch import ELASTIC_QUOTA, PARENT_ANNOTATION, WEIGHT_ANNOTATION, ElasticQuota, amounts
 from scheduler.objects.devices import RESOURCE_CLAIMS
+from scheduler.objects.groups.volcano import ROOT_QUEUE, VOLCANO_QUEUE, Queue
 from scheduler.objects.pod import Pod, share
 from scheduler.objects.quantity import format_amount
-
-
-class Quota(NamedTuple):
-    """Of a namespace. A resource that `max` lacks has no limit, and one that `min` lacks has no guarantee."""
-
-    name: str
-    min: dict[str, int]
-    max: dict[str, int]
-    problems: tuple[str, ...]
-    weight: float
-    parent: str
-    """As it is written. The tree has the one that holds."""
-    weight_problem: str
-
-
-_LIGHTEST, _HEAVIEST = 0.001, 1_000_000
-
-
-def _weight(text: str) -> tuple[float, str]:
-    try:
-        weight = float(text)
-    except ValueError:
-        weight = math.nan
-    if _LIGHTEST <= weight <= _HEAVIEST:
-        return weight, ""
-    return 1, f"{WEIGHT_ANNOTATION} is {text[:40]!r}, not a number from {_LIGHTEST} to {_HEAVIEST:,}; it is read as 1"
-
-
-def _read(objects: list[ElasticQuota]) -> Quota:
-    """Where they contradict themselves or each other, the lowest figure holds, which takes from nobody else."""
-    names = sorted(each.metadata.name for each in objects)
-    problems = [f"the namespace has the quotas {' and '.join(names)}; the lowest min and max hold"] if names[1:] else []
-    least: dict[str, int] = {}
-    most: dict[str, int] = {}
-    for each in objects:
-        for lowest, given in ((least, each.spec.min), (most, each.spec.max)):
-            for resource, amount in amounts(given).items():
-                lowest[resource] = max(0, min(amount, lowest.get(resource, amount)))
-    for resource in sorted(least.keys() & most.keys()):
-        if least[resource] > most[resource]:
-            low, high = format_amount(resource, least[resource]), format_amount(resource, most[resource])
-            problems.append(f"min {resource} is {low}, above max {high}; min is read as {high}")
-            least[resource] = most[resource]
-    notes = [each.metadata.annotations for each in sorted(objects, key=lambda each: each.key)]
-    weight, weight_problem = min(
-        (_weight(n[WEIGHT_ANNOTATION]) for n in notes if WEIGHT_ANNOTATION in n), default=(1, "")
-    )
-    parent = next(filter(None, (each.get(PARENT_ANNOTATION, "").strip() for each in notes)), "")
-    name = f"{objects[0].metadata.namespace}/{'+'.join(names)}"
-    return Quota(name, least, most, tuple(problems), weight, parent, weight_problem)
+from scheduler.objects.quotas import ELASTIC_QUOTA, ElasticQuota
 
 
 class _Usage(Ledger):
     def __init__(self, doomed: set[str]) -> None:
         self._doomed = doomed
         self.used: dict[str, dict[str, int]] = {}
-        """By namespace. `pods` is their number."""
+        """By team. `pods` is their number."""
         self.leaving: dict[str, dict[str, int]] = {}
         """The part of that which is used by Pods on their way out."""
         self._leavers: set[str] = set()
         self.uids: dict[str, dict[str, None]] = {}
         self.before_change: list[Callable[[str], object]] = []
 
-    def _changing(self, namespace: str) -> None:
+    def _changing(self, team: str) -> None:
         for listener in self.before_change:
-            listener(namespace)
+            listener(team)
 
     def add(self, pod: Pod, row: int) -> None:
-        self._changing(pod.namespace)
-        self.uids.setdefault(pod.namespace, {})[pod.uid] = None
+        self._changing(pod.team)
+        self.uids.setdefault(pod.team, {})[pod.uid] = None
         _count(self.used, pod, 1)
         if pod.terminating or pod.uid in self._doomed:
             self._leavers.add(pod.uid)
             _count(self.leaving, pod, 1)
 
     def remove(self, pod: Pod, row: int) -> None:
-        self._changing(pod.namespace)
+        self._changing(pod.team)
         _count(self.used, pod, -1)
-        del self.uids[pod.namespace][pod.uid]
-        if pod.namespace not in self.used:
-            del self.uids[pod.namespace]
+        del self.uids[pod.team][pod.uid]
+        if pod.team not in self.used:
+            del self.uids[pod.team]
         if pod.uid in self._leavers:
             self._leavers.remove(pod.uid)
             _count(self.leaving, pod, -1)
 
-    def of(self, namespace: str, resource: str) -> int:
-        return self.used.get(namespace, {}).get(resource, 0)
+    def of(self, team: str, resource: str) -> int:
+        return self.used.get(team, {}).get(resource, 0)
 
     def contents(self) -> object:
         return self.used, self.leaving
 
 
-def _count(by_namespace: dict[str, dict[str, int]], pod: Pod, sign: int) -> None:
-    sums = by_namespace.setdefault(pod.namespace, {})
+def _count(by_team: dict[str, dict[str, int]], pod: Pod, sign: int) -> None:
+    sums = by_team.setdefault(pod.team, {})
     for resource, amount in (*pod.demand.requests.items(), ("pods", 1)):
         if total := sums.get(resource, 0) + sign * amount:
             sums[resource] = total
         else:
             sums.pop(resource, None)
     if not sums:
-        del by_namespace[pod.namespace]
+        del by_team[pod.team]
 
 
 class Quotas:
@@ -127,72 +80,103 @@ class Quotas:
         self._cluster = cluster
         self._usage = cluster.ledger(_Usage, lambda: _Usage(cluster.doomed))
         self.before_change = self._usage.before_change
-        """Each is called with the namespace whose use is about to change, in what-ifs too."""
+        """Each is called with the team whose use is about to change, in what-ifs too."""
         # Without DynamicResources no Pod gets devices here, and RBAC need not grant their claims.
         self._claimed = Claimed.of(cluster) if RESOURCE_CLAIMS in cluster.stores else None
         self._tree: Tree | None = None
-        self.objects = cluster.store(ELASTIC_QUOTA)
-        self.kind = ELASTIC_QUOTA
-        self.by_namespace: dict[str, Quota] = {}
+        self.stores: list[Store[Any]] = [cluster.store(ELASTIC_QUOTA)]
+        self.version = self.teams_version = 0
+        """The first rises with any change to a quota's terms, and the second when a team comes or goes."""
+        self._setting_aside: set[str] = set()
+        self.by_team: dict[str, Quota] = {}
         self._objects_of: dict[str, dict[str, ElasticQuota]] = {}
-        self.objects.listen(self._note)
+        self.stores[0].listen(self._note)
+        if VOLCANO_QUEUE in cluster.stores:
+            self.follow_queues()
+
+    def follow_queues(self) -> None:
+        self.stores.append(queues := self._cluster.store(VOLCANO_QUEUE))
+        queues.listen(self._note_queue)
+
+    def hints(self, test: Callable[[], bool] = lambda: True) -> list[Hint]:
+        """For a change to any team's terms."""
+
+        def has_changed(pod: Pod, old: Any, new: Any) -> bool:
+            same = old and new and (old.spec, old.metadata.annotations) == (new.spec, new.metadata.annotations)
+            return not same and test()
+
+        return [Hint(store.kind, test=has_changed) for store in self.stores]
 
     def _note(self, old: ElasticQuota | None, new: ElasticQuota | None) -> None:
         changed = new or old
         assert changed is not None
-        namespace = changed.metadata.namespace
-        objects, before = self._objects_of.setdefault(namespace, {}), self.of(namespace)
+        team = changed.metadata.namespace
+        objects = self._objects_of.setdefault(team, {})
         if new is None:
             del objects[changed.key]
         else:
             objects[new.key] = new
-        if objects:
-            self.by_namespace[namespace] = _read(list(objects.values()))
+        if not objects:
+            del self._objects_of[team]
+        self._put(team, of_namespace(list(objects.values())) if objects else None)
+
+    def _note_queue(self, old: Queue | None, new: Queue | None) -> None:
+        if (queue := new or old) is not None and queue.key != ROOT_QUEUE:
+            self._put(team_of_queue(queue.key), of_queue(new) if new else None)
+
+    def _put(self, team: str, quota: Quota | None) -> None:
+        if (before := self.of(team)) == quota:
+            return
+        if quota is None:
+            del self.by_team[team]
         else:
-            del self._objects_of[namespace], self.by_namespace[namespace]
-        if before is None or not objects or before.parent != self.by_namespace[namespace].parent:
+            self.by_team[team] = quota
+        (self._setting_aside.add if quota and quota.set_aside else self._setting_aside.discard)(team)
+        self.version += 1
+        self.teams_version += before is None or quota is None
+        if before is None or quota is None or before.parent != quota.parent:
             self._tree = None
 
     @property
     def tree(self) -> Tree:
         if self._tree is None:
-            self._tree = Tree({namespace: quota.parent for namespace, quota in self.by_namespace.items()})
+            self._tree = Tree({team: quota.parent for team, quota in self.by_team.items()})
         return self._tree
 
-    def team_problems(self, namespace: str) -> list[str]:
-        return list(filter(None, (self.by_namespace[namespace].weight_problem, self.tree.problems.get(namespace))))
+    def team_problems(self, team: str) -> list[str]:
+        return list(filter(None, (self.by_team[team].weight_problem, self.tree.problems.get(team))))
 
-    def caps(self, namespace: str) -> list[tuple[Quota, list[str]]]:
-        """Its own quota and its ancestors', each with the namespaces that share that max."""
-        if namespace not in self.by_namespace:
+    def caps(self, team: str) -> list[tuple[Quota, list[str]]]:
+        """Its own quota and its ancestors', each with the teams that share that max."""
+        if team not in self.by_team:
             return []
-        return [(self.by_namespace[each], self.tree.below(each)) for each in reversed(self.tree.path(namespace))]
+        return [(self.by_team[each], self.tree.below(each)) for each in reversed(self.tree.path(team))]
 
-    def of(self, namespace: str) -> Quota | None:
-        return self.by_namespace.get(namespace)
+    def of(self, team: str) -> Quota | None:
+        return self.by_team.get(team)
 
-    def used(self, namespace: str, resource: str) -> int:
+    def used(self, team: str, resource: str) -> int:
         if self._claimed is not None and is_of_devices(resource):
-            return self._claimed.of_namespace(namespace, resource)
-        return self._usage.of(namespace, resource)
+            return self._claimed.of_team(team, resource)
+        return self._usage.of(team, resource)
 
-    def all_used(self, namespace: str) -> Mapping[str, int]:
-        used, claimed = self._usage.used.get(namespace, {}), self._claimed and self._claimed.used.get(namespace)
+    def all_used(self, team: str) -> Mapping[str, int]:
+        used, claimed = self._usage.used.get(team, {}), self._claimed and self._claimed.used.get(team)
         return {**used, **claimed} if claimed else used
 
-    def settled(self, namespace: str) -> Mapping[str, int]:
+    def settled(self, team: str) -> Mapping[str, int]:
         """Its use once the Pods that are leaving have left, and those that hold room have started."""
-        rivals, leaving = self._cluster.holds.before(None), self._usage.leaving.get(namespace)
+        rivals, leaving = self._cluster.holds.before(None), self._usage.leaving.get(team)
         if rivals is None and leaving is None:
-            return self.all_used(namespace)
-        settled = Counter(self.all_used(namespace))
+            return self.all_used(team)
+        settled = Counter(self.all_used(team))
         settled.subtract(leaving)
-        settled.update(rivals.ledger(self._usage).used.get(namespace) if rivals else None)
+        settled.update(rivals.ledger(self._usage).used.get(team) if rivals else None)
         return settled
 
-    def pods(self, namespace: str) -> Iterable[Pod]:
+    def pods(self, team: str) -> Iterable[Pod]:
         """Those that are placed."""
-        return map(self._cluster.pods.__getitem__, self._usage.uids.get(namespace, ()))
+        return map(self._cluster.pods.__getitem__, self._usage.uids.get(team, ()))
 
     def requested(self, pods: Collection[Pod]) -> Counter[str]:
         """What they count for together, with their devices."""
@@ -228,34 +212,58 @@ class Quotas:
             return self._claimed.supply(resource)
         return cluster.memo((Quotas, resource), lambda: sum(n.get(resource, 0) for n in cluster.resources.allocatable))
 
-    def is_owed(self, namespace: str, wanted: Mapping[str, int]) -> bool:
+    def is_owed(self, team: str, wanted: Mapping[str, int]) -> bool:
         """Whether its min covers so much more. Where GPUs or other devices are wanted, only those count."""
-        if (quota := self.of(namespace)) is None or not quota.min:
+        if (quota := self.of(team)) is None or not quota.min:
             return False
         judged = [r for r, n in wanted.items() if n and "/" in r] or [r for r in quota.min if wanted.get(r)]
-        return bool(judged) and all(self.used(namespace, r) + wanted[r] <= quota.min.get(r, 0) for r in judged)
+        return bool(judged) and all(self.used(team, r) + wanted[r] <= quota.min.get(r, 0) for r in judged)
 
-    def held(self, namespace: str, resource: str, before: Pod | None = None) -> int:
+    def held(self, team: str, resource: str, before: Pod | None = None) -> int:
         """For its nominated Pods: all of them, or those that go before one Pod."""
         rivals = self._cluster.holds.before(before)
         if rivals is not None and self._claimed is not None and is_of_devices(resource):
-            return rivals.ledger(self._claimed).of_namespace(namespace, resource)
-        return 0 if rivals is None else rivals.ledger(self._usage).of(namespace, resource)
+            return rivals.ledger(self._claimed).of_team(team, resource)
+        return 0 if rivals is None else rivals.ledger(self._usage).of(team, resource)
 
-    def borrowed(self, namespace: str) -> Counter[str]:
+    def borrowed(self, team: str) -> Counter[str]:
         """By resource, its use above its min once the Pods that are leaving have left."""
-        over = Counter(self.all_used(namespace))
-        over.subtract(self.by_namespace[namespace].min)
-        over.subtract(self._usage.leaving.get(namespace, {}))
+        over = Counter(self.all_used(team))
+        over.subtract(self.by_team[team].min)
+        over.subtract(self._usage.leaving.get(team, {}))
         return over
 
     def status(self, quota: ElasticQuota) -> dict[str, Any]:
-        limits = self.by_namespace[namespace := quota.metadata.namespace]
-        return {"used": {r: format_amount(r, self.used_below(namespace, r)) for r in limits.min | limits.max}}
+        limits = self.by_team[team := quota.metadata.namespace]
+        return {"used": {r: format_amount(r, self.used_below(team, r)) for r in limits.min | limits.max}}
 
-    def used_below(self, namespace: str, resource: str) -> int:
+    def status_of_queue(self, queue: Queue) -> dict[str, Any]:
+        teams = [each for each in self.by_team if each.startswith(team_of_queue(""))]
+        total = Counter[str]()
+        for team in teams if queue.key == ROOT_QUEUE else self.tree.below(team_of_queue(queue.key)):
+            total.update(self.all_used(team))
+        return {"allocated": {resource: format_amount(resource, amount) for resource, amount in total.items()}}
+
+    @property
+    def sets_aside(self) -> bool:
+        return bool(self._setting_aside)
+
+    def set_aside(self, team: str, resource: str) -> int:
+        """What other teams' guarantees keep idle. A parent's covers its children's, and is theirs to use."""
+        own, tree = self.tree.path(team), self.tree
+        relevant = {each for other in self._setting_aside for each in tree.path(other)}
+
+        def unused(other: str) -> int:
+            below = sum(unused(child) for child in tree.children.get(other, ()) if child in relevant)
+            if other in own or not other:
+                return below
+            return max(below, self.by_team[other].set_aside.get(resource, 0) - self.used_below(other, resource))
+
+        return unused("")
+
+    def used_below(self, team: str, resource: str) -> int:
         """With its descendants."""
-        return sum(self.used(each, resource) for each in self.tree.below(namespace))
+        return sum(self.used(each, resource) for each in self.tree.below(team))
 
 
 def quotas_of(cluster: Cluster) -> Quotas | None:

@@ -21,7 +21,7 @@ from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Action, Hint
 from scheduler.framework.reservation import Reservation
 from scheduler.framework.unit import Unit
-from scheduler.objects.batch import ADAPTER, group_of
+from scheduler.objects.groups.gang import MAX_RUNTIME_ANNOTATION, Gang, Group
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODE
 from scheduler.objects.pod import Pod, share
@@ -36,7 +36,7 @@ def owner_of(unit: Unit) -> str:
 
 
 def _max_runtime(group: Any) -> str:
-    return "" if group is None else ADAPTER.read(group).max_runtime
+    return "" if group is None else str(group.metadata.annotations.get(MAX_RUNTIME_ANNOTATION, ""))
 
 
 class _Kept:
@@ -76,7 +76,6 @@ class Reservations:
         self.timeline = Timeline(cluster, self.limits, wall)
         self.timeline.rows.on_change = self._row_changed
         self.limits.jobs.listen(self._job_changed)
-        cluster.store(ADAPTER.groups).listen(self._group_changed)
         self.by_key: dict[str, Reservation] = {}
         self._kept: dict[str, _Kept] = {}
 
@@ -100,8 +99,8 @@ class Reservations:
         if old is None or new is None or old.limits != new.limits:
             self.limit_changed()
 
-    def _group_changed(self, old: Any, new: Any) -> None:
-        if _max_runtime(old) != _max_runtime(new):
+    def gang_changed(self, old: Gang | None, new: Gang | None) -> None:
+        if (old.max_runtime if old else "") != (new.max_runtime if new else ""):
             self.limit_changed()
 
     def limit_changed(self) -> None:
@@ -133,22 +132,22 @@ class Reservations:
         return [each for each in self.by_key.values() if self._binds(each, pod)]
 
     def _binds(self, reservation: Reservation, pod: Pod) -> bool:
-        if reservation.priority < pod.priority or reservation.owner == pod.uid or reservation.owner == group_of(pod):
+        if reservation.priority < pod.priority or reservation.owner == pod.uid or reservation.owner == pod.group:
             return False
         return not self._yields(reservation, pod)
 
     def _yields(self, reservation: Reservation, pod: Pod) -> bool:
         """A min is not kept for a team that would borrow it, nor any room for one that has far more than the Pod's."""
-        quotas, teams, theirs = quotas_of(self._cluster), teams_of(self._cluster), reservation.namespace
-        if quotas is None or pod.namespace == theirs or quotas.of(pod.namespace) is None:
+        quotas, teams, theirs = quotas_of(self._cluster), teams_of(self._cluster), reservation.team
+        if quotas is None or pod.team == theirs or quotas.of(pod.team) is None:
             return False
         if quotas.is_owed(theirs, self.total(reservation)):
             return False
-        if quotas.is_owed(pod.namespace, pod.requests):
+        if quotas.is_owed(pod.team, pod.requests):
             return True
         if teams is None or pod.priority < reservation.priority or quotas.of(theirs) is None:
             return False
-        own, other = teams.fork(pod.namespace, theirs)
+        own, other = teams.fork(pod.team, theirs)
         return 0 < teams.share(other)[0] >= _FAR_MORE * teams.share(own, pod.requests)[0]
 
     def yields_room_to(self, pod: Pod) -> bool:
@@ -215,10 +214,11 @@ class Reservations:
             return is_its and (old is None or old.limits != new.limits)
 
         def of_its_group(pod: Pod, old: Any, new: Any) -> bool:
-            return group_of(pod) == new.key and _max_runtime(old) != _max_runtime(new)
+            return pod.group == new.key and _max_runtime(old) != _max_runtime(new)
 
         yield Hint(self.limits.jobs.kind, Action.ADD | Action.UPDATE, of_its_job)
-        yield Hint(ADAPTER.groups, Action.ADD | Action.UPDATE, of_its_group)
+        if (gangs := gangs_of(self._cluster)) is not None:
+            yield from (Hint(kind, Action.ADD | Action.UPDATE, of_its_group) for kind in gangs.kinds)
 
     def with_its_gang(self, pod: Pod) -> list[Pod]:
         """And the members that could do no work without it."""
@@ -244,7 +244,7 @@ class Reservations:
         if kind is POD:
             row = self._cluster.row_of.get((old or new).node_name, -1)
             for each in self.by_key.values():
-                if old is None and self._passes_a_max(each, new.namespace):
+                if old is None and self._passes_a_max(each, new.team):
                     yield each
                 elif row in self._by_rows(each).wanted:
                     if old is not None or not self._binds(each, new) or new.uid not in self._cluster.assumed:
@@ -257,16 +257,16 @@ class Reservations:
             )
         elif kind is self.limits.jobs.kind:
             yield from self.by_key.values() if old is not None and new is not None and old.limits != new.limits else ()
-        elif kind is ADAPTER.groups and _max_runtime(old) != _max_runtime(new):
+        elif issubclass(kind.schema, Group) and _max_runtime(old) != _max_runtime(new):
             yield from self.by_key.values()
 
     def _passes_a_max(self, reservation: Reservation, grown: str) -> bool:
-        """Now that this namespace uses more."""
+        """Now that this team uses more."""
         quotas, total = quotas_of(self._cluster), self.total(reservation)
         return quotas is not None and any(
-            total[resource] and sum(quotas.used(each, resource) for each in namespaces) + total[resource] > most
-            for quota, namespaces in quotas.caps(reservation.namespace)
-            if quota.max and grown in namespaces
+            total[resource] and sum(quotas.used(each, resource) for each in teams) + total[resource] > most
+            for quota, teams in quotas.caps(reservation.team)
+            if quota.max and grown in teams
             for resource, most in quota.max.items()
         )
 

@@ -19,7 +19,7 @@ Share = tuple[float, ...]
 class Branch(NamedTuple):
     """What has siblings: a team with all below it, or a parent's own Pods beside its children."""
 
-    namespace: str
+    team: str
     is_whole: bool = True
 
 
@@ -36,9 +36,9 @@ class Teams:
         self._of_branch: dict[Branch, dict[Hashable, Any]] = {}
         self._tables: dict[tuple[str, bool], dict[Branch, float]] = {}
 
-    def _note(self, namespace: str) -> None:
+    def _note(self, team: str) -> None:
         if self._of_branch or self._memos:
-            self._changed.add(namespace)
+            self._changed.add(team)
             if len(self._changed) > len(self._of_branch):  # As on a standby, which reads next to nothing.
                 self._forget(None)
 
@@ -48,7 +48,7 @@ class Teams:
     def _catch_up(self) -> None:
         """A change in use outdates only that team's branches. The past fades, so nothing is kept above a second."""
         cluster = self._cluster
-        stamp = self._quotas.objects.version, cluster.holds.version, cluster.node_version, int(self._wall())
+        stamp = self._quotas.version, cluster.holds.version, cluster.node_version, int(self._wall())
         if stamp != self._stamp:
             self._forget(stamp)
         elif self._changed:
@@ -67,10 +67,10 @@ class Teams:
     def _of(self, branch: Branch, key: Hashable, compute: Callable[[], _T]) -> _T:
         return _memoised(self._of_branch.setdefault(branch, {}), key, compute)
 
-    def path(self, namespace: str) -> list[Branch]:
+    def path(self, team: str) -> list[Branch]:
         """From the top down."""
         tree = self._quotas.tree
-        return [*map(Branch, tree.path(namespace)), *([Branch(namespace, False)] if namespace in tree.children else ())]
+        return [*map(Branch, tree.path(team)), *([Branch(team, False)] if team in tree.children else ())]
 
     def shares_under(self, parent: str, *, past: bool = False) -> Mapping[Branch, float]:
         """The dominant shares of a team's children, or for no name those of the teams at the top."""
@@ -95,7 +95,7 @@ class Teams:
         return any(self._present(branch).values())
 
     def fork(self, one: str, other: str) -> tuple[Branch, Branch]:
-        """The two siblings under which two namespaces are."""
+        """The two siblings under which two teams are."""
         return next((a, b) for a, b in zip(self.path(one), self.path(other), strict=False) if a != b)
 
     def _children(self, parent: str) -> list[Branch]:
@@ -103,10 +103,10 @@ class Teams:
         return [*map(Branch, self._quotas.tree.children.get(parent, ())), *own]
 
     def parent(self, branch: Branch) -> str:
-        return "".join(self._quotas.tree.path(branch.namespace)[-2:-1]) if branch.is_whole else branch.namespace
+        return "".join(self._quotas.tree.path(branch.team)[-2:-1]) if branch.is_whole else branch.team
 
-    def namespaces(self, branch: Branch) -> list[str]:
-        return self._quotas.tree.below(branch.namespace) if branch.is_whole else [branch.namespace]
+    def below(self, branch: Branch) -> list[str]:
+        return self._quotas.tree.below(branch.team) if branch.is_whole else [branch.team]
 
     def share(self, branch: Branch, change: Amounts | None = None, *, past: bool = False) -> Share:
         """What it has above its min, over its weight. With `past`, what it has had of late counts as much again."""
@@ -123,20 +123,20 @@ class Teams:
         return round(first - (1 + past * bool(self.history.half_life)) * least / weight, 12), *rest
 
     def _weight(self, branch: Branch) -> float:
-        quota = self._quotas.of(branch.namespace)
+        quota = self._quotas.of(branch.team)
         return quota.weight if quota and branch.is_whole else 1
 
     def _present(self, branch: Branch) -> Amounts:
-        return self._of(branch, "now", lambda: _sum(*map(self._quotas.settled, self.namespaces(branch))))
+        return self._of(branch, "now", lambda: _sum(*map(self._quotas.settled, self.below(branch))))
 
     def _past(self, branch: Branch) -> Amounts:
-        return self._of(branch, "past", lambda: _sum(*map(self.history.of, self.namespaces(branch))))
+        return self._of(branch, "past", lambda: _sum(*map(self.history.of, self.below(branch))))
 
     def _least(self, branch: Branch) -> float:
         """A parent is owed its own min, or its children's together if that is more."""
-        if not branch.is_whole or (quota := self._quotas.of(branch.namespace)) is None:
+        if not branch.is_whole or (quota := self._quotas.of(branch.team)) is None:
             return 0
-        below = sum(self._least(Branch(each)) for each in self._quotas.tree.children.get(branch.namespace, ()))
+        below = sum(self._least(Branch(each)) for each in self._quotas.tree.children.get(branch.team, ()))
         return max(self._fractions(quota.min)[0], below)
 
     def _fractions(self, amounts: Amounts, weight: float = 1) -> list[float]:
@@ -152,16 +152,16 @@ class Teams:
         while pending:
             parent, whole = pending.pop()
             children = self._children(parent)
-            active = [c for c in children if any(n in waiting or self._quotas.all_used(n) for n in self.namespaces(c))]
+            active = [c for c in children if any(n in waiting or self._quotas.all_used(n) for n in self.below(c))]
             spare, weights = max(0, whole - sum(map(self._least, active))), sum(map(self._weight, active))
             for child in filter(lambda each: each.is_whole, children):
                 deserved = self._least(child) + spare * self._weight(child) / weights if child in active else 0
-                if most := self._quotas.by_namespace[child.namespace].max:
+                if most := self._quotas.by_team[child.team].max:
                     deserved = min(deserved, self._fractions(most)[0])
                 used, past = (self._fractions(each(child))[0] for each in (self._present, self._past))
-                yield child.namespace, used, past, deserved
-                if child.namespace in self._quotas.tree.children:
-                    pending.append((child.namespace, deserved))
+                yield child.team, used, past, deserved
+                if child.team in self._quotas.tree.children:
+                    pending.append((child.team, deserved))
 
 
 def _memoised(known: dict[Hashable, Any], key: Hashable, compute: Callable[[], _T]) -> _T:

@@ -4,13 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from scheduler.objects.batch import PARENT_ANNOTATION
+from scheduler.objects.quotas import PARENT_ANNOTATION
 
 DEEPEST = 16
+_QUEUE = "queue:"
+"""No namespace has a colon."""
+
+
+def team_of_queue(name: str) -> str:
+    return _QUEUE + name
 
 
 class Tree:
-    """A team is a namespace. One whose parent cannot be followed is at the top, with its children still under it."""
+    """A team whose parent cannot be followed is at the top, with its children still under it."""
 
     def __init__(self, named: Mapping[str, str]) -> None:
         """`named` has the parent that each team names, or nothing."""
@@ -48,11 +54,13 @@ class Tree:
             if each in self._paths:
                 continue
             if parent and parent not in named:
-                self._cut(each, f"there is no ElasticQuota in the namespace {parent!r}")
+                lacking = "Queue" if parent.startswith(_QUEUE) else "ElasticQuota in the namespace"
+                self._cut(each, f"there is no {lacking} {parent.removeprefix(_QUEUE)!r}")
             elif len(above := self._paths.get(parent, ())) >= DEEPEST:
                 self._cut(each, f"the tree may have {DEEPEST} levels")
             else:
                 self._paths[each] = (*above, each)
 
     def _cut(self, team: str, why: str) -> None:
-        self._paths[team], self.problems[team] = (team,), f"{PARENT_ANNOTATION} is ignored: {why}"
+        field = "spec.parent" if team.startswith(_QUEUE) else PARENT_ANNOTATION
+        self._paths[team], self.problems[team] = (team,), f"{field} is ignored: {why}"

@@ -60,7 +60,7 @@ class Holds:
     def __init__(self, no_rivals: Callable[[], Rivals]) -> None:
         self.pods: dict[str, Pod] = {}
         self.guaranteed: set[str] = set()
-        """Those that Pods of other namespaces must leave alone, whatever their priority."""
+        """Those that Pods of other teams must leave alone, whatever their priority."""
         self.rivals: dict[tuple[float, str | None], Rivals] = {}
         """By rank, for the ranks that were last asked for. Each is kept up from then on."""
         self.version = 0
@@ -69,7 +69,7 @@ class Holds:
         self._priorities: list[int] = []
         """Of every Hold, sorted."""
         self._guaranteed_in: dict[str, Counter[int]] = {}
-        """By namespace and priority."""
+        """By team and priority."""
 
     def node_of(self, uid: str) -> str:
         held = self.pods.get(uid)
@@ -81,11 +81,11 @@ class Holds:
 
     def outranks(self, held: Pod, pod: Pod) -> bool:
         """Whether the Pod must leave this Hold's room alone."""
-        return self.goes_before(held, pod.priority, None if pod.priority >= CRITICAL_PRIORITY else pod.namespace)
+        return self.goes_before(held, pod.priority, None if pod.priority >= CRITICAL_PRIORITY else pod.team)
 
-    def goes_before(self, held: Pod, priority: float, namespace: str | None) -> bool:
-        """No guarantee holds against the namespace None."""
-        return held.priority >= priority or (held.uid in self.guaranteed and namespace not in (None, held.namespace))
+    def goes_before(self, held: Pod, priority: float, team: str | None) -> bool:
+        """No guarantee holds against the team None."""
+        return held.priority >= priority or (held.uid in self.guaranteed and team not in (None, held.team))
 
     def before(self, pod: Pod | None) -> Rivals | None:
         """All of them for None. A Pod's own Hold counts too, so an attempt releases that first."""
@@ -105,10 +105,10 @@ class Holds:
     def _rank(self, pod: Pod) -> tuple[float, str | None]:
         """The same for all Pods that the same Holds outrank."""
         at = bisect_left(self._priorities, pod.priority)
-        own = self._guaranteed_in.get(pod.namespace)
-        namespace = pod.namespace if own and min(own) < pod.priority else ""
+        own = self._guaranteed_in.get(pod.team)
+        team = pod.team if own and min(own) < pod.priority else ""
         priority = self._priorities[at] if at < len(self._priorities) else math.inf
-        return priority, None if pod.priority >= CRITICAL_PRIORITY else namespace
+        return priority, None if pod.priority >= CRITICAL_PRIORITY else team
 
     def add(self, held: Pod, row: int, guaranteed: bool) -> None:
         self.version += 1
@@ -116,7 +116,7 @@ class Holds:
         self._priorities.insert(bisect_left(self._priorities, held.priority), held.priority)
         if guaranteed:
             self.guaranteed.add(held.uid)
-            self._guaranteed_in.setdefault(held.namespace, Counter())[held.priority] += 1
+            self._guaranteed_in.setdefault(held.team, Counter())[held.priority] += 1
         for rank, rivals in self.rivals.items():
             if self.goes_before(held, *rank):
                 rivals.count(held, 1)
@@ -132,8 +132,8 @@ class Holds:
             del self._on[row]
         if held.uid in self.guaranteed:
             self.guaranteed.remove(held.uid)
-            if left := self._guaranteed_in.pop(held.namespace) - Counter([held.priority]):
-                self._guaranteed_in[held.namespace] = left
+            if left := self._guaranteed_in.pop(held.team) - Counter([held.priority]):
+                self._guaranteed_in[held.team] = left
 
     def delta(self, pod: Pod) -> Delta | None:
         """The cluster with the Holds that go before `pod`."""

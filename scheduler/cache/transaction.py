@@ -36,9 +36,9 @@ class Transaction:
         """Gives a Pod that it has evicted its place back."""
         self._do(self._restore, uid)
 
-    def release(self, uid: str) -> None:
-        """Frees the room that a pending Pod holds."""
-        self._do(self._release, uid)
+    def release(self, uid: str, is_home: bool = True) -> None:
+        """Frees the room of a Hold. It is a home if it is a pending Pod's own."""
+        self._do(self._release_home if is_home else self._release, uid)
 
     def mark(self) -> int:
         return len(self._steps)
@@ -94,8 +94,11 @@ class Transaction:
 
     def _release(self, uid: str) -> _Undo | None:
         cluster, guaranteed = self._cluster, uid in self._cluster.holds.guaranteed
-        if (held := cluster.release(uid)) is None:
+        return None if (held := cluster.release(uid)) is None else partial(cluster.hold, held, guaranteed)
+
+    def _release_home(self, uid: str) -> _Undo | None:
+        if node_name := self._cluster.holds.node_of(uid):
+            self.homes[uid] = node_name
+        else:
             self.homes.pop(uid, None)
-            return None
-        self.homes[uid] = held.node_name
-        return partial(cluster.hold, held, guaranteed)
+        return self._release(uid)

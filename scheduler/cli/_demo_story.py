@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from scheduler.cli._demo import Demo
-from scheduler.objects.batch import GROUP_LABEL
+from scheduler.objects.membership import GROUP_LABEL
 from scheduler.sandbox.builders import Obj, custom_resource_definition, elastic_quota, namespace, node, pod, pod_group
 from scheduler.sandbox.programs import KUBERNETES_VERSION
 from scheduler.scene.scene import AS_THE_CHART

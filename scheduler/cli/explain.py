@@ -56,14 +56,13 @@ def command(source: Source, name: str | None, files: tuple[Path, ...], output: s
 
 def _new_pods(source: Source, scene: Scene, files: tuple[Path, ...], name: str | None) -> list[Pod]:
     from scheduler.insight.simulate import add_workloads
-    from scheduler.objects.batch import group_of
 
     workloads = source.workloads(scene, files)
     chosen = [each for each in workloads if name in (None, each.name)]
     if not chosen:
         raise InsightError(f"there is no Pod or workload{f' {name}' if name else ''} to explain")
     pods = [_example(scene, workload) for workload in chosen]
-    if any(map(group_of, pods)):
+    if any(pod.group for pod in pods):
         add_workloads(scene, [each for each in workloads if each.kind != "DaemonSet"])
     return pods
 

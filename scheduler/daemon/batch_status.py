@@ -1,19 +1,23 @@
-"""Tells kopf, the one writer of PodGroup and ElasticQuota status, what the cache says that each should be."""
+"""Tells kopf, the one writer of the status of PodGroups, ElasticQuotas and Queues, what each should be."""
 
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
-from scheduler.batch.gangs import gangs_of
-from scheduler.batch.quotas import Quotas, quotas_of
+from scheduler.batch.gangs import Gangs, gangs_of
+from scheduler.batch.quotas import quotas_of
+from scheduler.batch.standing import problems, status_of_group
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.store import Store
 from scheduler.daemon.kopf_thread import run_controller
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.events import EventWriter, Notice
+from scheduler.kube.stamps import seconds_stamp
 
 _TICK_SECONDS = 0.5
 _PATIENCE_TICKS = 40
@@ -23,12 +27,20 @@ _Status = dict[str, Any]
 async def keep_statuses(
     cluster: Cluster, credentials: Credentials, events: EventWriter, may_write: Callable[[], bool]
 ) -> None:
+    kept: list[tuple[Store[Any], Callable[[Any], _Status]]] = []
+    if (gangs := gangs_of(cluster)) is not None:
+        kept += [(store, partial(_status_of_group, cluster, gangs)) for store in gangs.groups.stores]
+    if (quotas := quotas_of(cluster)) is not None:
+        kept += zip(quotas.stores, (quotas.status, quotas.status_of_queue), strict=False)
     async with asyncio.TaskGroup() as tasks:
-        if (gangs := gangs_of(cluster)) is not None:
-            tasks.create_task(_Statuses(gangs.objects, gangs.status, may_write).run(credentials))
-        if (quotas := quotas_of(cluster)) is not None:
-            tasks.create_task(_Statuses(quotas.objects, quotas.status, may_write).run(credentials))
-            tasks.create_task(_warn_of_contradictions(quotas, events))
+        for store, wanted in kept:
+            tasks.create_task(_Statuses(store, wanted, may_write).run(credentials))
+        if kept:
+            tasks.create_task(_warn(cluster, events))
+
+
+def _status_of_group(cluster: Cluster, gangs: Gangs, group: Any) -> _Status:
+    return status_of_group(cluster, gangs, group, seconds_stamp(time.time()))
 
 
 class _Handler(NamedTuple):
@@ -86,23 +98,21 @@ class _Statuses:
 
 
 def _merge_patch(wanted: Mapping[str, Any], current: Mapping[str, Any]) -> _Status:
-    patch = {key: value for key, value in wanted.items() if current.get(key) != value}
-    if "used" in patch:
-        patch["used"] = dict.fromkeys(current.get("used") or ()) | patch["used"]
+    """None stands for a field that is absent, zero or empty."""
+    patch = {}
+    for key, value in wanted.items():
+        if (old := current.get(key)) != value and (old or value is not None):
+            patch[key] = dict.fromkeys(old or ()) | value if isinstance(value, dict) else value
     return patch
 
 
-async def _warn_of_contradictions(quotas: Quotas, events: EventWriter) -> None:
-    """An Event for each quota whose problems are news."""
+async def _warn(cluster: Cluster, events: EventWriter) -> None:
+    """An Event for each object whose problems are news."""
     told: dict[tuple[str, str], str] = {}
     while True:
         before, told = told, {}
-        for meta in (quota.metadata for quota in quotas.objects.values()):
-            for reason, problems in (
-                ("ContradictoryQuota", quotas.by_namespace[meta.namespace].problems),
-                ("InvalidTeam", quotas.team_problems(meta.namespace)),
-            ):
-                note = told[meta.uid, reason] = "; ".join(problems)
-                if note and note != before.get((meta.uid, reason)):
-                    events.write(Notice("berth", meta, "Warning", reason, "Reading", note, kind=quotas.kind))
+        for kind, subject, reason, text in problems(cluster):
+            told[subject.metadata.uid, reason] = text
+            if text != before.get((subject.metadata.uid, reason)):
+                events.write(Notice("berth", subject.metadata, "Warning", reason, "Reading", text, kind=kind))
         await asyncio.sleep(_TICK_SECONDS)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from typing import Any, assert_never
+from typing import Any, TypeVar, assert_never
 
 from scheduler.dispatch.effects import Effects
 from scheduler.engine.engine import Engine
-from scheduler.engine.work import Bind, Evict, Expel, Fetch, Note, SetStatus, Settled
+from scheduler.engine.work import Bind, Evict, Expel, Fetch, Note, Relocate, SetStatus, Settled
 from scheduler.framework.failure import Failure
 
+_W = TypeVar("_W")
 _SLICE_SECONDS = 0.005
 """Of deciding, after which the Lease, the watches and the Bindings get their turn."""
 _LONGEST_SLEEP_SECONDS = 1.0
@@ -79,7 +80,7 @@ class Dispatcher:
                     self._news.set()
                     break
         else:
-            engine.roster.regroup()
+            engine.regroup()
         self._dispatch()
         return may_decide
 
@@ -87,7 +88,7 @@ class Dispatcher:
         return max(0.0, self._clock.now() - self._last_turn - _LONGEST_SLEEP_SECONDS)
 
     def _dispatch(self) -> None:
-        outbox, effects = self._engine.outbox, self._effects
+        engine, outbox, effects = self._engine, self._engine.outbox, self._effects
         while outbox:
             match work := outbox.popleft():
                 case Bind():
@@ -103,9 +104,11 @@ class Dispatcher:
                 case Note():
                     effects.note(work)
                 case Evict():
-                    self.start(self._preempt(work), "preemption")
+                    self.start(self._carry_out(work, effects.evict, engine.evicted), "preemption")
                 case Expel():
-                    self.start(self._expel(work), "preemption")
+                    self.start(self._carry_out(work, effects.expel, engine.expelled), "preemption")
+                case Relocate():
+                    self.start(self._carry_out(work, effects.relocate, engine.relocated), "preemption")
                 case Fetch():
                     self.start(self._fetch(work), "fetch")
                 case _:
@@ -145,21 +148,15 @@ class Dispatcher:
         finally:
             self._preparing.pop(uid, None)
 
-    async def _preempt(self, work: Evict) -> None:
+    async def _carry_out(
+        self, work: _W, effect: Callable[[_W], Awaitable[None]], answer: Callable[[_W, Exception | None], None]
+    ) -> None:
         try:
-            await self._effects.evict(work)
-        except Exception as error:  # The writes are plugins'.
-            self._engine.evicted(work, error)
+            await effect(work)
+        except Exception as error:  # Some of the writes are plugins'.
+            answer(work, error)
         else:
-            self._engine.evicted(work)
-
-    async def _expel(self, work: Expel) -> None:
-        try:
-            await self._effects.expel(work)
-        except Exception as error:
-            self._engine.expelled(work, error)
-        else:
-            self._engine.expelled(work)
+            answer(work, None)
 
     async def _fetch(self, work: Fetch) -> None:
         await work.ask()

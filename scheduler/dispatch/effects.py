@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from scheduler.engine.work import Evict, Expel, Note, SetStatus
+from scheduler.engine.work import MOVED, Evict, Expel, Note, Relocate, SetStatus
 from scheduler.framework.binding import Binding
 from scheduler.framework.failure import Failure
 
@@ -30,6 +30,12 @@ class Effects:
 
     async def expel(self, work: Expel) -> None:
         pass
+
+    async def relocate(self, work: Relocate) -> None:
+        for move in work.moves:
+            work.current = move
+            await self.expel(Expel([move.pod], MOVED, work.message(move)))
+            work.made += 1
 
     def set_status(self, work: SetStatus) -> None:
         pass

@@ -21,7 +21,7 @@ from scheduler.config.load import resolve_config
 from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.dispatch.effects import Effects
 from scheduler.engine.engine import Engine
-from scheduler.engine.work import Evict, Expel, SetStatus
+from scheduler.engine.work import MOVED, Evict, Expel, SetStatus
 from scheduler.framework.binding import Binding
 from scheduler.framework.clock import VirtualClock
 from scheduler.framework.context import Api
@@ -77,8 +77,11 @@ class FakeCluster(Effects):
         self.dispatcher = Dispatcher(self.engine, self)
         self.add(*objects)
 
-    def _kinds(self, name: str) -> list[Kind[Any]]:
-        return [kind for kind in self.engine.kinds if kind.names(name)]
+    def _kinds(self, obj: Obj) -> list[Kind[Any]]:
+        """Its apiVersion counts only where several APIs have such a kind."""
+        named = [kind for kind in self.engine.kinds if kind.names(obj["kind"])]
+        several = len({kind.api_version.rpartition("/")[0] for kind in named}) > 1
+        return [kind for kind in named if not several or obj.get("apiVersion") in (None, kind.api_version)]
 
     def _stamped(self, obj: Obj) -> Obj:
         obj = copy.deepcopy(obj)
@@ -92,7 +95,7 @@ class FakeCluster(Effects):
         for obj in map(self._stamped, objects):
             self.objects[obj["kind"], obj["metadata"]["name"]] = obj
             raw = msgspec.json.encode(obj)
-            for kind in self._kinds(obj["kind"]):
+            for kind in self._kinds(obj):
                 try:
                     decoded = kind.decode(raw)
                 except ValueError as error:
@@ -106,9 +109,8 @@ class FakeCluster(Effects):
         return self.add(_merged(self.objects[kind, name], change))
 
     def delete(self, name: str, kind: str = "Pod") -> Self:
-        uid = self.objects.pop((kind, name))["metadata"]["uid"]
-        for each in self._kinds(kind):
-            self.engine.delete(each, uid)
+        for each in self._kinds(obj := self.objects.pop((kind, name))):
+            self.engine.delete(each, obj["metadata"]["uid"])
         return self
 
     def terminate(self, name: str, preempted: bool = False) -> None:
@@ -159,7 +161,7 @@ class FakeCluster(Effects):
         for victim in work.victims:
             self.evicted.append(victim.name)
             if ("Pod", victim.name) in self.objects:
-                self.terminate(victim.name, preempted=True)
+                self.terminate(victim.name, preempted=not (isinstance(work, Expel) and work.reason == MOVED))
 
     expel = evict
 
@@ -168,7 +170,7 @@ class FakeCluster(Effects):
     def decide(self, obj: Obj, actions: Sequence[Action] = (place,), scores: bool = False) -> Decision:
         """It changes nothing. `proposal` is then the outcome, `state` its CycleState, and `asked` the Pod."""
         raw = msgspec.json.encode(self._stamped(obj))
-        self.asked = pod = read_pod(POD.decode(raw), raw, self.cluster.kept)
+        self.asked = pod = self.engine.intake.resolved(read_pod(POD.decode(raw), raw, self.cluster.kept))
         trial = Trial(Unit({pod.uid: pod}), self.engine.profiles, asks=False, scores=scores)
         self.proposal = finish(attempt(trial, actions), asyncio.run)
         self.state, decision = trial.last

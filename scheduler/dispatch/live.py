@@ -13,13 +13,13 @@ from scheduler.dispatch.effects import Effects
 from scheduler.dispatch.logs import log
 from scheduler.dispatch.turns import Turns
 from scheduler.engine.engine import Engine
-from scheduler.engine.work import Bind, Evict, Expel, Note, SetStatus
+from scheduler.engine.work import MOVED, Bind, Evict, Expel, Note, Relocate, SetStatus
 from scheduler.framework.binding import Binding
 from scheduler.kube import status
 from scheduler.kube.client import Client
 from scheduler.kube.errors import KubeError
 from scheduler.kube.events import EventWriter, Notice
-from scheduler.kube.pods import decode_live_pod, evict
+from scheduler.kube.pods import ask_to_leave, decode_live_pod, evict
 from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.objects.pod import Pod
 
@@ -120,6 +120,20 @@ class LiveEffects(Effects):
                 if await evict(self._client, target, f"{profile}: {work.message}"):
                     self.events.write(Notice(profile, target, "Warning", work.reason, "Evicting", work.message))
                     log.info("evicted a Pod", pod=victim.key, node=victim.node_name, why=work.message)
+
+    async def relocate(self, work: Relocate) -> None:
+        """All are asked about first, so that one is not moved for nothing when a PodDisruptionBudget keeps the next."""
+        async with self._preemptions:
+            for move in work.moves if work.moves[1:] else ():
+                work.current = move
+                await ask_to_leave(self._client, reference(move.pod), dry_run=True)
+            for move in work.moves:
+                work.current, pod, why = move, move.pod, work.message(move)
+                if await ask_to_leave(self._client, target := reference(pod)):
+                    related = reference(work.member.pod)
+                    self.events.write(Notice(pod.scheduler_name, target, "Normal", MOVED, "Evicting", why, related))
+                    log.info("moved a Pod", pod=pod.key, why=why)
+                work.made += 1
 
     async def _evict(self, victim: Pod, preemptor: Pod) -> None:
         profile, target = preemptor.scheduler_name, reference(victim)

@@ -7,8 +7,10 @@ from collections.abc import Mapping, Sequence
 from time import perf_counter
 
 from scheduler.actions.trial import Steps, Trial
+from scheduler.batch.moves import moves_of
 from scheduler.batch.reservations import reservations_of
 from scheduler.config.model import Config
+from scheduler.engine.moving import Mover
 from scheduler.engine.nominations import Nominations
 from scheduler.engine.queue import Queue
 from scheduler.engine.queued import Member, Place, Queued
@@ -16,7 +18,7 @@ from scheduler.engine.records import Records
 from scheduler.engine.reserving import Reserver
 from scheduler.engine.roster import Roster
 from scheduler.engine.timers import ROUNDING_SECONDS
-from scheduler.engine.work import Bind, Evict, Expel, SetStatus, Work
+from scheduler.engine.work import Bind, Evict, Expel, Relocate, SetStatus, Work
 from scheduler.formats.records import DecisionRecord
 from scheduler.framework.barrier import Barrier
 from scheduler.framework.binding import Binding
@@ -45,12 +47,15 @@ class Committer:
         records: Records,
         clock: Clock,
     ) -> None:
-        cluster = next(iter(profiles.values())).cluster
+        context = next(iter(profiles.values())).context
+        cluster = context.cluster
         self._config, self._cluster, self._queue, self._roster = config, cluster, queue, roster
         self._records, self._clock, self._members = records, clock, queue.members
         self.nominations = Nominations(cluster, queue)
         reservations = reservations_of(cluster)
         self.reserver = None if reservations is None else Reserver(reservations, queue, profiles)
+        moves = moves_of(cluster)
+        self._mover = None if moves is None else Mover(moves, cluster, self.nominations, context)
         self.outbox: deque[Work] = deque()
         self.assumed_at: dict[str, float] = {}
         """By UID and by the clock, the oldest first."""
@@ -113,6 +118,8 @@ class Committer:
         if (held := self.nominations.release(placed.uid)) is not None:  # It has been nominated during a pause.
             self.nominations.freed(held)
         self._cluster.assume(placed)
+        if self._mover is not None:
+            self._mover.arrived(placed)
         self.assumed_at[placed.uid] = self._clock.now()
         self._queue.changed(POD, Action.ADD, None, placed, "AssignedPodAdd")
         binding = Binding(member.profile, placement.state, placed, barrier)
@@ -177,12 +184,16 @@ class Committer:
         started = trial.started
         unseen, seconds = self._queue.parking.changes - unit.last_change_seen, perf_counter() - started
         holds, members = proposal.holds, [self._members[uid] for uid in unit.members]
-        victims = self._victims_by_member(unit, proposal)
+        victims, moves = self._victims_by_member(unit, proposal), proposal.moves
         for member in members:
             uid = member.pod.uid
             nominated = self.nominations.set(member, None if holds is None else holds.get(uid, ""), trial.guaranteed)
             # Only what is news to a member is written to it, so a large gang that stays stuck costs next to nothing.
-            if unit.gang is not None and member.told == proposal.message and not (nominated is not None or victims):
+            if (
+                unit.gang is not None
+                and member.told == proposal.message
+                and not (nominated is not None or victims or moves)
+            ):
                 continue
             member.told = proposal.message
             if holds is not None or not self._awaits_word_of_its_victims(uid):
@@ -191,7 +202,10 @@ class Committer:
             record = self._records.draft(member, evidence, seconds)
             record.nominated_node = (holds or {}).get(uid, "")
             record.victims = [victim.key for victim in victims.get(uid, ())]
+            record.moves, moves = [move.record for move in moves], ()
             self._records.conclude(member, record, started, "unschedulable", proposal.message)
+        if proposal.moves:
+            self._relocate(unit, proposal)
         if proposal.victims or proposal.writes:
             self._evict(unit, proposal, victims)
         outlook = proposal.outlook
@@ -235,13 +249,32 @@ class Committer:
                 found.setdefault(holders.get(victim.node_name, first), []).append(victim)
         return found
 
-    def _evict(self, unit: Queued, proposal: Proposal, by_member: dict[str, list[Pod]]) -> None:
-        lead = self._members[unit.lead.uid]
+    def _clear_the_outranked(self, unit: Queued, proposal: Proposal) -> None:
         for uid, node_name in (proposal.holds or {}).items():
             for other in self.nominations.outranked_by(unit.members[uid], node_name):
                 if other.unit is not None and other.unit is not unit:
                     self.outbox.append(SetStatus(other.pod, nominated_node=self.nominations.set(other, "")))
                     self._queue.wake(other.unit, "NominationCleared")
+
+    def _relocate(self, unit: Queued, proposal: Proposal) -> None:
+        assert self._mover is not None
+        self._clear_the_outranked(unit, proposal)
+        for move in proposal.moves:
+            self._doom(move.pod)
+        self._mover.begin(proposal.moves)
+        name = f"{'gang' if unit.gang else 'Pod'} {unit.key}"
+        self.outbox.append(Relocate(proposal.moves, self._members[unit.lead.uid], name, proposal.moves[0]))
+
+    def not_relocated(self, work: Relocate) -> None:
+        """The Unit is tried again, and so gives up its nominations or finds other Pods to move."""
+        assert self._mover is not None
+        self._mover.refused(work.moves[work.made :], work.current.pod)
+        if work.member.unit is not None:
+            self._queue.wake(work.member.unit, "ForceActivate")
+
+    def _evict(self, unit: Queued, proposal: Proposal, by_member: dict[str, list[Pod]]) -> None:
+        lead = self._members[unit.lead.uid]
+        self._clear_the_outranked(unit, proposal)
         if proposal.victims:
             lead.profile.stats.preemption_victims[()].observe(len(proposal.victims))
         writes = proposal.writes
@@ -260,6 +293,8 @@ class Committer:
                 unit.evicting += 1
                 self.outbox.append(Evict(member, member.pod, running, writes))
                 writes = ()
+        if self._roster.gangs is not None:
+            self._roster.gangs.note_preempted(proposal.victims)
 
     def evicted(self, work: Evict, error: Exception | None = None) -> Queued | None:
         """With an error, some victims may be left. The preemptor's Unit is then returned, to start over."""

@@ -14,6 +14,7 @@ import structlog
 from scheduler.actions.attempt import attempt, still_stands, would_crowd_out
 from scheduler.actions.trial import Steps, Trial
 from scheduler.batch.gangs import gangs_of
+from scheduler.batch.moves import moves_of
 from scheduler.cache.arrays import Mask
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.validation import SelfCheck, validate
@@ -25,7 +26,7 @@ from scheduler.engine.queued import Place, Queued, Run
 from scheduler.engine.records import Records
 from scheduler.engine.roster import Roster
 from scheduler.engine.timers import Timers
-from scheduler.engine.work import Bind, Evict, Expel, Fetch, Note, Settled
+from scheduler.engine.work import MOVED, Bind, Evict, Expel, Fetch, Note, Relocate, Settled
 from scheduler.framework.clock import Clock
 from scheduler.framework.context import Api, Context, NoApi
 from scheduler.framework.failure import Failure
@@ -87,7 +88,9 @@ class Engine:
         roster = self.roster = Roster(queue, gangs_of(self.cluster), clock, self._call_off)
         commit = self._commit = Committer(config, self.profiles, queue, roster, self.records, clock)
         self.outbox, self.assumed_at, self._nominations = commit.outbox, commit.assumed_at, commit.nominations
-        self.intake = Intake(self.cluster, self.profiles, queue, roster, commit.nominations, self.stats, self._settle)
+        self.intake = Intake(
+            self.cluster, self.profiles, queue, roster, commit.nominations, self.stats, self._settle, self.outbox.append
+        )
         self.paused_gangs: dict[Queued, Trial] = {}
         self._self_check = SelfCheck(self.cluster)
         self._cycles = 0
@@ -140,17 +143,19 @@ class Engine:
 
     def next_due(self) -> float | None:
         """By the clock, when `step` will have something to do even if nothing else happens."""
-        self._regroup()
+        self.regroup()
         return min((due for due in (self.queue.next_due(), self.timers.next_due()) if due is not None), default=None)
 
-    def _regroup(self) -> None:
+    def regroup(self) -> None:
+        """All that a standby need do to keep up."""
+        self.intake.resolve_again()
         self.roster.regroup()
         if self.queue.reserving and self._commit.reserver is not None:
             self._commit.reserver.end_those_of_the_gone()
 
     def catch_up(self) -> None:
         """Forms the Units, and takes up the Holds and reservations that Pods tell of before any room is given."""
-        self._regroup()
+        self.regroup()
         if self._nominations.unranked:
             self._rank_holds()
         if (reserver := self._commit.reserver) is not None and not reserver.has_recalled:
@@ -207,7 +212,11 @@ class Engine:
             self.queue.resume(unit)
         elif self.paused_gangs and (senior := self._crowded_out_by(unit, proposal)) is not None:
             self.queue.wait_for(unit, senior)
-        elif unit.gang is not None and (proposal.placements or proposal.victims) and self.queue.defer(unit):
+        elif (
+            unit.gang is not None
+            and (proposal.placements or proposal.victims or proposal.moves)
+            and self.queue.defer(unit)
+        ):
             return
         elif proposal.placements:
             yield from self._commit.start(unit, trial, proposal.placements)
@@ -295,6 +304,13 @@ class Engine:
         for victim in work.victims:
             self.cluster.set_doomed(victim.uid, False)
 
+    def relocated(self, work: Relocate, error: Exception | None = None) -> None:
+        self.stats.policy_evictions[(MOVED,)] += work.made
+        if error is not None:
+            _log.warning("A Pod could not be moved", pod=work.current.pod.key, error=str(error))
+            self._commit.not_relocated(work)
+            self.on_wake()
+
     def fetched(self, work: Fetch) -> None:
         work.run.unanswered -= 1
         if work.unit.run is work.run and not work.run.unanswered:
@@ -342,7 +358,8 @@ class Engine:
         self.queue.validate()
         seated = {uid for uid, member in self.queue.members.items() if member.unit is not None}
         assert self.assumed_at.keys() == self.cluster.assumed == self.queue.members.keys() - seated, "the assumed Pods"
-        assert self.cluster.holds.pods.keys() <= seated, "the Holds"
+        moved = {move.held.uid for move in moves.under_way} if (moves := moves_of(self.cluster)) else set()
+        assert self.cluster.holds.pods.keys() - seated == moved, "the Holds"
 
 
 def _cause(error: Exception) -> BaseException | None:

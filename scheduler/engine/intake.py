@@ -9,13 +9,17 @@ from typing import Any
 import msgspec
 import structlog
 
+from scheduler.batch.affiliation import Affiliations
+from scheduler.batch.volcano import volcano_of
 from scheduler.cache.cluster import Cluster
 from scheduler.engine.nominations import Nominations
 from scheduler.engine.queue import Queue
 from scheduler.engine.roster import Roster
+from scheduler.engine.work import Note
 from scheduler.framework.plugin import Action
 from scheduler.framework.profile import Profile
 from scheduler.framework.stats import Stats
+from scheduler.objects.membership import Membership
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODE, Node, read_node
 from scheduler.objects.pod import Pod, read_pod
@@ -37,10 +41,12 @@ class Intake:
         nominations: Nominations,
         stats: Stats,
         settled: Callable[[str], None],
+        warn: Callable[[Note], None],
     ) -> None:
         """`settled` is told the UID of each Pod that has had an attempt, once it is bound, gone or being deleted."""
         self._cluster, self._profiles, self._queue, self._roster = cluster, profiles, queue, roster
-        self._nominations, self._stats, self._settled = nominations, stats, settled
+        self._nominations, self._stats, self._settled, self._warn = nominations, stats, settled, warn
+        self._affiliations = Affiliations(cluster, roster.gangs) if roster.gangs else None
 
     def apply(self, kind: Kind[Any], obj: Any, raw: Raw, /) -> None:
         """An object was added or changed."""
@@ -111,10 +117,30 @@ class Intake:
         self._queue.changed(NODE, Action.DELETE, node, None, "NodeDelete")
         return "NodeDelete"
 
+    def resolved(self, pod: Pod) -> Pod:
+        """With what its PodGroup and its profile make of it."""
+        if (own := pod.membership) is None:
+            return pod
+        profile = self._profiles.get(pod.scheduler_name)
+        if own.is_native and profile is not None and profile.context.gathering is None and not pod.node_name:
+            return msgspec.structs.replace(pod, refusal="spec.schedulingGroup needs the plugin Coscheduling")
+        return self._affiliations.resolved(pod) if self._affiliations else pod
+
+    def resolve_again(self) -> None:
+        """After a change to what gives Pods their team or priority. One that is assumed follows once it is bound."""
+        if self._affiliations is not None and (is_outdated := self._affiliations.outdated()) is not None:
+            cluster = self._cluster
+            bound = (pod for uid, pod in cluster.pods.items() if pod.membership and uid not in cluster.assumed)
+            pending = (member.pod for member in self._queue.members.values() if member.pod.membership)
+            for pod in list(filter(is_outdated, (*bound, *pending))):
+                self.set_pod(pod)
+
     def set_pod(self, pod: Pod) -> str:
         """Returns the name of the event, or nothing for one that concerns another scheduler."""
         if pod.phase in _FINISHED:
             return self._remove_pod(pod.uid)
+        if pod.membership is not None:
+            pod = self.resolved(pod)
         return self._set_bound(pod) if pod.node_name else self._set_pending(pod)
 
     def _set_pending(self, pod: Pod) -> str:
@@ -132,6 +158,8 @@ class Intake:
         if profile is None or pod.uid in self._cluster.pods:
             return ""
         member = self._roster.add(pod, profile)
+        if pod.membership is not None and (ignored := _ignored(pod, pod.membership, self._cluster)):
+            self._warn(Note(pod, "FieldIgnored", ignored))
         if pod.nominated_node:
             self._nominations.follow(member, None)
         return "UnschedulablePodAdd"
@@ -169,3 +197,9 @@ class Intake:
         if member.attempts:
             self._settled(uid)
         return self._nominations.release(uid)
+
+
+def _ignored(pod: Pod, own: Membership, cluster: Cluster) -> str:
+    if volcano_of(cluster) is None and not pod.group:
+        return "Its Volcano PodGroup and Queue are ignored without Coscheduling's replaceVolcano"
+    return f"These annotations are ignored: {', '.join(own.ignored)}" if own.ignored else ""

@@ -65,4 +65,5 @@ class Nominations:
     def outranked_by(self, pod: Pod, node_name: str) -> list[Member]:
         holds = self._cluster.holds
         there = holds.on(self._cluster.row_of[node_name])
-        return [self._queue.members[held.uid] for held in there if not holds.outranks(held, pod)]
+        members = self._queue.members
+        return [members[held.uid] for held in there if held.uid in members and not holds.outranks(held, pod)]

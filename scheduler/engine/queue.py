@@ -51,7 +51,7 @@ class Queue:
         self.reserving: dict[Reservation, Queued] = {}
         self._next_unit = next((hook for profile in profiles.values() for hook in profile.next_unit), None)
         self._active: dict[str, UnitHeap] = {}
-        """By namespace if a policy chooses between those, and else all in one."""
+        """By team if a policy chooses between those, and else all in one."""
         self._alarms = UnitHeap()
         """Parked Units, by when to retry them."""
         self._backing_off = UnitHeap()
@@ -113,7 +113,7 @@ class Queue:
         peers, priority = dict[str, Queued](), units[0].priority
         for unit in units:
             if unit.priority == priority:
-                peers.setdefault(unit.namespace, unit)
+                peers.setdefault(unit.team, unit)
         try:
             return self._next_unit(list(peers.values())) if len(peers) > 1 else units[0]
         except PluginError as error:
@@ -213,7 +213,7 @@ class Queue:
         else:
             return []
         holds = self._cluster.holds.on(self._cluster.row_of.get(node_name, -1))
-        return [unit for held in holds if (unit := self.members[held.uid].unit) is not None]
+        return [member.unit for held in holds if (member := self.members.get(held.uid)) and member.unit is not None]
 
     def wake_parked(self, units: Iterable[Queued], event: str) -> None:
         for unit in units:
@@ -257,7 +257,7 @@ class Queue:
         self.move(unit, place)
         self._rank(unit)
         if place is Place.ACTIVE:
-            lane = "" if self._next_unit is None or unit.committing else unit.namespace
+            lane = "" if self._next_unit is None or unit.committing else unit.team
             (self._active.get(lane) or self._active.setdefault(lane, UnitHeap())).push(unit.rank, unit)
         else:
             self._backing_off.push(unit.backoff_until, unit)

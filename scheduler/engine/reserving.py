@@ -11,6 +11,7 @@ from functools import partial
 from scheduler.actions.attempt import attempt, finish
 from scheduler.actions.reserve import reserve, was_reserved_for
 from scheduler.actions.trial import Trial
+from scheduler.batch.gangs import gangs_of
 from scheduler.batch.quotas import quotas_of
 from scheduler.batch.reservations import Reservations
 from scheduler.batch.timeline import may_stay_for_good
@@ -27,7 +28,6 @@ from scheduler.framework.reservation import (
     Reservation,
 )
 from scheduler.framework.status import PluginError
-from scheduler.objects.batch import ELASTIC_QUOTA
 from scheduler.objects.node import NODE
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
@@ -39,14 +39,18 @@ class Reserver:
     def __init__(self, reservations: Reservations, queue: Queue, profiles: Mapping[str, Profile]) -> None:
         self._reservations, self._queue, self._holders = reservations, queue, queue.reserving
         self._profiles, self.has_recalled = profiles, False
+        if (gangs := gangs_of(next(iter(profiles.values())).cluster)) is not None:
+            gangs.groups.on_change.append(reservations.gang_changed)
         for profile in profiles.values():
             if profile.context.reserving is not None:
                 test = partial(self._may_have_its_turn, profile, profile.context.reserving.depth)
                 queue.parking.declare(profile, TURN_TO_RESERVE, [Hint(RESERVATION, test=test, while_true=True)])
                 room = Hint(POD, Action.DELETE, lambda pod, old, new: may_stay_for_good(old))
                 queue.parking.declare(profile, ROOM_TO_RESERVE, [room, Hint(NODE, Action.UPDATE)])
-                yields = Hint(POD, test=self._may_yield, while_true=True), Hint(ELASTIC_QUOTA, test=self._may_yield)
-                queue.parking.declare(profile, RESERVATION_YIELDS, yields if quotas_of(profile.cluster) else ())
+                if (quotas := quotas_of(profile.cluster)) is not None:
+                    yields = [Hint(store.kind, test=self._may_yield) for store in quotas.stores]
+                    yields.append(Hint(POD, test=self._may_yield, while_true=True))
+                    queue.parking.declare(profile, RESERVATION_YIELDS, yields)
 
     def _may_yield(self, pod: Pod, old: object, new: object) -> bool:
         return self._reservations.yields_room_to(pod)

@@ -11,7 +11,7 @@ from scheduler.engine.queued import Member, Place, Queued
 from scheduler.framework.clock import Clock
 from scheduler.framework.profile import Profile
 from scheduler.framework.status import Code, PluginError
-from scheduler.objects.batch import Gang, group_of
+from scheduler.objects.groups.gang import Gang
 from scheduler.objects.pod import Pod
 
 _EVENT = "PodGroupChange"
@@ -31,7 +31,7 @@ class Roster:
         self._shrunk: set[str] = set()
 
     def gang_key(self, member: Member) -> str:
-        return group_of(member.pod) if member.profile.context.gathering else ""
+        return member.pod.group if member.profile.context.gathering else ""
 
     def waiting_gangs(self) -> dict[str, int]:
         """By gang with pending members, how many more must be placed before it starts."""
@@ -146,8 +146,9 @@ class Roster:
         unit.has_begun = self.gangs is not None and bool(self.gangs.placed(gang))
         for member in joiners:
             self._join(unit, member)
-        if (unit.gang, unit.minimum) != (gang, missing):
-            unit.gang, unit.minimum = gang, missing
+        tasks = self.gangs.missing_tasks(gang) if self.gangs and gang.min_tasks else None
+        if (unit.gang, unit.minimum, unit.min_tasks) != (gang, missing, tasks):
+            unit.gang, unit.minimum, unit.min_tasks = gang, missing, tasks
             if unit.run is not None:
                 self._call_off(unit)
         elif not (joiners or gang.key in self._shrunk):

@@ -10,7 +10,10 @@ from scheduler.actions.trial import Ask
 from scheduler.engine.queued import Member, Queued, Run
 from scheduler.formats.records import DecisionRecord
 from scheduler.framework.binding import Binding
+from scheduler.framework.move import Move
 from scheduler.objects.pod import Pod
+
+MOVED = "Moved"
 
 
 @dataclass(slots=True)
@@ -69,6 +72,23 @@ class Expel:
 
 
 @dataclass(slots=True)
+class Relocate:
+    """Evict each Pod by the Eviction API, with a Moved Event. Answer with `engine.relocated`."""
+
+    moves: Sequence[Move]
+    member: Member
+    beneficiary: str
+    """The Pod or gang, for people."""
+    current: Move
+    """The one that an error is about."""
+    made: int = 0
+    """So many of the first have been evicted."""
+
+    def message(self, move: Move) -> str:
+        return f"Moved from {move.pod.node_name} to {move.target}, so that {self.beneficiary} can start"
+
+
+@dataclass(slots=True)
 class Fetch:
     """Await `ask()`, and answer with `engine.fetched`."""
 
@@ -87,4 +107,4 @@ class Settled:
     uid: str
 
 
-Work = Bind | SetStatus | Note | Evict | Expel | Fetch | Settled
+Work = Bind | SetStatus | Note | Evict | Expel | Relocate | Fetch | Settled

@@ -21,6 +21,15 @@ class ScoredNode(msgspec.Struct, gc=False):
     """By plugin, weighted."""
 
 
+class MovedPod(msgspec.Struct, gc=False):
+    pod: str
+    node: str = msgspec.field(name="from")
+    target: str = msgspec.field(name="to")
+
+    def __str__(self) -> str:
+        return f"{self.pod} from {self.node} to {self.target}"
+
+
 class DecisionRecord(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True, gc=False):
     """One attempt to schedule one Pod."""
 
@@ -42,6 +51,7 @@ class DecisionRecord(msgspec.Struct, rename="camel", kw_only=True, omit_defaults
     """By plugin, the number of nodes that it was the first to reject."""
     top_nodes: list[ScoredNode] = []
     victims: list[str] = []
+    moves: list[MovedPod] = []
     decision_seconds: _Seconds
     total_seconds: _Seconds
     """Since the Pod was first queued."""

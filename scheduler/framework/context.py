@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple, Protocol
@@ -82,6 +82,8 @@ class Gathering(NamedTuple):
     """For the members' Permit and PreBind, unless the PodGroup says."""
     backoff_seconds: float
     """The least time between two attempts at a gang that did not fit."""
+    levels: tuple[str, ...] = ()
+    """The preferred topology of a PodGroup that has none."""
 
 
 class Reserving(NamedTuple):
@@ -91,6 +93,22 @@ class Reserving(NamedTuple):
     """The wall time from which a Unit may have one."""
     depth: int
     """So many on the nodes that a Unit may use keep it from getting its own."""
+
+
+class Moving(NamedTuple):
+    """A plugin's wish that Pods be moved for Units which have waited long."""
+
+    plugin: str
+    starting_at: Callable[[Unit], float]
+    movable: Callable[[], Iterable[Pod]]
+    most: int
+    """For one Unit."""
+    may_move: Callable[[int], bool]
+    """So many, now."""
+    came_from: Callable[[Pod], str]
+    """The node to which it is not to go back."""
+    is_leaving: Callable[[Pod], bool]
+    """It may be on its way out for a move, perhaps one of the last leader's."""
 
 
 @dataclass
@@ -104,6 +122,7 @@ class Context:
     stats: Stats
     gathering: Gathering | None = None
     reserving: Reserving | None = None
+    moving: Moving | None = None
 
     @property
     def api(self) -> Api:

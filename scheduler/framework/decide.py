@@ -73,6 +73,8 @@ def decide(
         rows = _find_feasible(profile, state, pod, rows, diagnosis)
         profile.timed("Filter", started)
 
+    if state.neighbours is not None and pick is None:
+        rows = state.neighbours.narrow(pod, rows)
     decision = Decision(diagnosis, rows)
     if not len(rows):
         decision.message = diagnosis.message()
@@ -107,7 +109,7 @@ def _find_feasible(profile: Profile, state: CycleState, pod: Pod, rows: Rows, di
         if len(first := _consult_extenders(profile, state, pod, first, [])):
             return first
     rows = run_filters_around_rivals(profile, state, pod, rows, cluster.holds.delta(pod), diagnosis.rejected)
-    if 0 < profile.spec.percentage_of_nodes_to_score < 100:
+    if 0 < profile.spec.percentage_of_nodes_to_score < 100 and state.neighbours is None:
         rows = _sample(profile, state, rows, diagnosis.nodes)
     return _consult_extenders(profile, state, pod, rows, diagnosis.rejected)
 

@@ -109,8 +109,9 @@ def allowed_rows(profile: Profile, pod: Pod) -> Mask:
         plugins = profile.plugins.items()
         state.left_out = frozenset(name for name, each in plugins if each.filter_reads is not Reads.NODE)
         state.skipped_filters |= state.left_out
-        narrowed = run_pre_filters(profile, state, pod, rows, Diagnosis(len(rows)))
-        allowed[run_filters(profile, state, pod, narrowed, None, []).index] = True
+        pending = pod.on("")  # The answer is shared by all Pods with its constraints, wherever this one is.
+        narrowed = run_pre_filters(profile, state, pending, rows, Diagnosis(len(rows)))
+        allowed[run_filters(profile, state, pending, narrowed, None, []).index] = True
         return allowed
 
     return cluster.memo((allowed_rows, profile.name, pod.constraints), compute)

@@ -145,7 +145,7 @@ class Plugin:
         raise NotImplementedError
 
     def next_unit(self, units: list[Unit]) -> Unit:
-        """Which goes next, of the first of each namespace at the priority whose turn it is. They come in order."""
+        """Which goes next, of the first of each team at the priority whose turn it is. They come in order."""
         raise NotImplementedError
 
     def admit(self, unit: Unit) -> Status | None:

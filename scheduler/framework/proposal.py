@@ -10,6 +10,7 @@ import numpy as np
 
 from scheduler.formats.records import ScoredNode
 from scheduler.framework.decide import Decision
+from scheduler.framework.move import Move
 from scheduler.framework.profile import Profile
 from scheduler.framework.reservation import Reservation
 from scheduler.framework.state import CycleState
@@ -69,6 +70,7 @@ class Proposal:
     holds: dict[str, str] | None = None
     """By UID, the node on which a member is to hold room. The others lose theirs. None leaves all as they are."""
     victims: Sequence[Pod] = ()
+    moves: Sequence[Move] = ()
     writes: Sequence[Callable[[], Awaitable[None]]] = ()
     wake_on: Sequence[Watch] = ()
     outlook: Outlook = NO_OUTLOOK

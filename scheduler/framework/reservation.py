@@ -38,5 +38,5 @@ class Reservation:
     """It is for the rest of a partly placed gang, which takes nobody's turn and gives way only to a higher priority."""
 
     @property
-    def namespace(self) -> str:
-        return self.pods[0].namespace
+    def team(self) -> str:
+        return self.pods[0].team

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
+from scheduler.cache.arrays import Ints, Rows
 from scheduler.framework.status import Status
 from scheduler.framework.unit import Unit
 from scheduler.objects.pod import Pod
@@ -23,6 +24,16 @@ class Question(BaseException):
         self.key, self.fetch = key, fetch
 
 
+class Neighbours(Protocol):
+    """The other members of a Pod's gang, which prefers a topology."""
+
+    def narrow(self, pod: Pod, feasible: Rows) -> Rows:
+        """Those that keep it nearest to them."""
+
+    def closeness(self) -> Ints:
+        """For each row. Greater is nearer."""
+
+
 class CycleState(dict[Hashable, Any]):
     """Lives from PreFilter to PostBind. A plugin keeps what it works out under a key of its own, such as itself.
 
@@ -39,6 +50,7 @@ class CycleState(dict[Hashable, Any]):
     """The decision is about a later time, for a reservation."""
     home = ""
     """The node on which the Pod holds room."""
+    neighbours: Neighbours | None = None
     victims: Sequence[Pod] = ()
     """Those of its gang's other members, who are gone from the cache."""
     unasked: Collection[str] = ()

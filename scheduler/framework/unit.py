@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from scheduler.objects.batch import Gang
+from scheduler.objects.groups.gang import Gang
 from scheduler.objects.meta import seconds_of
 from scheduler.objects.pod import Pod, share
 
@@ -18,6 +19,8 @@ class Unit:
     """None for a Pod by itself, which a member is too once its gang has its minimum."""
     minimum: int = 1
     """So many of them start together, or none."""
+    min_tasks: Mapping[str, int] | None = None
+    """By task, how many of that minimum must have it."""
     guaranteed_by: frozenset[str] = frozenset()
     """The plugins whose `admit` has said, at the start of its latest attempt, that it is owed its room."""
     guaranteed_in: frozenset[str] = frozenset()
@@ -50,6 +53,10 @@ class Unit:
     @property
     def namespace(self) -> str:
         return self.lead.namespace
+
+    @property
+    def team(self) -> str:
+        return self.lead.team
 
     @property
     def priority(self) -> int:

@@ -17,7 +17,6 @@ from scheduler.framework.decide import Decision
 from scheduler.framework.plugin import Reads
 from scheduler.framework.status import PluginError
 from scheduler.insight.text import Heading, Line, some_of
-from scheduler.objects.batch import group_of
 from scheduler.objects.pod import Pod
 from scheduler.objects.quantity import format_amount
 from scheduler.plugins.registry import builtin_plugins
@@ -55,7 +54,7 @@ def capacity(scene: Scene, workload: Workload, most: int, progress: Callable[[st
             del scene.pending[pod.uid]
             if pod.gates:
                 scene.note("its Pods have scheduling gates, and are counted as if those were removed")
-            if group_of(pod):
+            if pod.group:
                 scene.note("its Pods are counted one by one; `berth simulate -f` shows whether their gang would start")
             try:
                 trial, _ = scene.propose(pod, [place])
@@ -94,7 +93,7 @@ def _slots(trial: Trial) -> dict[str, int] | None:
         not needs
         or any(plugin.filter_reads is Reads.ANYTHING for plugin in active)
         or any(type(plugin) is not builtin_plugins().get(name) for name, plugin in profile.plugins.items())
-        or (quotas is not None and quotas.of(pod.namespace))
+        or (quotas is not None and quotas.of(pod.team))
         or profile.extenders
         or 0 < profile.spec.percentage_of_nodes_to_score < 100
         or cluster.holds.pods

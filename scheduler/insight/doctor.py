@@ -43,9 +43,9 @@ def examine(scene: Scene, now: float, namespace: str | None) -> Iterator[Finding
     yield from _fragmentation(scene, causes)
     yield from _overcommitted(scene)
     if (quotas := quotas_of(scene.cluster)) is not None:
-        for quota in quotas.by_namespace.values():
+        for quota in quotas.by_team.values():
             for problem in quota.problems:
-                yield Finding("quotas", "problem", f"ElasticQuota {quota.name}: {problem}.", "Correct the quota.")
+                yield Finding("quotas", "problem", f"{quota.title}: {problem}.", "Correct the quota.")
 
 
 def moment_of(scene: Scene) -> float:

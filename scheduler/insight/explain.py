@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import msgspec
 
 from scheduler.cache.transaction import Transaction
-from scheduler.formats.records import DecisionRecord
+from scheduler.formats.records import DecisionRecord, MovedPod
 from scheduler.framework.decide import Decision
 from scheduler.framework.proposal import Proposal
 from scheduler.framework.status import PluginError
@@ -15,7 +15,6 @@ from scheduler.framework.unit import Unit
 from scheduler.insight.checks import Reason, failing_checks
 from scheduler.insight.fixes import smallest_fix
 from scheduler.insight.progress import GATED_MESSAGE, Progress, Stage
-from scheduler.objects.batch import group_of
 from scheduler.objects.pod import Pod
 from scheduler.scene.scene import Scene
 
@@ -44,6 +43,8 @@ class Explanation(msgspec.Struct, kw_only=True, rename="camel"):
     message: str = ""
     decided_by: str = ""
     preemption: Preemption | None = None
+    moves: list[MovedPod] = []
+    """Those that Defragment would make for it."""
     gang: str | None = None
     fix: str = ""
     record: DecisionRecord | None = None
@@ -57,7 +58,7 @@ def explain(scene: Scene, pod: Pod, long_wait: str = "") -> Explanation:
         scene.note(
             f"there is no profile {pod.scheduler_name} here, so {profile.name} stands in; --config gives the real one"
         )
-    answer = Explanation(pod=pod.key, profile=profile.name, gang=group_of(pod) or None)
+    answer = Explanation(pod=pod.key, profile=profile.name, gang=pod.group or None)
     stage = Progress(scene).of(pod) or (Stage("waiting", long_wait[0].lower() + long_wait[1:]) if long_wait else None)
     scene.enqueue()
     with Transaction(cluster) as transaction:
@@ -73,7 +74,7 @@ def explain(scene: Scene, pod: Pod, long_wait: str = "") -> Explanation:
         answer.stage, answer.summary, answer.node = stage.name, stage.text, pod.node_name or None
         answer.fix = stage.fix or ("" if pod.node_name else answer.fix)
         if pod.node_name or pod.gates:
-            answer.message, answer.preemption = "" if pod.node_name else GATED_MESSAGE, None
+            answer.message, answer.preemption, answer.moves = "" if pod.node_name else GATED_MESSAGE, None, []
     elif answer.node is not None and pod.resource_version:
         answer.stage, answer.summary = "queued", f"{answer.summary}, and waits for its turn in the queue"
         answer.fix = (
@@ -100,7 +101,7 @@ def _by_itself(scene: Scene, pod: Pod, answer: Explanation) -> None:
         answer.stage, answer.node = "fits", decision.placed.node_name
         answer.summary, answer.decided_by = f"{fits}, and would go to {answer.node}", _decided_by(scored, decision.ties)
         return
-    answer.stage, answer.summary = "filtered", fits
+    answer.stage, answer.summary, answer.moves = "filtered", fits, [move.record for move in proposal.moves]
     if proposal.victims:
         answer.preemption = _preemption(proposal, pod)
     elif state.home and proposal.holds is None:
@@ -144,6 +145,7 @@ def _preemption(proposal: Proposal, pod: Pod) -> Preemption:
 
 def _with_its_gang(gang: Unit, proposal: Proposal, pod: Pod, answer: Explanation) -> None:
     answer.preemption = _preemption(proposal, pod) if proposal.victims else None
+    answer.moves = [move.record for move in proposal.moves]
     if proposal.placements:
         if own := next((each.pod.node_name for each in proposal.placements if each.pod.uid == pod.uid), None):
             answer.stage, answer.node, answer.message, answer.decided_by, answer.fix = "fits", own, "", "", ""

@@ -50,7 +50,9 @@ def explanation_lines(answer: Explanation) -> Iterator[Line]:
         yield from table(([r.plugin, f"{r.reason}: {r.detail}" if r.detail else r.reason] for r in first.reasons), "  ")
     if len(groups) > _GROUPS:
         yield f"{sum(map(len, groups[_GROUPS:]))} more node(s) fail in other ways; -o json has them all."
-    if answer.preemption is not None:
+    if answer.moves:
+        yield f"Defragment would move {some_of(list(map(str, answer.moves)), 10)}."
+    elif answer.preemption is not None:
         where = f" for a place on {answer.preemption.node}" if answer.preemption.node else ""
         yield f"Preemption would help: it would evict {some_of(answer.preemption.victims, 10)}{where}."
     elif answer.stage == "filtered" and "victims" not in answer.summary:

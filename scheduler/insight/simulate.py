@@ -11,8 +11,10 @@ import msgspec
 from scheduler.batch.gangs import gangs_of
 from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.dispatch.effects import Effects
-from scheduler.engine.work import Evict, Expel, SetStatus
+from scheduler.engine.work import Evict, Expel, Relocate, SetStatus
+from scheduler.formats.durations import format_duration
 from scheduler.formats.nearest import did_you_mean
+from scheduler.formats.records import MovedPod
 from scheduler.framework.binding import Binding
 from scheduler.insight.progress import Progress
 from scheduler.insight.text import Heading, Line, some_of, table
@@ -44,7 +46,7 @@ class Outcome(msgspec.Struct):
     pod: str
     node: str | None = None
     was: str | None = None
-    """Its node before a drain or a repack."""
+    """Its node before a drain, a repack or a move."""
     message: str = ""
 
 
@@ -59,6 +61,7 @@ class Simulation(msgspec.Struct, kw_only=True, rename="camel"):
     placed: int
     pending: int
     evicted: list[str]
+    moves: list[MovedPod]
     nodes_in_use_before: int
     nodes_in_use: int
     pods: list[Outcome]
@@ -100,12 +103,13 @@ def simulate(
         if stage is None or stage.name in ("waiting", "gated"):
             queued.append(pod)
     scene.enqueue(queued)
-    evicted = scene.run(_Simulated(scene, outcomes, progress).run())
+    scene.run((effects := _Simulated(scene, outcomes, progress)).run())
     placed = sum(each.node is not None for each in outcomes.values())
     return Simulation(
         placed=placed,
         pending=len(outcomes) - placed,
-        evicted=evicted,
+        evicted=effects.evicted,
+        moves=effects.moves,
         nodes_in_use_before=before,
         nodes_in_use=_nodes_in_use(scene),
         pods=list(outcomes.values()),
@@ -137,18 +141,29 @@ class _Simulated(Effects):
 
     def __init__(self, scene: Scene, outcomes: dict[str, Outcome], progress: Callable[[str], None]) -> None:
         self._scene, self._outcomes, self._progress = scene, outcomes, progress
-        self._placed, self._evicted = 0, list[str]()
+        self._placed, self.evicted, self.moves = 0, list[str](), list[MovedPod]()
 
-    async def run(self) -> list[str]:
-        """Until two waits in a row have changed nothing. Returns the victims."""
+    async def run(self) -> None:
+        dispatcher = Dispatcher(self._scene.engine, self)
+        await self._settle(dispatcher)
+        if (seconds := self._until_moves_begin()) > 0:
+            self._scene.note(f"{format_duration(math.ceil(seconds))} more are let pass, until Pods may be moved")
+            await self._scene.clock.sleep(seconds)
+            await self._settle(dispatcher)
+
+    def _until_moves_begin(self) -> float:
+        members, now = self._scene.engine.queue.members.values(), self._scene.clock.wall()
+        waiting = {each.unit: moving for each in members if each.unit and (moving := each.profile.context.moving)}
+        return max((moving.starting_at(unit) - now for unit, moving in waiting.items()), default=0)
+
+    async def _settle(self, dispatcher: Dispatcher) -> None:
+        """Until two waits in a row have changed nothing."""
         scene, idle_rounds = self._scene, 0
-        dispatcher = Dispatcher(scene.engine, self)
         while idle_rounds < 2:
-            before = self._placed, len(self._evicted)
+            before = self._placed, len(self.evicted)
             await dispatcher.settle(patience=math.inf)
-            idle_rounds = idle_rounds + 1 if before == (self._placed, len(self._evicted)) else 0
+            idle_rounds = idle_rounds + 1 if before == (self._placed, len(self.evicted)) else 0
             await scene.clock.sleep(max(_LONGER_THAN_ANY_BACKOFF, scene.config.pod_max_backoff_seconds + 1))
-        return self._evicted
 
     async def prepare(self, binding: Binding) -> None:
         pass
@@ -171,9 +186,20 @@ class _Simulated(Effects):
     async def expel(self, work: Expel) -> None:
         self._remove(work.victims, f"it was evicted: {work.message}")
 
+    async def relocate(self, work: Relocate) -> None:
+        """Each is made again at once, as its controller would."""
+        for move in work.moves:
+            pod = msgspec.structs.replace(move.pod, uid=f"{move.pod.uid}/again", started="", bound_at="")
+            self._scene.engine.delete(POD, move.pod.uid)
+            self._outcomes.pop(move.pod.uid, None)
+            self._outcomes[pod.uid] = Outcome(pod.key, was=pod.node_name)
+            self._scene.enqueue([pod])
+            self.moves.append(move.record)
+            work.made += 1
+
     def _remove(self, victims: Sequence[Pod], message: str) -> None:
         for victim in victims:
-            self._evicted.append(victim.key)
+            self.evicted.append(victim.key)
             self._scene.engine.delete(POD, victim.uid)
             if (own := self._outcomes.get(victim.uid)) is not None:
                 own.node, own.message = None, message
@@ -246,6 +272,8 @@ def simulation_lines(answer: Simulation) -> Iterator[Line]:
             if each.node is None:
                 by_message.setdefault(each.message, []).append(each.pod)
         yield from _some_rows([[f"{some_of(pods)}: {message}"] for message, pods in by_message.items()])
+    if answer.moves:
+        yield f"Defragment would move {some_of(list(map(str, answer.moves)), 10)}."
     if answer.evicted:
         yield f"Evicted: {some_of(answer.evicted, 10)}"
     if answer.differences is not None:

@@ -62,7 +62,7 @@ def _overview(scene: Scene) -> dict[str, Any]:
                     for a in (quotas.used(space, r), quota.min.get(r), quota.max.get(r))
                 ),
             ]
-            for space, quota in sorted(quotas.by_namespace.items())
+            for space, quota in sorted(quotas.by_team.items())
             for r in quota.min | quota.max
         ]
         if quotas

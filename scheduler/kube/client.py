@@ -164,6 +164,8 @@ class Client:
 
     async def list(self, kind: Kind[Any], namespace: str = "") -> list[msgspec.Raw]:
         """Every object of `kind`, for `kind.decode`. Empty if it is optional and the server lacks it."""
+        if kind.only_beside and not await self.serves(kind):
+            return []
         try:
             return [item async for page in self.pages(kind, namespace) for item in page.items]
         except ApiError as error:
@@ -176,6 +178,8 @@ class Client:
         return kind.optional and (error.status == 404 or (error.status == 403 and not await self.serves(kind)))
 
     async def serves(self, kind: Kind[Any]) -> bool:
+        if kind.only_beside:
+            return any(await asyncio.gather(*map(self.serves, kind.only_beside)))
         try:
             body = await self.request("GET", kind.path().rpartition("/")[0])
         except ApiError as error:

@@ -125,7 +125,7 @@ class EventWriter:
             self._queue.task_done()
 
     async def _send(self, notice: Notice, first_ns: int, last_ns: int, count: int) -> None:
-        path = f"/apis/events.k8s.io/v1/namespaces/{notice.regarding.namespace}/events"
+        path = f"/apis/events.k8s.io/v1/namespaces/{notice.regarding.namespace or 'default'}/events"
         name = f"{notice.regarding.name[:230].rstrip('.-')}.{first_ns:x}"
         event: dict[str, Any] = {}
         if count > 1:

@@ -138,6 +138,8 @@ class Informer:
         while True:
             verb, began = "list", self._now()
             try:
+                if self.kind.only_beside and not self.synced and not await self._client.serves(self.kind):
+                    await self._wait_until_served()
                 if self.behind_since is not None:
                     await self._catch_up()
                     self.forbidden.discard(verb)
@@ -174,7 +176,7 @@ class Informer:
         self._version, self.served, self.synced = "", False, True
         self.forbidden.clear()
         self._become_current()
-        built_in = self.resource.endswith(".k8s.io")
+        built_in = self.resource.endswith(".k8s.io") or bool(self.kind.only_beside)
         while not self.served:
             await asyncio.sleep(self._timing.look_for_built_in_kind if built_in else self._timing.look_for_custom_kind)
             with suppress(KubeError):

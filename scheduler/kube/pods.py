@@ -96,3 +96,17 @@ async def evict(client: Client, victim: ObjectMeta, message: str) -> bool:
             return False
         raise
     return True
+
+
+async def ask_to_leave(client: Client, pod: ObjectMeta, dry_run: bool = False) -> bool:
+    """By the Eviction API, which answers 429 for a PodDisruptionBudget. False if it was gone already."""
+    options = {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] * dry_run}
+    metadata = {"name": pod.name, "namespace": pod.namespace}
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options}
+    try:
+        await client.request("POST", f"{pod_path(pod)}/eviction", eviction, retries=0)
+    except ApiError as error:
+        if error.status == 404 or (error.status == 409 and await read_pod(client, pod) is None):
+            return False
+        raise
+    return True

@@ -35,14 +35,21 @@ _BY_PLUGIN = {
     (Point.POST_FILTER, "DefaultPreemption"): Right("delete", "pods"),
     (Point.POST_FILTER, "CapacityScheduling"): Right("delete", "pods"),
     (Point.FILTER, "Backfill"): Right("delete", "pods"),
+    (Point.FILTER, "Defragment"): Right("create", "pods", "eviction"),
     (Point.QUEUE_SORT, "Coscheduling"): Right("patch", "podgroups", "status", group="scheduling.x-k8s.io"),
     (Point.PRE_FILTER, "CapacityScheduling"): Right("patch", "elasticquotas", "status", group="scheduling.x-k8s.io"),
 }
 
 
+_VOLCANO = "scheduling.volcano.sh"
+
+
 def rights_to_write(config: Config) -> list[Right]:
     in_use = {(point, name) for each in config.profiles for point, names in each.plugins.items() for name in names}
-    return list(dict.fromkeys([*_ALWAYS, *(right for key, right in _BY_PLUGIN.items() if key in in_use)]))
+    rights = [*_ALWAYS, *(right for key, right in _BY_PLUGIN.items() if key in in_use)]
+    if any(getattr(args, "replace_volcano", False) for each in config.profiles for args in each.args.values()):
+        rights += Right("patch", "podgroups", group=_VOLCANO), Right("patch", "queues", "status", _VOLCANO)
+    return list(dict.fromkeys(rights))
 
 
 class _Verdict(msgspec.Struct):

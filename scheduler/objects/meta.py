@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Generic, TypeVar
@@ -65,6 +66,8 @@ class Kind(Generic[T]):
     """The API server may lack it. Scheduling then starts without it, and it is picked up once it appears."""
     field_selector: str = ""
     label_selector: str = ""
+    only_beside: Sequence[Kind[Any]] = ()
+    """If there are any, it counts as absent while the API server has none of these."""
     _decoder: Any = field(init=False, repr=False, default=None)
 
     def decode(self, raw: bytes | msgspec.Raw) -> T:

@@ -10,6 +10,7 @@ import msgspec
 
 from scheduler.objects.constraints import Constraints, constraints_of
 from scheduler.objects.kept import NOTHING_MORE, Kept
+from scheduler.objects.membership import Membership, group_key, membership_of
 from scheduler.objects.meta import OwnerReference
 from scheduler.objects.pod_schema import Condition, PodClaim, PodObject, PodSpec, Volume
 from scheduler.objects.requests import Demand, demand_of
@@ -81,12 +82,23 @@ class Pod(msgspec.Struct, gc=False):
     """In RFC 3339, of a bound Pod that the kubelet has not seen. If it was created on its node, that is when."""
     deleted_at: str
     """In RFC 3339, when the grace period of a terminating Pod ends."""
+    group: str
+    """The `namespace/name` of its PodGroup, or nothing."""
+    team: str
+    """Whose quota and share it counts in: its namespace, or else a Volcano Queue."""
+    membership: Membership | None
+    """With one, the engine works out `group`, `team`, `priority` and `may_preempt` from other objects too."""
     choices: dict[str, Any] | None = None
     """Of an assumed Pod: what each plugin, by name, chose for it on its node, such as volumes and devices."""
 
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def task(self) -> str:
+        """Its role in a Volcano PodGroup."""
+        return self.membership.task if self.membership else ""
 
     @property
     def requests(self) -> dict[str, int]:
@@ -118,7 +130,12 @@ class Pod(msgspec.Struct, gc=False):
             and self.constraints == other.constraints
             and self.resource_claim_statuses == other.resource_claim_statuses
             and self.choices is other.choices
+            and self.membership == other.membership
+            and (self.membership is None or self._affiliation() == other._affiliation())
         )
+
+    def _affiliation(self) -> Hashable:
+        return self.group, self.team, self.priority, self.may_preempt
 
     def schedules_like(self, other: Pod) -> bool:
         """Whether no rule can tell these two versions of one pending Pod apart."""
@@ -135,6 +152,8 @@ class Pod(msgspec.Struct, gc=False):
         return (
             self.scheduler_name,
             self.namespace,
+            self.team,
+            self.membership,
             self.priority,
             self.may_preempt,
             self.constraints,
@@ -156,10 +175,12 @@ def read_pod(obj: PodObject, raw: bytes | msgspec.Raw, kept: Kept = NOTHING_MORE
     terminating = meta.deletion_timestamp is not None
     disruption = status.condition("DisruptionTarget") if terminating else None
     constraints = constraints_of(meta.namespace, spec)
+    native_name = spec.scheduling_group.pod_group_name if spec.scheduling_group else ""
+    may_preempt, namespace = spec.preemption_policy != "Never", intern(meta.namespace)
     return Pod(
         meta.uid,
         meta.name,
-        intern(meta.namespace),
+        namespace,
         meta.labels,
         kept.annotations_of(meta.annotations),
         kept.fields_of(raw),
@@ -173,7 +194,7 @@ def read_pod(obj: PodObject, raw: bytes | msgspec.Raw, kept: Kept = NOTHING_MORE
         status.nominated_node_name,
         intern(spec.scheduler_name),
         spec.priority,
-        spec.preemption_policy != "Never",
+        may_preempt,
         terminating,
         disruption is not None and disruption.status == "True" and disruption.reason == "PreemptionByScheduler",
         demand_of(spec, status),
@@ -191,6 +212,9 @@ def read_pod(obj: PodObject, raw: bytes | msgspec.Raw, kept: Kept = NOTHING_MORE
         spec.termination_grace_period_seconds,
         "" if pending or status.start_time else _bound_at(obj),
         meta.deletion_timestamp or "",
+        intern(group_key(meta, native_name)),
+        namespace,
+        membership_of(meta, native_name, spec.priority, may_preempt) if native_name or meta.annotations else None,
     )
 
 
@@ -219,8 +243,8 @@ def share(pod: Pod, resource: str) -> int:
 def _unsupported(spec: PodSpec, constraints: Constraints) -> str:
     if spec.workload_ref is not None:
         return "spec.workloadRef"
-    if spec.scheduling_group is not None:
-        return "spec.schedulingGroup"
+    if spec.scheduling_group is not None and not spec.scheduling_group.pod_group_name:
+        return "a spec.schedulingGroup with no podGroupName"
     for toleration in constraints.tolerations:
         if toleration.operator not in OPERATORS:
             return f"the toleration operator {toleration.operator}"

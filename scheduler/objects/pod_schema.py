@@ -62,6 +62,10 @@ class Gate(Struct):
     name: str = ""
 
 
+class SchedulingGroup(Struct):
+    pod_group_name: str = ""
+
+
 class PodSpec(Struct):
     node_name: str = ""
     scheduler_name: str = "default-scheduler"
@@ -81,9 +85,9 @@ class PodSpec(Struct):
     affinity: msgspec.Raw = msgspec.Raw()
     tolerations: msgspec.Raw = msgspec.Raw()
     topology_spread_constraints: msgspec.Raw = msgspec.Raw()
-    # Of newer API servers, and read only to say that they are not implemented.
+    scheduling_group: SchedulingGroup | None = None
     workload_ref: dict[str, Any] | None = None
-    scheduling_group: dict[str, Any] | None = None
+    """Of 1.35 alone, and read only to say that it is not implemented."""
 
 
 class Condition(Struct):

@@ -1,4 +1,4 @@
-"""Holds each namespace to its ElasticQuota's max, and lets it take its min back from those that borrowed it."""
+"""Holds each team to its quota's max, and lets it take its min back from those that borrowed it."""
 
 from __future__ import annotations
 
@@ -21,17 +21,18 @@ from scheduler.sdk import (
     Status,
     Unit,
     format_amount,
+    is_of_devices,
     share,
 )
 
-_OVER_MAX = Status.unschedulable("node(s) would leave the ElasticQuota over its max")
+_SET_ASIDE = Status.unschedulable("node(s) would leave too little for what other Queues are guaranteed")
 
 
 class _Excess(NamedTuple):
     """Of one resource, over the max of one quota."""
 
     quota: Any
-    namespaces: list[str]
+    teams: list[str]
     """Those that share that max."""
     resource: str
     used: int
@@ -48,11 +49,10 @@ class _Excess(NamedTuple):
             format_amount(self.resource, each)
             for each in (self.used, self.quota.max[self.resource], self.held, self.promised, self.needed)
         )
-        more = " with its teams" if self.namespaces[1:] else ""
+        more = " with its teams" if self.teams[1:] else ""
         more += f", {held} more is held for nominated Pods" if self.held else ""
         more += f", {promised} more is kept for jobs' minResources" if self.promised else ""
-        name = self.quota.name
-        return f"ElasticQuota {name} has {used} of its max {most} {self.resource} in use{more}, and it needs {needed}"
+        return f"{self.quota.title} has {used} of its max {most} {self.resource} in use{more}, and it needs {needed}"
 
 
 class CapacityScheduling(Preemptor):
@@ -60,18 +60,42 @@ class CapacityScheduling(Preemptor):
         self._quotas, self._promises = self.quotas(), self.promises()
 
     def admit(self, unit: Unit) -> Status | None:
-        if self._quotas.of(unit.namespace) is None:
-            return None
+        if self._quotas.of(unit.team) is None:
+            return self._leave_guarantees(unit)
         # As a whole, or a gang's first members would reclaim room for the others to borrow.
-        within = self._within_min(unit.namespace, self._wanted(unit, largest=True), count_holds=True)
+        within = self._within_min(unit.team, self._wanted(unit, largest=True), count_holds=True)
         if not (excesses := self._excesses(unit.lead, self._wanted(unit, largest=False))):
+            if (refusal := self._leave_guarantees(unit)) is not None:
+                return refusal.but_guaranteed(*within) if within else refusal
             return Status.guaranteed(*within) if within else None
         if any(each.needed > each.quota.max[each.resource] for each in excesses):
             return Status.unresolvable(*map(str, excesses)).over_quota()
         # The nearest cap first: what its own team frees counts under every ancestor's too.
-        nearest, lacking = set(excesses[0].namespaces), (e.resource for e in excesses if e.quota is excesses[0].quota)
-        refusal = Status.short_of(lacking, lambda pod: pod.namespace in nearest, *map(str, excesses)).over_quota()
+        nearest, lacking = set(excesses[0].teams), (e.resource for e in excesses if e.quota is excesses[0].quota)
+        refusal = Status.short_of(lacking, lambda pod: pod.team in nearest, *map(str, excesses)).over_quota()
         return refusal.but_guaranteed(*within) if within else refusal
+
+    def _leave_guarantees(self, unit: Unit) -> Status | None:
+        if not (self._quotas.sets_aside and (short := self._beyond_lending(unit.lead, self._wanted(unit, False)))):
+            return None
+        kept = ", ".join(f"{format_amount(r, self._quotas.set_aside(unit.team, r))} {r}" for r in short)
+        return Status.short_of(short, lambda pod: True, f"too little is free beside the {kept} that Queues set aside")
+
+    def _beyond_lending(self, pod: Pod, wanted: Mapping[str, int]) -> dict[str, int]:
+        """By resource, how much of it would come from other teams' guarantees."""
+        quotas, short = self._quotas, {}
+        if not quotas.sets_aside or pod.priority >= CRITICAL_PRIORITY:
+            return {}
+        own, nodes = quotas.of(pod.team), self.nodes(pod)
+        for resource, amount in wanted.items():
+            is_its_own = own and quotas.used_below(pod.team, resource) + amount <= own.set_aside.get(resource, 0)
+            if (
+                amount
+                and not (is_its_own or is_of_devices(resource))
+                and (kept := quotas.set_aside(pod.team, resource))
+            ):
+                short[resource] = amount + kept - sum(nodes.free(resource).clip(0).tolist())
+        return {resource: amount for resource, amount in short.items() if amount > 0}
 
     def _wanted(self, unit: Unit, largest: bool) -> Mapping[str, int]:
         """With the rest of its minResources."""
@@ -81,69 +105,78 @@ class CapacityScheduling(Preemptor):
         return wanted
 
     def _excesses(self, pod: Pod, wanted: Mapping[str, int]) -> list[_Excess]:
-        """Where so much more would pass the max of the Pod's namespace, or of an ancestor."""
+        """Where so much more would pass the max of the Pod's team, or of an ancestor."""
         quotas, found = self._quotas, []
         promises = [each for each in self._promises.before(pod) if each.has_begun]
-        for quota, namespaces in quotas.caps(pod.namespace):
-            kept = [each for each in promises if each.member.namespace in namespaces]
+        for quota, teams in quotas.caps(pod.team):
+            kept = [each for each in promises if each.member.team in teams]
             for resource in quota.max:
                 if needed := wanted.get(resource, 0):
-                    used = sum(quotas.used(each, resource) for each in namespaces)
-                    held = sum(quotas.held(each, resource, pod) for each in namespaces)
+                    used = sum(quotas.used(each, resource) for each in teams)
+                    held = sum(quotas.held(each, resource, pod) for each in teams)
                     promised = sum(each.amounts.get(resource, 0) for each in kept)
-                    if (excess := _Excess(quota, namespaces, resource, used, held, promised, needed)).amount > 0:
+                    if (excess := _Excess(quota, teams, resource, used, held, promised, needed)).amount > 0:
                         found.append(excess)
                         if promised:
                             self.call_at(min(each.until for each in kept), self.wake)
         return found
 
-    def _within_min(self, namespace: str, wanted: Mapping[str, int], count_holds: bool = False) -> list[str]:
+    def _within_min(self, team: str, wanted: Mapping[str, int], count_holds: bool = False) -> list[str]:
         """Each resource is judged by itself, so that to borrow one does not forfeit another."""
-        quotas, quota = self._quotas, self._quotas.of(namespace)
+        quotas, quota = self._quotas, self._quotas.of(team)
         return [
             resource
             for resource, least in (quota.min.items() if quota else ())
             if (amount := wanted.get(resource))
-            and amount + quotas.used(namespace, resource) + (count_holds and quotas.held(namespace, resource)) <= least
+            and amount + quotas.used(team, resource) + (count_holds and quotas.held(team, resource)) <= least
         ]
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
-        if self._quotas.of(pod.namespace) is None or not (found := self._excesses(pod, self._quotas.requested([pod]))):
+        if self._quotas.of(pod.team) is None and not self._quotas.sets_aside:
             return Status.skip()
-        state[self] = found
-        return None
+        wanted = self._quotas.requested([pod])
+        state[self] = self._excesses(pod, wanted), self._beyond_lending(pod, wanted)
+        return None if any(state[self]) else Status.skip()
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         """For a Pod over a max: would the victims that count towards that bring it under?"""
 
         def freed(excess: _Excess, victim: Pod) -> int:
-            return self._quotas.share(victim, excess.resource) if victim.namespace in excess.namespaces else 0
+            return self._quotas.share(victim, excess.resource) if victim.team in excess.teams else 0
 
-        return Rejections.first_of(
-            (nodes.freed((self, each.quota.name, each.resource), partial(freed, each)) < each.amount, _OVER_MAX)
-            for each in state[self]
-        )
+        (excesses, short), checks = state[self], []
+        for each in excesses:
+            over = Status.unschedulable(f"node(s) would leave the {each.quota.kind} over its max")
+            checks.append(
+                (nodes.freed((self, each.quota.name, each.resource), partial(freed, each)) < each.amount, over)
+            )
+        for resource, amount in short.items():
+            lent = nodes.freed((self, resource), partial(share, resource=resource))
+            checks.append((lent < min(amount, 2**62), _SET_ASIDE))
+        return Rejections.first_of(checks)
 
     def may_evict(self, unit: Unit, pods: list[Pod], lacking: Sequence[str] | None) -> list[Pod]:
         """Of another team it takes no more than that team has borrowed, counting a Pod that is partly borrowed."""
         if lacking is None or unit.priority >= CRITICAL_PRIORITY:  # A gang goes whole.
             return pods
-        own = self._quotas.of(unit.namespace)
+        own = self._quotas.of(unit.team)
         listed = [r for r in lacking if own and r in own.min] if self.name in unit.guaranteed_by else []
         guaranteed = listed if unit.guaranteed_in.issuperset(listed) else []
         owed = bool(unit.guaranteed_by - {self.name})  # By another policy, which counts as a higher priority does.
         borrowed: dict[str, Counter[str]] = {}
         found = []
         for other in pods:
-            lower, theirs = owed or other.priority < unit.priority, self._quotas.of(other.namespace)
-            if theirs is None or other.namespace == unit.namespace or not (lower or guaranteed):
+            lower, theirs = owed or other.priority < unit.priority, self._quotas.of(other.team)
+            if theirs is None or other.team == unit.team or not (lower or guaranteed):
                 may_go = lower
             elif self.is_leaving(other):
                 may_go = True
+            elif not theirs.is_reclaimable:
+                may_go = False
             else:
-                if other.namespace not in borrowed:
-                    borrowed[other.namespace] = self._quotas.borrowed(other.namespace)
-                over = borrowed[other.namespace]
+                if other.team not in borrowed:
+                    borrowed[other.team] = self._quotas.borrowed(other.team)
+                over = borrowed[other.team]
                 amounts = self._quotas.requested([other])
                 if contested := [r for r in lacking if amounts[r] and (r in theirs.min or r in guaranteed)]:
                     may_go = all(over[r] > 0 for r in contested)
@@ -158,21 +191,30 @@ class CapacityScheduling(Preemptor):
     def hints(self) -> Iterable[Hint]:
         yield from super().hints()
         yield from self._promises.hints()
-        yield Hint(self._quotas.kind, test=lambda pod, old, new: not (old and new) or _terms(old) != _terms(new))
+        yield from self._quotas.hints()
         yield Hint(POD, test=self._pod_may_help)
-        yield Hint(NODE, Action.UPDATE, lambda pod, old, new: self._may_reclaim_on(pod, new.name))
+        yield Hint(NODE, Action.UPDATE, self._node_may_help)
 
     def may_have_victims(self, pod: Pod) -> bool:
-        quota = self._quotas.of(pod.namespace)
+        quota = self._quotas.of(pod.team)
         return bool(quota and quota.min) or super().may_have_victims(pod)
+
+    def _node_may_help(self, pod: Pod, old: Any, new: Any) -> bool:
+        return (self._quotas.sets_aside and old.allocatable != new.allocatable) or self._may_reclaim_on(pod, new.name)
 
     def _pod_may_help(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
         """Another team has borrowed what it might take, its own team uses less, or room has freed beside a borrower."""
         if old is None:
             return new is not None and (self._may_take(pod, new) or self._exposes_more(pod, new))
-        if new is not None and new.requests == old.requests and not (new.terminating and self._promises.is_of(old)):
+        if (
+            new is not None
+            and (new.requests, new.team) == (old.requests, old.team)
+            and not (new.terminating and self._promises.is_of(old))
+        ):
             return False
-        caps = [quota for quota, namespaces in self._quotas.caps(pod.namespace) if old.namespace in namespaces]
+        if self._quotas.sets_aside and any(share(old, r) and self._quotas.set_aside(pod.team, r) for r in pod.requests):
+            return True
+        caps = [quota for quota, teams in self._quotas.caps(pod.team) if old.team in teams]
         limited = {r for quota in caps for r in (*quota.min, *quota.max)}
         if limited and (old.resource_claims or self._promises.is_of(old) or self._promises.is_of(pod)):
             return True
@@ -180,9 +222,9 @@ class CapacityScheduling(Preemptor):
 
     def _exposes_more(self, pod: Pod, new: Pod) -> bool:
         """What a team borrows exposes as much of its other Pods, which helps until that is all that the Pod needs."""
-        theirs = self._quotas.of(new.namespace) if new.namespace != pod.namespace else None
+        theirs = self._quotas.of(new.team) if new.team != pod.team else None
         return any(
-            least and 0 < self._quotas.used(new.namespace, r) - least < share(new, r) + share(pod, r)
+            least and 0 < self._quotas.used(new.team, r) - least < share(new, r) + share(pod, r)
             for r, least in (theirs.min.items() if theirs else ())
             if share(new, r)
         )
@@ -191,17 +233,13 @@ class CapacityScheduling(Preemptor):
         return self._may_be_owed(pod) and any(self._may_take(pod, other) for other in self.pods_on(node_name))
 
     def _may_be_owed(self, pod: Pod) -> bool:
-        quota = self._quotas.of(pod.namespace)
-        return bool(quota and quota.min and self._within_min(pod.namespace, self._quotas.requested([pod])))
+        quota = self._quotas.of(pod.team)
+        return bool(quota and quota.min and self._within_min(pod.team, self._quotas.requested([pod])))
 
     def _may_take(self, pod: Pod, other: Pod) -> bool:
         quotas = self._quotas
-        if other.namespace == pod.namespace or (theirs := quotas.of(other.namespace)) is None:
+        if other.team == pod.team or (theirs := quotas.of(other.team)) is None:
             return False
         if not (other.priority < pod.priority or self._may_be_owed(pod)):
             return False
-        return any(quotas.used(other.namespace, r) > theirs.min.get(r, 0) for r in (*theirs.min, *other.requests))
-
-
-def _terms(quota: Any) -> object:
-    return quota.spec, quota.metadata.annotations
+        return any(quotas.used(other.team, r) > theirs.min.get(r, 0) for r in (*theirs.min, *other.requests))

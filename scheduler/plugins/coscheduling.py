@@ -22,8 +22,11 @@ class Coscheduling(Plugin):
         """Accepted and without effect: a gang that does not fit holds nothing that could be rejected."""
         broken_gang_grace_seconds: int = 0
         """0 is for ever."""
+        preferred_topology: tuple[str, ...] = ()
+        replace_volcano: bool = False
 
         def problems(self) -> Iterable[tuple[str, str]]:
+            yield from self.levels_problems("preferred_topology")
             if self.permit_waiting_time_seconds < 0:
                 yield "permitWaitingTimeSeconds", "must be 0 or more"
             if self.pod_group_backoff_seconds < 0:
@@ -33,8 +36,11 @@ class Coscheduling(Plugin):
 
     def setup(self) -> None:
         self._gangs = self.gather_gangs(
-            self.args.permit_waiting_time_seconds or 60, self.args.pod_group_backoff_seconds
+            self.args.permit_waiting_time_seconds or 60,
+            self.args.pod_group_backoff_seconds,
+            self.args.preferred_topology,
         )
+        self._volcano = self.replace_volcano() if self.args.replace_volcano else None
         self._epoch, self._promises = self.wall() - self.now(), self.promises()
         self._broken: dict[str, float] = {}
         """By gang, when its survivors are to be evicted."""
@@ -47,11 +53,8 @@ class Coscheduling(Plugin):
             *self._promises.hints(),
             Hint(NODE, Action.UPDATE | Action.DELETE, self._node_may_help),
             Hint(POD, Action.UPDATE | Action.DELETE, self._pod_may_help),
-            Hint(
-                self._gangs.kind,
-                Action.UPDATE,
-                lambda pod, old, new: old.metadata.annotations != new.metadata.annotations,
-            ),
+            *(Hint(kind, Action.UPDATE, _has_new_terms) for kind in self._gangs.kinds),
+            *(self._volcano.hints() if self._volcano else ()),
         ]
 
     def _node_may_help(self, pod: Pod, old: Any, new: Any) -> bool:
@@ -80,6 +83,8 @@ class Coscheduling(Plugin):
 
     def admit(self, unit: Unit) -> Status | None:
         """minResources must be free on the nodes that it may use, together with what its placed members hold."""
+        if self._volcano is not None and (refusal := self._volcano.refusal(unit.lead)):
+            return Status.unresolvable(refusal).over_quota()
         if (gang := unit.gang) is None or not gang.min_resources:
             return None
         nodes, members = self.nodes(unit.lead), {(p.constraints, *p.requests): p for p in unit.pods}.values()
@@ -123,18 +128,18 @@ class Coscheduling(Plugin):
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         gang = self._gangs.of(pod)
-        domain = gang and self._gangs.domain(gang)
+        domain = self._gangs.domain(gang, self.args.preferred_topology) if gang else {}
         promises = [] if state.guaranteed or state.looks_ahead else self._promises.before(pod)
-        if domain is None and not promises:
+        if not (domain or promises):
             return Status.skip()
-        state[self] = gang, domain, promises
+        state[self] = domain, promises
         return None
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
-        (gang, domain, promises), checks = state[self], []
-        if domain is not None:
-            elsewhere = Status.unresolvable(f"node(s) were outside the gang's {gang.topology_key}={domain}")
-            checks.append((~nodes.has_label(gang.topology_key, domain), elsewhere))
+        (domain, promises), checks = state[self], []
+        for key, value in domain.items():
+            elsewhere = Status.unresolvable(f"node(s) were outside the gang's {key}={value or ''}")
+            checks.append((nodes.has_label(key) if value is None else ~nodes.has_label(key, value), elsewhere))
         everywhere = self.nodes(pod) if promises else nodes
         for resource, amount in pod.requests.items() if promises else ():
             for first, *_ in _by_nodes(promises, resource):
@@ -154,7 +159,7 @@ class Coscheduling(Plugin):
         gang = gangs.by_key.get(key)
         lead = next(iter(gangs.placed(gang).values()), None) if gang else None
         is_ours = lead is not None and lead.scheduler_name == self.profile_name
-        if gang is None or not is_ours or not gangs.missing(gang) or gangs.is_finishing(gang):
+        if gang is None or gang.survives_losses or not is_ours or not gangs.missing(gang) or gangs.is_finishing(gang):
             self._broken.pop(key, None)
         elif key not in self._broken:
             self._broken[key] = self.wall() + self.args.broken_gang_grace_seconds
@@ -168,6 +173,10 @@ class Coscheduling(Plugin):
                 why = f"gang {key} has had fewer than its {gang.min_member} members for {grace} s"
                 self.evict(self._gangs.placed(gang).values(), "GangBroken", why)
             self.call_at(until if until > now else now + _RETRY_SECONDS, self._evict_survivors)
+
+
+def _has_new_terms(pod: Pod, old: Any, new: Any) -> bool:
+    return (old.metadata.annotations, old.spec) != (new.metadata.annotations, new.spec) and new.key == pod.group
 
 
 def _by_nodes(promises: list[Any], resource: str) -> Iterable[list[Any]]:

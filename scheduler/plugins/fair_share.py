@@ -43,7 +43,7 @@ class FairShare(Plugin):
         if self.args.reclaim:
             self._quotas.before_change.append(self._note_change)
         if self._half_life:
-            config_map, teams = self.args.history_config_map, self._quotas.by_namespace
+            config_map, teams = self.args.history_config_map, self._quotas.by_team
             self._stored = StoredHistory(self, config_map, self._teams.history, teams)
 
     async def background(self) -> None:
@@ -57,28 +57,28 @@ class FairShare(Plugin):
         if units[0].has_begun:
             return units[0]
         teams, parent = self._teams, ""
-        branches = {unit: teams.path(unit.namespace) for unit in units}
+        branches = {unit: teams.path(unit.team) for unit in units}
         for depth in count():
             if len(branches) == 1:
                 break
             known = teams.shares_under(parent, past=True)
             siblings = (path[depth] for path in branches.values())
             lowest = min(siblings, key=lambda each: known[each] if each in known else teams.share(each, past=True)[0])
-            branches, parent = {unit: p for unit, p in branches.items() if p[depth] == lowest}, lowest.namespace
+            branches, parent = {unit: p for unit, p in branches.items() if p[depth] == lowest}, lowest.team
         return next(iter(branches))
 
     # Taking back
 
     def admit(self, unit: Unit) -> Status | None:
         """What a min covers is CapacityScheduling's to take back, on easier terms."""
-        if not self.args.reclaim or self._quotas.of(unit.namespace) is None or len(self._quotas.by_namespace) < 2:
+        if not self.args.reclaim or self._quotas.of(unit.team) is None or len(self._quotas.by_team) < 2:
             return None
         if unit.is_nominated and self.name in unit.guaranteed_by:  # Its victims have paid for that room.
             return Status.guaranteed()
         if self._patience and (over := unit.waiting_since + self._patience) > self.wall():
             return Status.until(over)
         wanted = self._wanted(unit)
-        if self._quotas.is_owed(unit.namespace, wanted) or not any(self._richer(unit.namespace, wanted)):
+        if self._quotas.is_owed(unit.team, wanted) or not any(self._richer(unit.team, wanted)):
             return None
         return Status.guaranteed()
 
@@ -86,25 +86,25 @@ class FairShare(Plugin):
         """By those of its minimum that the case being tried has not placed, if the largest start."""
         return self._teams.memo((unit, len(unit.members), unit.minimum), lambda: self._quotas.unplaced(unit))
 
-    def _richer(self, namespace: str, wanted: Mapping[str, int]) -> Iterator[str]:
+    def _richer(self, team: str, wanted: Mapping[str, int]) -> Iterator[str]:
         """The teams under each sibling that would still have no less than this side, if they have a Pod old enough."""
         teams = self._teams
-        for own in teams.path(namespace):
+        for own in teams.path(team):
             least = teams.share(own, wanted)[0]
             for other in [other for other, share in teams.shares_under(teams.parent(own)).items() if share >= least]:
-                yield from filter(self._has_ripe_pods, teams.namespaces(other) if other != own else ())
+                yield from filter(self._has_ripe_pods, teams.below(other) if other != own else ())
 
-    def _has_ripe_pods(self, namespace: str) -> bool:
+    def _has_ripe_pods(self, team: str) -> bool:
         """A Pod that is placed later is younger, so until the oldest is ripe none need be looked at again."""
         now = self.wall()
-        if (ripe := self._unripe_until.get(namespace, 0)) <= now:
-            self._unripe_until.pop(namespace, None)
+        if (ripe := self._unripe_until.get(team, 0)) <= now:
+            self._unripe_until.pop(team, None)
             ripe = now + self._min_runtime
-            for pod in self._quotas.pods(namespace):
+            for pod in self._quotas.pods(team):
                 if not self._min_runtime or (ripe := min(ripe, sdk.began(pod, now) + self._min_runtime)) <= now:
                     return True
-            self._unripe_until[namespace] = min(ripe, now + self._pause)
-        if any(self._quotas.pods(namespace)):
+            self._unripe_until[team] = min(ripe, now + self._pause)
+        if any(self._quotas.pods(team)):
             self._look_again(ripe)
         return False
 
@@ -134,9 +134,9 @@ class FairShare(Plugin):
             return False
         if self._budgets and self._budgets.violating(victims, self._unreported()):
             return False
-        for own, other in dict.fromkeys(self._teams.fork(asker.namespace, pod.namespace) for pod in equals):
-            theirs = set(self._teams.namespaces(other))
-            taken = self._quotas.requested([pod for pod in victims if pod.namespace in theirs])
+        for own, other in dict.fromkeys(self._teams.fork(asker.team, pod.team) for pod in equals):
+            theirs = set(self._teams.below(other))
+            taken = self._quotas.requested([pod for pod in victims if pod.team in theirs])
             loss = {resource: -amount for resource, amount in taken.items()}
             key = self, own, *wanted.items(), other, *loss.items()
             if not self._teams.memo(key, partial(self._evens_out, own, wanted, other, loss)):
@@ -147,7 +147,8 @@ class FairShare(Plugin):
         return self._teams.memo((self, self._budgets.objects.version), self._budgets.unreported)
 
     def _is_exposed(self, asker: Pod, pod: Pod) -> bool:
-        if pod.priority > asker.priority or pod.namespace == asker.namespace or self._quotas.of(pod.namespace) is None:
+        theirs = self._quotas.of(pod.team)
+        if pod.priority > asker.priority or pod.team == asker.team or theirs is None or not theirs.is_reclaimable:
             return False
         now = self.wall()
         if self._min_runtime and (ripe := sdk.began(pod, now) + self._min_runtime) > now:
@@ -173,22 +174,23 @@ class FairShare(Plugin):
     def hints(self) -> Iterable[Hint]:
         """For changes in use there is the timer."""
         if self.args.reclaim:
-            for kind in self._quotas.kind, self._budgets.objects.kind, NODE:
+            yield from self._quotas.hints(lambda: self._look_again(0))
+            for kind in self._budgets.objects.kind, NODE:
                 yield Hint(kind, Action.ANY, lambda pod, old, new: self._look_again(0))
 
     def _look_again(self, when: float) -> bool:
-        if len(self._quotas.by_namespace) > 1:
+        if len(self._quotas.by_team) > 1:
             self.call_at(max(when, self._last_look + self._pause), self._look)
         return False
 
-    def _note_change(self, namespace: str) -> None:
-        if len(self._quotas.by_namespace) > 1:
+    def _note_change(self, team: str) -> None:
+        if len(self._quotas.by_team) > 1:
             self.call_at(self._last_look + self._pause, self._look_if_changed)
 
     def _look_if_changed(self) -> None:
         """A what-if is a change too, and one that has failed must not bring on its own repetition."""
         quotas, before = self._quotas, self._pods_seen
-        self._pods_seen = hash(frozenset(pod.uid for name in quotas.by_namespace for pod in quotas.pods(name)))
+        self._pods_seen = hash(frozenset(pod.uid for name in quotas.by_team for pod in quotas.pods(name)))
         if self._pods_seen != before:
             self._look()
         else:
@@ -205,10 +207,10 @@ class FairShare(Plugin):
             wanted = self._quotas.requested([pod])
             return any(
                 self._is_fair(pod, wanted, [other])
-                for namespace in self._richer(pod.namespace, wanted)
-                for other in self._quotas.pods(namespace)
+                for team in self._richer(pod.team, wanted)
+                for other in self._quotas.pods(team)
                 if other.priority == pod.priority and not self.is_leaving(other)
             )
 
-        key = self, pod.namespace, pod.priority, *pod.requests.items()
-        return pod.may_preempt and self._quotas.of(pod.namespace) is not None and self._teams.memo(key, compute)
+        key = self, pod.team, pod.priority, *pod.requests.items()
+        return pod.may_preempt and self._quotas.of(pod.team) is not None and self._teams.memo(key, compute)

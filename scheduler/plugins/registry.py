@@ -16,6 +16,7 @@ _NAMES = (
     "Coscheduling",
     "DefaultBinder",
     "DefaultPreemption",
+    "Defragment",
     "DynamicResources",
     "FairShare",
     "ImageLocality",

@@ -24,7 +24,7 @@ from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import Profile, SetupError
 from scheduler.framework.proposal import Proposal
 from scheduler.framework.unit import Unit
-from scheduler.objects.batch import ENDED_MEMBER, group_of
+from scheduler.objects.groups.ended import EndedPod
 from scheduler.objects.kinds import NAMESPACE
 from scheduler.objects.meta import Kind, Object
 from scheduler.objects.node import NODE, read_node
@@ -151,14 +151,15 @@ class Scene:
         if pods is None:
             queued = self.engine.queue.members
             others = (pod for uid, pod in self.pending.items() if uid not in queued)
-            pods = [pod for pod in others if pod.nominated_node or group_of(pod) or was_reserved_for(pod)]
+            pods = [pod for pod in others if pod.nominated_node or pod.group or was_reserved_for(pod)]
         for pod in pods:
             self.clock.elapsed += 1e-6
             self.engine.intake.set_pod(self._pending_here(pod))
         self.engine.catch_up()
 
     def _pending_here(self, pod: Pod) -> Pod:
-        return msgspec.structs.replace(pod, node_name="", choices=None, scheduler_name=self.profile_of(pod).name)
+        pod = msgspec.structs.replace(pod, node_name="", choices=None, scheduler_name=self.profile_of(pod).name)
+        return self.engine.intake.resolved(pod)
 
     def gang_of(self, pod: Pod) -> Unit | None:
         """The Unit of an enqueued Pod that cannot start by itself."""
@@ -289,12 +290,12 @@ class Scene:
         pod = None
         for kind in kinds:
             if kind is POD:
-                self._place(pod := read_pod(POD.decode(raw), raw, self.cluster.kept))
+                self._place(pod := self.engine.intake.resolved(read_pod(POD.decode(raw), raw, self.cluster.kept)))
             elif kind is NODE:
                 obj = NODE.decode(raw)
                 read_node(obj, raw)  # It raises where the engine would only log.
                 self.engine.apply(kind, obj, raw)
-            elif kind not in REFERENCE_KINDS and (kind is not ENDED_MEMBER or (pod and pod.uid in self.finished)):
+            elif kind not in REFERENCE_KINDS and (kind.schema is not EndedPod or (pod and pod.uid in self.finished)):
                 self.engine.apply(kind, kind.decode(raw), raw)
         return pod
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from scheduler.objects.membership import VOLCANO_GROUP, VOLCANO_QUEUE, VOLCANO_TASK
 from scheduler.objects.pod_schema import Volume
 from scheduler.scene.defaults import Obj
 from scheduler.scene.manifests import Item
@@ -49,10 +50,13 @@ _BY_KIND = {
 _ANNOTATIONS = (
     *("berth/", "pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/"),
     *("storageclass.kubernetes.io/", "storage.alpha.kubernetes.io/", "resource.kubernetes.io/"),
+    *(VOLCANO_GROUP, VOLCANO_QUEUE, VOLCANO_TASK),
 )
 # Free-form or naming a Secret, wherever they occur. Labels and selectors are not searched, since their keys are users'.
 _NEVER = frozenset({"opaque", "secretRef", "secretName", "env", "envFrom", "command", "args"})
-_USERS_KEYS = frozenset({"labels", "annotations", "matchLabels", "selector", "nodeSelector", "attributes", "capacity"})
+_USERS_KEYS = frozenset(
+    {"labels", "annotations", "matchLabels", "selector", "nodeSelector", "attributes", "capacity", "minTaskMember"}
+)
 
 
 def _keep(value: Any, wanted: Any) -> Any:

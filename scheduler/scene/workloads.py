@@ -18,9 +18,9 @@ GROUPS = ("", "apps", "batch")
 _POD_FIELDS = """activeDeadlineSeconds affinity automountServiceAccountToken containers dnsConfig dnsPolicy
 enableServiceLinks ephemeralContainers hostAliases hostIPC hostNetwork hostPID hostUsers hostname hostnameOverride
 imagePullSecrets initContainers nodeName nodeSelector os overhead preemptionPolicy priority priorityClassName
-readinessGates resourceClaims resources restartPolicy runtimeClassName schedulerName schedulingGates securityContext
-serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds
-tolerations topologySpreadConstraints volumes"""
+readinessGates resourceClaims resources restartPolicy runtimeClassName schedulerName schedulingGates schedulingGroup
+securityContext serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain
+terminationGracePeriodSeconds tolerations topologySpreadConstraints volumes"""
 _DAEMONS_TOLERATE = ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
 
 

@@ -11,16 +11,18 @@ import numpy as np
 
 from scheduler.actions.disruption_budgets import Budgets
 from scheduler.batch.gangs import Gangs
+from scheduler.batch.moves import Moves
 from scheduler.batch.promises import Promises
 from scheduler.batch.quotas import Quotas
 from scheduler.batch.reservations import Reservations
 from scheduler.batch.teams import Teams
+from scheduler.batch.volcano import Volcano
 from scheduler.cache.arrays import Mask, Rows
 from scheduler.cache.store import Store
 from scheduler.cache.tally import AmountsOf, Tally
 from scheduler.formats.durations import parse_duration
 from scheduler.framework import plugin, spec
-from scheduler.framework.context import Api, Context, Gathering, Reserving
+from scheduler.framework.context import Api, Context, Gathering, Moving, Reserving
 from scheduler.framework.guard import Call, current_call
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Hint
@@ -28,6 +30,7 @@ from scheduler.framework.state import CycleState
 from scheduler.framework.status import Code, Rejections, Status
 from scheduler.framework.unit import Unit
 from scheduler.framework.waiting import WaitingPod
+from scheduler.objects.groups.gang import levels_problem
 from scheduler.objects.meta import Kind, Object
 from scheduler.objects.node import NODE
 from scheduler.objects.pod import Pod
@@ -78,6 +81,11 @@ class Args(spec.Args, metaclass=_ByKeyword):
                     yield name, "must be 0s or more"
             except ValueError as error:
                 yield name, str(error)
+
+    def levels_problems(self, field: str) -> Iterator[tuple[str, str]]:
+        """For `problems`, of a field that lists the node labels of a topology."""
+        if problem := levels_problem(getattr(self, field)):
+            yield self.__struct_encode_fields__[self.__struct_fields__.index(field)], problem
 
     @property
     def timeout_seconds(self) -> float:
@@ -186,14 +194,21 @@ class Plugin(plugin.Plugin):
         self._watched.append(kind)
         return self.cluster.store(self._watched[-1])
 
-    def gather_gangs(self, timeout_seconds: float, backoff_seconds: float) -> Gangs:
+    def gather_gangs(self, timeout_seconds: float, backoff_seconds: float, levels: Iterable[str] = ()) -> Gangs:
         """Has the profile queue and start the members of a PodGroup as one Unit."""
         self._only_in_setup("gather_gangs")
-        self.context.gathering = Gathering(self.name, timeout_seconds, backoff_seconds)
-        return self.cluster.share(Gangs)
+        self.context.gathering = Gathering(self.name, timeout_seconds, backoff_seconds, tuple(levels))
+        gangs = self.cluster.share(Gangs)
+        gangs.profiles.add(self.profile_name)
+        return gangs
+
+    def replace_volcano(self) -> Volcano:
+        """Has Volcano's PodGroups count as gangs and its Queues as teams, in every profile, and writes their status."""
+        self._only_in_setup("replace_volcano")
+        return self.cluster.share(Volcano, self.cluster.share(Gangs))
 
     def quotas(self) -> Quotas:
-        """The ElasticQuotas, and what each namespace uses."""
+        """The ElasticQuotas, and what each team uses."""
         self._only_in_setup("quotas")
         return self.cluster.share(Quotas)
 
@@ -203,7 +218,7 @@ class Plugin(plugin.Plugin):
         return self.cluster.share(Promises, self.wall)
 
     def teams(self, half_life_seconds: float) -> Teams:
-        """The shares of the ElasticQuotas' namespaces, and their past use."""
+        """The teams' shares, and their past use."""
         return self.cluster.share(Teams, self.quotas(), half_life_seconds, self.wall)
 
     def reserve_room(self, starting_at: Callable[[Unit], float], depth: int) -> Reservations:
@@ -211,6 +226,22 @@ class Plugin(plugin.Plugin):
         self._only_in_setup("reserve_room")
         self.context.reserving = Reserving(starting_at, depth)
         return self.cluster.share(Reservations, self.wall)
+
+    def move_pods(
+        self,
+        *,
+        starting_at: Callable[[Unit], float],
+        movable: Callable[[], Iterable[Pod]],
+        most: int,
+        may_move: Callable[[int], bool],
+        came_from: Callable[[Pod], str],
+        is_leaving: Callable[[Pod], bool],
+    ) -> Moves:
+        """Has the profile move Pods for a Unit that fits nowhere. This plugin's hints then wake such a Unit too."""
+        self._only_in_setup("move_pods")
+        self.disruption_budgets()
+        self.context.moving = Moving(self.name, starting_at, movable, most, may_move, came_from, is_leaving)
+        return self.cluster.share(Moves)
 
     def disruption_budgets(self) -> Budgets:
         self._only_in_setup("disruption_budgets")

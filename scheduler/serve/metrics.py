@@ -134,7 +134,7 @@ def _batch(engine: Engine) -> Iterator[Metric]:
         yield gauge("berth_waiting_gangs", "Gangs with pending members, below their minimum.", waiting, "namespace")
     if (quotas := quotas_of(engine.cluster)) is not None:
         amounts: dict[Labels, float] = {}
-        for namespace, quota in quotas.by_namespace.items():
+        for namespace, quota in quotas.by_team.items():
             used = {resource: quotas.used_below(namespace, resource) for resource in quota.min | quota.max}
             for figure, by_resource in (("used", used), ("min", quota.min), ("max", quota.max)):
                 for resource, amount in by_resource.items():
@@ -143,7 +143,7 @@ def _batch(engine: Engine) -> Iterator[Metric]:
     now, waits = engine.clock.wall(), dict[str, float]()
     for unit in {member.unit for member in engine.queue.members.values()}:
         if unit is not None and unit.place is not Place.GATED and not unit.lead.terminating:
-            waits[unit.namespace] = max(waits.get(unit.namespace, 0), now - unit.waiting_since)
+            waits[unit.team] = max(waits.get(unit.team, 0), now - unit.waiting_since)
     yield gauge("berth_longest_wait_seconds", "The age of the oldest job that waits.", waits, "namespace")
     if (teams := teams_of(engine.cluster)) is not None:
         shares: dict[Labels, float] = {}

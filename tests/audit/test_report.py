@@ -61,7 +61,7 @@ def test_it_reports_success_percentiles_and_causes(log):
     }
 
 
-def test_it_groups_by_period_in_utc_and_by_namespace(log):
+def test_it_groups_by_period_in_utc_and_by_team(log):
     elsewhere = datetime.fromisoformat("2026-03-01T14:30+02:00")
     log.write_bytes(line() + line(time=elsewhere) + line(namespace="ai") + line(time=NOON + timedelta(hours=1)))
     groups = [(each["period"], each["namespace"], each["attempts"]) for each in report(log, "--period=hour")["groups"]]

@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler.batch.quotas import quotas_of
-from scheduler.objects.batch import POD_GROUP
+from scheduler.objects.groups.scheduler_plugins import POD_GROUP
 from scheduler.testing import node, pod
 from tests.batch.scenes import batch, elastic_quota, gang, members
 from tests.shapes import GPU, ZONE, apart, term
@@ -75,7 +75,7 @@ def test_a_quota_reports_the_use_of_all_that_it_limits():
     there = [pod(name, {"cpu": "1500m", "memory": "1Gi"}, nodeName="a") for name in "xy"]
     cluster = batch(node("a"), elastic_quota("default", {"cpu": "1", GPU: "1"}, {"pods": "9"}), *there)
     quotas = quotas_of(cluster.cluster)
-    assert quotas.status(*quotas.objects.values()) == {"used": {"cpu": "3", GPU: "0", "pods": "2"}}
+    assert quotas.status(*quotas.stores[0].values()) == {"used": {"cpu": "3", GPU: "0", "pods": "2"}}
     assert (quotas.borrowed("default")["cpu"], quotas.borrowed("default")["pods"]) == (2000, 2)
     cluster.terminate("x")
     assert (quotas.borrowed("default")["cpu"], quotas.used("default", "cpu")) == (500, 3000)
@@ -87,7 +87,7 @@ def test_a_quota_reports_the_use_of_all_that_it_limits():
 def test_contradictory_quotas_are_named_and_their_lowest_figures_hold():
     one = elastic_quota("default", {"cpu": "6", "pods": "3", GPU: "-1"}, {"cpu": "9", "pods": "3"}, "one")
     cluster = batch(elastic_quota("default", {"cpu": "7"}, {"cpu": "4"}, "two"), one)
-    assert quotas_of(cluster.cluster).of("default")[:4] == (
+    assert quotas_of(cluster.cluster).of("default")[1:5] == (
         "default/one+two",
         {"cpu": 4000, "pods": 3, GPU: 0},
         {"cpu": 4000, "pods": 3},

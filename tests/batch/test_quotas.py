@@ -72,7 +72,7 @@ def test_contradictions_are_read_safely():
         elastic_quota("a", {"cpu": "6"}, {"cpu": "9"}, "one"),
         elastic_quota("a", {"cpu": "5"}, {"cpu": "2"}, "two"),
     )
-    read = quotas_of(batch(*quotas).cluster).by_namespace["a"]
+    read = quotas_of(batch(*quotas).cluster).by_team["a"]
     assert (read.min, read.max, len(read.problems)) == ({"cpu": 2000}, {"cpu": 2000}, 2)
 
 

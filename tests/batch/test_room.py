@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from scheduler.actions.attempt import attempt, finish
-from scheduler.actions.room import Level, Room
+from scheduler.actions.room import Level, Room, Split, size
 from scheduler.actions.trial import Trial
 from scheduler.sdk import Plugin
 from scheduler.testing import node, pod
@@ -35,21 +35,21 @@ def test_the_bound_counts_slots_inside_every_level_of_a_domain():
     assert room.slots(role, ())[:5].tolist() == [2, 1, 4, 0, 1]
     domains = (), (zone,), (rack,), (zone, rack), (Level(ZONE, "unknown"),), (Level(ZONE, "a", []),)
     assert [room.within(domain) for domain in domains] == [8, 3, 7, 2, 0, 8]
-    assert parts(room, (rack,), ZONE, None, None) == [(4, "b"), (2, "a"), (1, "c")]
+    assert parts(room, (rack,), Split((ZONE,)), None) == [(4, "b"), (2, "a"), (1, "c")]
 
 
 def test_of_the_domains_that_hold_it_the_tightest_is_first_and_with_victims_the_emptiest():
     room = room_of(*gang("g", [2, 2]), pod("x", {"cpu": "3"}, nodeName="c1"))
-    assert parts(room, (), ZONE, None, None) == [(2, "a"), (2, "b"), (0, "c")]
-    assert parts(room, (), ZONE, None, np.ones(8, dtype=bool)) == [(2, "b"), (2, "a"), (1, "c")]
+    assert parts(room, (), Split((ZONE,)), None) == [(2, "a"), (2, "b"), (0, "c")]
+    assert parts(room, (), Split((ZONE,)), np.ones(8, dtype=bool)) == [(2, "b"), (2, "a"), (1, "c")]
 
 
 def test_a_role_that_is_not_drawn_into_a_domain_counts_everywhere():
     room = room_of(*gang("g", [1, 1, 1, 1, 8]))
     small, large = room.roles
-    assert (room.size(small), room.size(large)) == (1 / 8, 1)
-    assert parts(room, (), ZONE, [small], None) == [(5, "a"), (5, "b"), (4, "c")]
-    assert [room.within(domain) for _, domain in room.split((), ZONE, [small], None)] == [5, 5, 4]
+    assert (size(room._cluster, small.pods[0]), size(room._cluster, large.pods[0])) == (1 / 8, 1)
+    assert parts(room, (), Split((ZONE,), [small]), None) == [(5, "a"), (5, "b"), (4, "c")]
+    assert [room.within(domain) for _, domain in room.split((), Split((ZONE,), [small]), None)] == [5, 5, 4]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@
 
 import pytest
 
+from scheduler.batch.gangs import gangs_of
+from scheduler.batch.standing import status_of_group
 from scheduler.sdk import POD
 from scheduler.testing import node
 from tests.batch.scenes import batch, members, placed, pod_group
@@ -85,11 +87,12 @@ def test_a_member_that_one_watch_shows_ended_and_the_other_running_counts_once()
     ],
 )
 def test_the_status_counts_this_podgroups_members(phases, expected):
-    gangs = batch(
-        group(), done(9, 5), *(member(i, 10, phase=each) for i, each in enumerate(phases))
-    ).engine.roster.gangs
-    (stored,) = gangs.objects.values()
-    assert gangs.status(stored) == dict(zip(("phase", "running", "succeeded", "failed"), expected, strict=True))
+    cluster = batch(group(), done(9, 5), *(member(i, 10, phase=each) for i, each in enumerate(phases))).cluster
+    gangs = gangs_of(cluster)
+    (stored,) = map(gangs.groups.holding, gangs.by_key)
+    assert status_of_group(cluster, gangs, stored, "") == dict(
+        zip(("phase", "running", "succeeded", "failed"), expected, strict=True)
+    )
 
 
 def test_members_of_one_run_may_be_made_one_after_another():

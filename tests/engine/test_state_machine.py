@@ -17,7 +17,7 @@ from scheduler.actions.place import place
 from scheduler.actions.trial import Trial
 from scheduler.engine.queued import Place
 from scheduler.framework.failure import Failure
-from scheduler.objects.batch import GROUP_LABEL
+from scheduler.objects.membership import GROUP_LABEL
 from scheduler.objects.pod import share
 from scheduler.sandbox.builders import elastic_quota, pod_group
 from scheduler.sdk import Plugin, amount

@@ -14,7 +14,7 @@ from scheduler.dispatch.effects import Effects
 from scheduler.engine.engine import Engine
 from scheduler.extenders.attach import attach_extenders
 from scheduler.framework.gates import Gates
-from scheduler.objects.batch import POD_GROUP
+from scheduler.objects.groups.scheduler_plugins import POD_GROUP
 from scheduler.objects.node import NODE
 from scheduler.objects.pod_schema import POD
 from scheduler.plugins.registry import builtin_plugins

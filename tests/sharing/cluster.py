@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from scheduler.objects.batch import GROUP_LABEL
+from scheduler.objects.membership import GROUP_LABEL
 from scheduler.sandbox.builders import elastic_quota, pod_group
 from tests.harness import World, node, pod
 from tests.shapes import GPU

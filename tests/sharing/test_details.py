@@ -69,3 +69,8 @@ def test_the_history_follows_each_change_but_not_a_moments_what_if():
     assert history._averages["a"].time == 1200
     now[0] += 100
     assert history.of("a")[GPU] == pytest.approx(4)
+
+
+def test_the_nodes_that_a_placed_pod_may_use_are_not_only_its_own():
+    engine = cluster_of(*nodes(2), job("placed", 1, "n0")).engine
+    assert engine.allowed(*engine.cluster.pods.values())[:2].all()

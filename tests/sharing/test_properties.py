@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from scheduler.batch.quotas import quotas_of
-from scheduler.objects.batch import GROUP_LABEL
+from scheduler.objects.membership import GROUP_LABEL
 from tests.shapes import GPU
 from tests.sharing.cluster import HOUR, GpuCluster, config, gang, job, nodes, team
 
@@ -37,7 +37,7 @@ class Busy(GpuCluster):
     def check(self):
         quotas, pods = quotas_of(self.cluster), [self.objects["Pod", name] for name in self.running()]
         assert min(self.cluster.resources[r].free.min() for r in (GPU, "cpu")) >= 0
-        for name, quota in quotas.by_namespace.items():
+        for name, quota in quotas.by_team.items():
             assert quotas.used_below(name, GPU) <= quota.max.get(GPU, 10**6)
         groups = [each["metadata"]["labels"].get(GROUP_LABEL) for each in pods]
         for name in filter(None, groups):

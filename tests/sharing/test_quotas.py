@@ -1,7 +1,7 @@
 import pytest
 
 from scheduler.batch.quotas import quotas_of
-from scheduler.objects.batch import GROUP_LABEL
+from scheduler.objects.membership import GROUP_LABEL
 from scheduler.sandbox.builders import elastic_quota, pod_group
 from scheduler.sdk import CRITICAL_PRIORITY
 from tests.devices import builders as devices

@@ -19,7 +19,7 @@ from scheduler.framework.binding import Binding
 from scheduler.insight.replay import objects
 from scheduler.insight.replay.cluster import add_teams, check_priorities, profile_for
 from scheduler.insight.replay.jobs import HOUR, SECOND, Fate, Job, Run
-from scheduler.objects.batch import POD_GROUP
+from scheduler.objects.groups.scheduler_plugins import POD_GROUP
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 from scheduler.scene.manifests import InsightError

@@ -12,7 +12,6 @@ import msgspec
 from scheduler.config.findings import quote
 from scheduler.insight.replay.jobs import SECOND, Job
 from scheduler.insight.replay.moments import milliseconds_of
-from scheduler.objects.batch import group_of
 from scheduler.objects.meta import Struct
 from scheduler.objects.pod import Pod, read_pod
 from scheduler.objects.pod_schema import POD
@@ -50,7 +49,7 @@ def jobs_of(items: Sequence[Item], note: Callable[[str], None]) -> Iterator[Job]
     pods = [item for item in items if item.kind == "Pod"]
     together: dict[str | int, list[_Life]] = {}
     for i, life in enumerate(filter(None, map(_life, pods))):
-        together.setdefault(group_of(life.pod) or i, []).append(life)
+        together.setdefault(life.pod.group or i, []).append(life)
     runs = [run for lives in together.values() for run in _runs(lives) if all(life.end < math.inf for life in run)]
     if left_out := len(pods) - sum(map(len, runs)):
         note(f"{left_out:,} Pod(s) are left out: they never ran, have not finished, or replaced a member of a gang")
@@ -106,7 +105,7 @@ def _runs(lives: list[_Life]) -> Iterator[list[_Life]]:
 def _job(run: list[_Life]) -> Job:
     first, deadlines = run[0], [life.pod.deadline_seconds for life in run]
     return Job(
-        name=group_of(first.pod) or first.pod.key,
+        name=first.pod.group or first.pod.key,
         submit=first.created,
         duration=int(max(life.end for life in run)) - min(life.start for life in run),
         limit=max(deadlines) * SECOND if min(deadlines) > 0 else None,

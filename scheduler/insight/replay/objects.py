@@ -6,8 +6,10 @@ import re
 from collections.abc import Sequence
 
 from scheduler.insight.replay.jobs import Job
-from scheduler.objects.batch import ELASTIC_QUOTA, GROUP_LABEL, POD_GROUP
+from scheduler.objects.groups.scheduler_plugins import POD_GROUP
+from scheduler.objects.membership import GROUP_LABEL
 from scheduler.objects.quantity import format_amount
+from scheduler.objects.quotas import ELASTIC_QUOTA
 from scheduler.objects.requests import is_extended
 from scheduler.scene.defaults import Obj
 

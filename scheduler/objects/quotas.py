@@ -1,0 +1,38 @@
+"""The ElasticQuota of kubernetes-sigs/scheduler-plugins, and lists of resources as quotas and PodGroups have them."""
+
+from __future__ import annotations
+
+import msgspec
+
+from scheduler.objects.meta import Kind, Object, Struct
+from scheduler.objects.quantity import Quantity, amount
+
+WEIGHT_ANNOTATION, PARENT_ANNOTATION = "berth/weight", "berth/parent"
+API_VERSION = "scheduling.x-k8s.io/v1alpha1"
+
+
+def amounts(quantities: dict[str, Quantity] | None) -> dict[str, int]:
+    """Tools write these lists as for a ResourceQuota, whose limits and object counts take no room."""
+    names = {name: name.removeprefix("requests.") for name in quantities or ()}
+    return {
+        names[name]: amount(names[name], quantity)
+        for name, quantity in (quantities or {}).items()
+        if not name.startswith(("limits.", "count/"))
+    }
+
+
+class _QuotaSpec(Struct):
+    min: dict[str, Quantity] | None = None
+    max: dict[str, Quantity] | None = None
+
+    def __post_init__(self) -> None:
+        amounts(self.min)  # What is no quantity makes the object unreadable, here and not in a cycle.
+        amounts(self.max)
+
+
+class ElasticQuota(Object):
+    spec: _QuotaSpec = msgspec.field(default_factory=_QuotaSpec)
+    status: dict[str, object] = msgspec.field(default_factory=dict)
+
+
+ELASTIC_QUOTA = Kind(API_VERSION, "ElasticQuota", "elasticquotas", ElasticQuota, namespaced=True, optional=True)
