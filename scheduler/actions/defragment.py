@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -32,6 +33,8 @@ _TRIES = 16
 _SETS_TRIED = 256
 """On one node, before the largest Pods are simply taken."""
 _NODES_PER_STEP = 100
+_Cost = tuple[int, float]
+"""Of clearing one node: how many Pods, and how large together."""
 
 
 def await_moves(trial: Trial, search: Search | None) -> Steps[Proposal | None]:
@@ -86,6 +89,8 @@ class _Planner:
         self._movable: dict[str, dict[str, Pod]] = {}
         """By node name and UID. A Pod that turns out to have no place is dropped."""
         self._movers: list[Pod] = []
+        self._costs: dict[Role, dict[str, _Cost]] = {}
+        """By node of the domain that is being tried, at least."""
         self._most = policy.most
         """Moves, that the option which is being tried may take."""
         self._spent = Counter[str]()
@@ -138,6 +143,7 @@ class _Planner:
         return set(fits.nonzero()[0][:2].tolist())
 
     def _within(self, domain: Domain) -> Steps[_Option | None]:
+        self._costs = {}
         for _ in range(_TRIES):
             self._movers = []
             if not (placements := (yield from self._search.fill(domain, self._make_room))) or not self._movers:
@@ -186,19 +192,39 @@ class _Planner:
 
     def _cheapest(self, pod: Pod) -> Steps[list[tuple[str, list[Pod]]]]:
         """The nodes that the fewest moves would clear for it, and of those the ones with the smallest Pods."""
-        room, found = self._search.room, list[tuple[str, list[Pod]]]()
-        role, emptied = room.role_of[pod.uid], self._rows(self._movable)
-        rows = ((room.slots(role, self._trial.domain, emptied) > 0) & emptied).nonzero()[0].tolist()
+        role = self._search.room.role_of[pod.uid]
+        if role not in self._costs:
+            self._costs[role] = yield from self._survey(pod, role)
+        # Only where Pods have left already may it take fewer than when it was surveyed.
+        heap = [
+            (cost, name) for name, cost in (self._costs[role] | {p.node_name: (0, 0) for p in self._movers}).items()
+        ]
+        heapq.heapify(heap)
+        found: list[tuple[str, list[Pod]]] = []
+        while heap and len(found) < _TRIES and len(self._movers) < self._most:
+            cost, node_name = heapq.heappop(heap)
+            if (movers := self._fewest(pod, role, node_name)) and self._cost(movers) > cost:
+                heapq.heappush(heap, (self._cost(movers), node_name))
+            elif movers:
+                found.append((node_name, movers))
+        return found
+
+    def _survey(self, pod: Pod, role: Role) -> Steps[dict[str, _Cost]]:
+        emptied, costs = self._rows(self._movable), {}
+        rows = ((self._search.room.slots(role, self._trial.domain, emptied) > 0) & emptied).nonzero()[0].tolist()
         for count, node_name in enumerate([self._cluster.names[row] for row in rows], 1):
             if count % _NODES_PER_STEP == 0:
                 self._trial.decisions += 1
                 yield ()
-            if self._cluster.node(node_name) and (movers := self._fewest(pod, role, node_name)):
-                found.append((node_name, movers))
-        found.sort(key=lambda each: (len(each[1]), sum(map(self._size, each[1]))))
-        return found[:_TRIES]
+            costs[node_name] = self._cost(self._fewest(pod, role, node_name))
+        return costs
+
+    def _cost(self, movers: list[Pod]) -> _Cost:
+        return len(movers), sum(map(self._size, movers))
 
     def _fewest(self, pod: Pod, role: Role, node_name: str) -> list[Pod]:
+        if self._cluster.node(node_name) is None:  # It has gone during a pause.
+            return []
         cluster, row = self._cluster, self._cluster.row_of[node_name]
         held = cluster.rivals_on(row, pod)
         lacks = {r: n + sum(share(each, r) for each in held) - cluster.resources.free(row, r) for r, n in role.needs}

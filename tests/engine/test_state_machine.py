@@ -15,6 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from scheduler.actions.attempt import attempt, finish
 from scheduler.actions.place import place
 from scheduler.actions.trial import Trial
+from scheduler.batch.moves import moves_of
 from scheduler.engine.queued import Place
 from scheduler.framework.failure import Failure
 from scheduler.objects.membership import GROUP_LABEL
@@ -22,7 +23,9 @@ from scheduler.objects.pod import share
 from scheduler.sandbox.builders import elastic_quota, pod_group
 from scheduler.sdk import Plugin, amount
 from tests.devices import builders as devices
+from tests.groups.builders import queue, volcano_group, volcano_pods
 from tests.harness import World, node, pod
+from tests.placement.test_defragment import replica
 from tests.shapes import HOST, ZONE, apart, near, random_node, random_pod, spread, term
 from tests.volumes import builders as volumes
 
@@ -35,6 +38,12 @@ SHARING["profiles"][0]["plugins"]["multiPoint"]["enabled"] += [{"name": "Backfil
 SHARING["profiles"][0]["pluginConfig"] += [
     {"name": "Backfill", "args": {"reserveAfter": "0s"}},
     {"name": "FairShare", "args": {"minRuntime": "0s", "halfLife": "0s"}},
+]
+PLACING = copy.deepcopy(SHARING)
+PLACING["profiles"][0]["plugins"]["multiPoint"]["enabled"] += [{"name": "Defragment"}]
+PLACING["profiles"][0]["pluginConfig"] += [
+    {"name": "Defragment", "args": {"after": "0s", "minRuntime": "0s"}},
+    {"name": "Coscheduling", "args": {"preferredTopology": [ZONE, HOST], "replaceVolcano": True}},
 ]
 
 
@@ -75,6 +84,8 @@ class SlowWorld(World):
         if await self.fails():
             raise OSError("refused")
         await super().evict(work)
+
+    expel = evict
 
     def witness(self, new):
         """As a Pod is given its node, by counting afresh."""
@@ -184,11 +195,14 @@ class Scheduling(RuleBasedStateMachine):
         made = pod(self.name("m"), {"cpu": rng.choice("1223")}, {GROUP_LABEL: gang, "app": gang}, **spec, **gates)
         (self.add_with_extras if rng.random() < 0.3 else lambda _, made: self.world.add(made))(rng, made)
 
-    @precondition(lambda self: self.world.names("PodGroup"))
+    def labelled_gangs(self):
+        return [name for name in self.world.names("PodGroup") if name[0] == "g"]
+
+    @precondition(labelled_gangs)
     @rule(seed=SEEDS, how=st.sampled_from(["grow", "grow", "minimum"]))
     def change_gang(self, seed, how):
         rng = Random(seed)
-        name = rng.choice(self.world.names("PodGroup"))
+        name = rng.choice(self.labelled_gangs())
         if how == "grow":
             self.add_member(rng, name, namespace=self.world.objects["PodGroup", name]["metadata"]["namespace"])
         else:
@@ -276,7 +290,45 @@ class Sharing(Scheduling):
             assert unit.place is Place.GATED or not proposal.placements, unit.key
 
 
-TestScheduling, TestSharing = Scheduling.TestCase, Sharing.TestCase
+class Placing(Sharing):
+    """With a preferred topology, Pods that may be moved, and jobs in Volcano's Queues."""
+
+    config = PLACING
+
+    @rule(seed=SEEDS)
+    def scatter(self, seed):
+        rng, world = Random(seed), self.world
+        for name in world.names("Node"):
+            world.add(replica(self.name(rng.choice("rs")), 0, name, cpu=1, priority=rng.choice([0, 9])))
+        world.add(pod(self.name("p"), {"cpu": "4"})).run(0)
+
+    @rule()
+    def replace_the_leaving(self):
+        for name in [name for name in self.world.evicted if name[0] in "rs" and name in self.world.names()]:
+            self.world.delete(name).add(replica(self.name(name[0]), 0, cpu=1))
+
+    @rule(name=st.sampled_from("xy"), most=st.sampled_from("36"), kept=st.sampled_from("002"), is_open=st.booleans())
+    def set_queue(self, name, most, kept, is_open):
+        terms = {"capability": {"cpu": most}, "guarantee": {"resource": {"cpu": kept}}}
+        self.world.add(queue(name, "Open" if is_open else "Closed", **terms))
+
+    @rule(seed=SEEDS)
+    def create_volcano_job(self, seed):
+        rng, name = Random(seed), self.name("v")
+        group = volcano_group(name, 2, "third", queue=rng.choice(["x", "y", ""]), minTaskMember={"a": 1, "b": 1})
+        tasks = (volcano_pods(name, rng.randint(1, 2), 0, task, cpu=1, namespace="third") for task in "ab")
+        made = [group, *(each for pods in tasks for each in pods)]
+        self.world.add(*rng.sample(made, len(made)))
+
+    def teardown(self):
+        self.world.come_to_rest()
+        while moves_of(self.world.cluster).under_way:  # The places of Pods that nobody has made again lapse.
+            self.world.advance(400, 0).come_to_rest()
+        super().teardown()
+
+
+TestScheduling, TestSharing, TestPlacing = Scheduling.TestCase, Sharing.TestCase, Placing.TestCase
 TestScheduling.settings = TestSharing.settings = settings(
     max_examples=250, stateful_step_count=40, deadline=None, derandomize=True, database=None
 )
+TestPlacing.settings = settings(TestSharing.settings, max_examples=120)

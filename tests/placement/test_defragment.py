@@ -127,6 +127,14 @@ def test_a_gang_gets_the_rack_that_takes_the_fewest_moves():
     assert sorted(map(cluster.replace_the_moved().advance(1).node_of, ("g0", "g1"))) == ["n2", "n3"]
 
 
+def test_members_share_a_node_that_one_more_move_clears():
+    running = replica("a", 2, "n0"), replica("b", 3, "n0"), replica("c", 4, "n1"), job("x", 1, "n1"), job("y", 7, "n2")
+    spare = [job(f"z{i}", 5, f"n{i}") for i in (3, 4)]
+    cluster = cluster_of(*nodes(5), *running, *spare, *gang("g", 2, 4), enabled=POLICIES)
+    assert cluster.evicted == ["b", "a"]
+    assert [cluster.replace_the_moved().advance(1).node_of(name) for name in ("g0", "g1")] == ["n0", "n0"]
+
+
 @pytest.mark.parametrize(("min_member", "evicted"), [(2, []), (1, ["a"])])
 def test_a_member_moves_only_if_its_gang_can_spare_it(min_member, evicted):
     labels = {GROUP_LABEL: "g"}
