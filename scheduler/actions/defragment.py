@@ -155,6 +155,7 @@ class _Planner:
             for placement in placements:
                 self._transaction.place(placement.pod)
             for pod in movers:
+                yield ()
                 if (placed := (yield from self._new_place(pod, movers))) is None:
                     del self._movable[pod.node_name][pod.uid]
                     break

@@ -125,6 +125,12 @@ def test_a_hold_moves_to_another_node_if_its_own_is_lost_before_the_evictions():
     assert sorted(each.node_name for each in holds.values()) == list("abd") and sorted(cluster.evicted) == ["x", "y"]
 
 
+def test_holds_that_are_confirmed_after_a_change_are_on_the_victims_nodes():
+    low = [pod(f"low-{name}", {"cpu": "4"}, nodeName=name) for name in "ab"]
+    cluster = to_the_end(paused(*NODES[:2], *low, *gang("g", [3, 3], priority=9), steps=2).add(pod("x", nodeName="a")))
+    assert sorted(held.node_name for held in cluster.cluster.holds.pods.values()) == ["a", "b"]
+
+
 def test_a_later_pod_waits_for_the_gang_rather_than_take_its_quota():
     cluster = paused(*NODES, node("d"), elastic_quota("default", {}, {"cpu": "10"}), *GANG)
     cluster.add(pod("large", {"cpu": "2"}), pod("small", {"cpu": "1"})).run()

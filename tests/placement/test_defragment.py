@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from scheduler.objects.membership import GROUP_LABEL
 from scheduler.sandbox.builders import pod_group
+from scheduler.sdk import Plugin, Status
 from tests.insight.conftest import cli
 from tests.shapes import apart, term
 from tests.sharing.cluster import HOUR, POLICIES, GpuCluster, config, gang, job, nodes, team
@@ -231,6 +232,38 @@ def test_it_moves_as_few_as_an_exhaustive_search_and_everyone_runs_in_the_end(lo
     cluster = cluster_of(*nodes(len(loads)), *running, job("whole", wanted)).replace_the_moved()
     assert len(cluster.evicted) == (fewest or 0)
     assert len(cluster.running()) == len(running) + (fewest is not None)
+
+
+class Slow(Plugin):
+    """Each decision about a Pod that is to move takes more than a slice of time."""
+
+    def pre_filter(self, state, pod):
+        self.context.clock.elapsed += 0.06 * (pod.name in "ab")
+        return Status.skip()
+
+
+@pytest.mark.parametrize(
+    ("change", "evicted"),
+    [
+        (lambda cluster: cluster.add(job("harmless", 1, "n1")), ["a", "b"]),
+        (lambda cluster: cluster.add(job("taken", 2, "n1")), []),
+        (lambda cluster: cluster.add(job("taken", 1, "n0")), []),
+        (lambda cluster: cluster.delete("n1", "Node"), []),
+        (lambda cluster: cluster.add(budget(0)), []),
+        (lambda cluster: cluster.terminate("a"), []),
+        (lambda cluster: cluster.delete("a"), ["b"]),
+    ],
+    ids=["harmless", "target taken", "source taken", "target gone", "budget", "terminating", "gone"],
+)
+def test_moves_are_checked_again_after_a_pause(change, evicted):
+    running = replica("a", 2, "n0"), replica("b", 1, "n0"), job("fixed", 4, "n1")
+    own = config(("Coscheduling", "Defragment", "Slow"), Defragment=AT_ONCE)
+    cluster = Cluster(*nodes(2), *running, *gang("g", 1), config=own, plugins=[Slow]).run()
+    assert cluster.engine.paused_gangs and not cluster.evicted
+    change(cluster)
+    while cluster.engine.paused_gangs:
+        cluster.advance(0.01)
+    assert cluster.evicted == evicted
 
 
 def test_simulate_and_explain_show_the_moves(cli):

@@ -17,6 +17,13 @@ def test_a_reservation_does_not_stray_to_free_nodes_of_another_rack():
     assert cluster.reserved() == {"gang default/g": ["n1", "n2"]}
 
 
+def test_a_reservation_is_not_put_on_a_rack_that_only_has_room_for_a_part():
+    racks = nodes(4, labels=lambda i: {RACK: "abbc"[i]})
+    running = job("a", 8, "n1", HOUR), job("x", 4, "n2", HOUR), job("y", 4, "n0", 9 * HOUR)
+    cluster = cluster_of(*racks, *running, job("z", 4, "n3", 9 * HOUR), *gang("g", 3, 4, group={"topology_key": RACK}))
+    assert set(cluster.reserved()["gang default/g"]) == {"n1", "n2"}
+
+
 def test_a_deadline_of_one_second_is_one():
     assert cluster_of(*halves(HOUR)).add(job("p", 1, limit=1)).run().node_of("p")
 
