@@ -18,6 +18,7 @@ from scheduler.actions.room import Domain, Role, size
 from scheduler.actions.search import Search
 from scheduler.actions.trial import Steps, Trial
 from scheduler.batch.gangs import gangs_of
+from scheduler.batch.timeline import OVERDUE_SECONDS
 from scheduler.cache.arrays import Mask, Rows
 from scheduler.framework.context import Moving
 from scheduler.framework.filtering import allowed_rows
@@ -25,6 +26,7 @@ from scheduler.framework.move import Move
 from scheduler.framework.proposal import Outlook, Placement, Proposal
 from scheduler.framework.status import PluginError
 from scheduler.framework.unit import Unit
+from scheduler.objects.meta import seconds_of
 from scheduler.objects.pod import Pod, share
 
 _DOMAINS_WEIGHED = 16
@@ -33,6 +35,7 @@ _TRIES = 16
 _SETS_TRIED = 256
 """On one node, before the largest Pods are simply taken."""
 _NODES_PER_STEP = 100
+_BELOW_ALL = -(2**32)
 _Cost = tuple[int, float]
 """Of clearing one node: how many Pods, and how large together."""
 
@@ -45,16 +48,20 @@ def await_moves(trial: Trial, search: Search | None) -> Steps[Proposal | None]:
     rows = (cluster.row_of[name] for name in dict.fromkeys(transaction.homes.values()) if name in cluster.row_of)
     if not (leaving := [pod for row in rows for pod in cluster.pods_on[row].values() if policy.is_leaving(pod)]):
         return None
-    mark, placements = transaction.mark(), list[Placement]()
-    for pod in leaving:
-        transaction.evict(pod.uid)
     with trial.fork() as after:
-        search = Search(after)
-        for fit, domain in search.domains():
-            if fit < trial.unit.minimum or (placements := (yield from search.place(domain))):
-                break
-    transaction.rollback(mark)
+        placements = yield from _without(after, Search(after), [pod.uid for pod in leaving])
     return _waiting(trial, placements, len(leaving), []) if placements else None
+
+
+def _without(trial: Trial, search: Search, uids: Iterable[str]) -> Steps[list[Placement]]:
+    mark, placements = trial.transaction.mark(), list[Placement]()
+    for uid in uids:
+        trial.transaction.evict(uid)
+    for fit, domain in search.domains():
+        if fit < trial.unit.minimum or (placements := (yield from search.place(domain))):
+            break
+    trial.transaction.rollback(mark)
+    return placements
 
 
 def defragment(trial: Trial, search: Search | None) -> Steps[Proposal | None]:
@@ -67,6 +74,8 @@ def defragment(trial: Trial, search: Search | None) -> Steps[Proposal | None]:
     trial.wakers |= {policy.plugin}
     with trial.fork() as after:
         found = yield from _Planner(after, policy).best()
+    if after.retry_at is not None:
+        trial.try_again_at(after.retry_at)
     return found and _waiting(trial, found.placements, len(found.moves), found.moves)
 
 
@@ -96,7 +105,7 @@ class _Planner:
         self._spent = Counter[str]()
 
     def best(self) -> Steps[_Option | None]:
-        if not self._is_enough_free() or not self._gather(self._policy.movable()):
+        if not (self._is_enough_free() and self._policy.may_move(1) and self._gather(self._policy.movable())):
             return None
         self._spent, best = self._budgets.unreported(), None
         for fit, domain in islice(self._search.domains(self._rows(self._movable)), _DOMAINS_WEIGHED):
@@ -104,7 +113,20 @@ class _Planner:
                 break
             if (option := (yield from self._within(domain))) is not None:
                 best, self._most = option, len(option.moves) - 1
-        return best if best and self._still_holds(best) and self._policy.may_move(len(best.moves)) else None
+        if best is None or (yield from self._is_room_coming_free()):
+            return None
+        return best if self._still_holds(best) and self._policy.may_move(len(best.moves)) else None
+
+    def _is_room_coming_free(self) -> Steps[bool]:
+        """A Pod that is still there long after its grace period is not waited for."""
+        cluster, now = self._cluster, self._trial.profile.context.clock.wall()
+        leaving = [pod for uid, pod in cluster.pods.items() if pod.terminating or uid in cluster.doomed]
+        ends = {pod.uid: (seconds_of(pod.deleted_at) or now + pod.grace_seconds) + OVERDUE_SECONDS for pod in leaving}
+        ends = {uid: end for uid, end in ends.items() if end > now}
+        if not (ends and (yield from _without(self._trial, self._search, ends))):
+            return False
+        self._trial.try_again_at(min(ends.values()))
+        return True
 
     def _is_enough_free(self) -> bool:
         unit, resources, at = self._trial.unit, self._cluster.resources, self._cluster.all_rows.index
@@ -117,23 +139,22 @@ class _Planner:
         return rows
 
     def _gather(self, pods: Iterable[Pod]) -> bool:
-        """Only a Pod of Berth's own would have its replacement put on the place that is held."""
         places: dict[Hashable, set[int]] = {}
         for pod in pods:
-            is_bound = pod.uid in self._cluster.pods and pod.uid not in self._cluster.assumed
-            if (
-                is_bound
-                and pod.scheduler_name in self._trial.profiles
-                and not (pod.resource_claims or self._is_own(pod))
-            ):
+            if self._can_be_moved(pod):
                 if (shape := (pod.scheduler_name, pod.constraints, *pod.requests.items())) not in places:
                     places[shape] = self._two_places(pod)
                 if places[shape] - {self._cluster.row_of[pod.node_name]}:
                     self._movable.setdefault(pod.node_name, {})[pod.uid] = pod
         return bool(self._movable)
 
-    def _is_own(self, pod: Pod) -> bool:
-        return bool(pod.group) and pod.group == self._trial.unit.lead.group
+    def _can_be_moved(self, pod: Pod) -> bool:
+        """Only a profile that moves Pods sees a replacement to its place, and keeps it from going back."""
+        profile, cluster = self._trial.profiles.get(pod.scheduler_name), self._cluster
+        if profile is None or profile.context.moving is None or pod.resource_claims or not pod.raw:
+            return False
+        is_own = bool(pod.group) and pod.group == self._trial.unit.lead.group
+        return pod.uid in cluster.pods and pod.uid not in cluster.assumed and not is_own
 
     def _two_places(self, pod: Pod) -> set[int]:
         profile = self._trial.profiles[pod.scheduler_name]
@@ -167,9 +188,9 @@ class _Planner:
         return None
 
     def _new_place(self, pod: Pod, movers: list[Pod]) -> Steps[Pod | None]:
-        """Not on room that another is to leave, so that no move waits for another."""
+        """Not on room that another is to leave, so that no move waits for another; nor on any that is held."""
         barred = [*(each.node_name for each in movers), self._policy.came_from(pod)]
-        heir = msgspec.structs.replace(Move(pod, "").held, started="", bound_at="")
+        heir = msgspec.structs.replace(Move(pod, "").replacement, priority=_BELOW_ALL)
         with suppress(PluginError), self._trial.fork(Unit({heir.uid: heir})) as own:
             own.avoided = partial(self._rows, barred)
             if own.judge()[0] is None and (placement := (yield from own.decide(heir.uid))) is not None:
@@ -242,7 +263,7 @@ class _Planner:
         if self._budgets and self._budgets.violating(movers, self._spent):
             return False
         staying = [pod for pod in movers if pod.uid in self._cluster.pods]
-        return not (self._gangs and self._gangs.dragged_down_by(staying))
+        return self._gangs is None or self._gangs.can_spare(staying)
 
     def _size(self, pod: Pod) -> float:
         return size(self._cluster, pod)
@@ -254,7 +275,8 @@ class _Planner:
         live = [cluster.pods.get(pod.uid) for pod in movers]
         if any(pod is None or pod.terminating or pod.uid in cluster.doomed for pod in live):
             return False
-        arriving = [*(each.pod for each in option.placements), *(move.held for move in option.moves)]
+        arriving = [each.pod for each in option.placements]
+        arriving += [msgspec.structs.replace(move.held, priority=_BELOW_ALL) for move in option.moves]
         if not (self._may_go(movers) and all(cluster.node(pod.node_name) for pod in arriving)):
             return False
         mark = self._transaction.mark()

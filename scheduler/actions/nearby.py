@@ -20,6 +20,7 @@ from scheduler.objects.groups.gang import Gang, Topology
 from scheduler.objects.pod import Pod, share
 
 _UNPLANNED = 2**62
+_MOST_PLANNED = 2**20
 
 
 def topology_of(profile: Profile, gang: Gang | None) -> Topology:
@@ -101,13 +102,17 @@ class Nearby:
                 self._promised = {}
 
     def _needed(self, pod: Pod) -> int:
-        """The room of all members that wait, above the minimum too, in Pods like this one."""
+        """The room of all members that wait, above the minimum too, or are yet to come, in Pods like this one."""
         pending = self._gangs.pending(self._gang)
         waiting = [each for uid, each in pending.items() if uid not in self._cluster.pods and not each.terminating]
         if pod.resource_claims:
             return max(1, sum(bool(each.resource_claims) for each in waiting))
         resource = dominant_resource(self._cluster, pod)
-        return max(1, math.ceil(sum(share(each, resource) for each in waiting) / share(pod, resource)))
+        wanted = sum(share(each, resource) for each in waiting)
+        if least := self._gang.min_resources.get(resource):
+            taken = sum(share(each, resource) for each in self._gangs.placed(self._gang).values())
+            wanted = max(wanted, least - taken)
+        return min(max(1, math.ceil(wanted / share(pod, resource))), _MOST_PLANNED)
 
     def _leaves(self, pod: Pod, rows: Rows, needed: int) -> dict[Path, int]:
         """How many such Pods the narrowest domains hold, without those that cannot be the best."""

@@ -87,10 +87,18 @@ class _Together:
             for fit, domain in self._search.domains():
                 if fit >= self._needed and (placements := (yield from self._search.place(domain))):
                     return _holding(placements, [])
+        found: list[Proposal] = []
         for split in (*self._search.preferred_splits(), None):
             if (proposal := (yield from self._within(split))) is not None:
-                return proposal
-        return Proposal(holds={}, writes=[write for writes in self._writes.values() for write in writes])
+                found.append(proposal)
+                if not self._violations(proposal.victims):  # Closeness is not worth a PodDisruptionBudget.
+                    break
+        nothing = Proposal(holds={}, writes=[write for writes in self._writes.values() for write in writes])
+        return min(found, key=lambda each: self._violations(each.victims), default=nothing)
+
+    def _violations(self, victims: Sequence[Pod]) -> int:
+        preemptor = preemptor_of(self._trial.profile)
+        return len(preemptor.budgets.violating(victims)) if preemptor else 0
 
     def _within(self, split: Split | None) -> Steps[Proposal | None]:
         """One domain of a level that it prefers, or with None of its topology key."""
@@ -173,11 +181,10 @@ class _Together:
         return placement
 
     def _harm(self, option: _Option) -> tuple[float, ...]:
-        preemptor, victims = preemptor_of(self._trial.profile), option.victims
-        violations = len(preemptor.budgets.violating(victims)) if preemptor else 0
+        victims = option.victims
         highest = max((victim.priority for victim in victims), default=-(2**32))
         size = round(sum(map(self._eligibility.size, victims)), 9)
-        return violations, sum(map(self._is_member, victims)), highest, size, len(victims)
+        return self._violations(victims), sum(map(self._is_member, victims)), highest, size, len(victims)
 
     def _reprieve(self, option: _Option) -> Steps[_Option]:
         """A later member's victims may have freed room for an earlier one too, so each is offered its place back."""

@@ -33,6 +33,10 @@ class Role:
         needs = (need for hook in self.profile.filter for need in hook.plugin.checked_needs(self.pods[0]))
         self.needs = [(resource, min(amount, LIMIT)) for resource, amount in needs]
 
+    @property
+    def has_devices(self) -> bool:
+        return bool(self.pods[0].resource_claims) or any("/" in resource for resource, _ in self.needs)
+
 
 class Level(NamedTuple):
     """Some roles, or all, keep to the nodes that have this label."""
@@ -111,16 +115,23 @@ class Room:
         slots = (self._allowed(role) & self.inside(role, domain) if domain else self._allowed(role)) * _PLENTY
         for resource, amount in role.needs:
             if only in ("", resource):
-                column = self._cluster.resources[resource]
-                free = column.free if emptied is None else np.where(emptied, column.allocatable, column.free)
-                slots = np.minimum(slots, np.maximum(free, 0) // amount)
+                slots = np.minimum(slots, self._free(resource, emptied) // amount)
         return slots
+
+    def _free(self, resource: str, emptied: Mask | None) -> Ints:
+        column = self._cluster.resources[resource]
+        return np.maximum(column.free if emptied is None else np.where(emptied, column.allocatable, column.free), 0)
 
     def within(self, domain: Domain, emptied: Mask | None = None) -> int:
         return sum(min(len(role.pods), int(self.slots(role, domain, emptied).sum())) for role in self.roles)
 
-    def split(self, domain: Domain, by: Split, emptied: Mask | None) -> Iterator[tuple[int, Domain]]:
-        """Its parts, each with its bound: those that may hold the most first, then the tightest."""
+    def split(
+        self, domain: Domain, by: Split, emptied: Mask | None, least: Mapping[str, int] | None = None
+    ) -> Iterator[tuple[int, Domain]]:
+        """Its parts, each with its bound: those that may hold the most first, then the tightest.
+
+        One that has less than `least` of a resource that nodes list holds none.
+        """
         column, roles = path_column(self._cluster, by.keys), by.roles
         codes, values = column.codes, column.values
         fits = np.zeros(len(values), dtype=np.int64)
@@ -128,6 +139,9 @@ class Room:
             slots = self.slots(role, domain, emptied)
             sums = np.bincount(codes, slots, len(values)) if roles is None or role in roles else slots.sum()
             fits += np.minimum(sums, len(role.pods)).astype(np.int64)
+        for resource, amount in (least or {}).items():
+            if self._cluster.resources[resource].offered.any():
+                fits[np.bincount(codes, self._free(resource, emptied), len(values)) < min(amount, LIMIT)] = 0
         commonest = max(roles or self.roles, key=lambda role: len(role.pods))
         spare = np.bincount(codes, self.slots(commonest, domain), len(values))
         # Where victims are needed, the part with the most free room needs the fewest.

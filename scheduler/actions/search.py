@@ -58,7 +58,14 @@ class Search:
         sizes = {role: size(self._cluster, role.pods[0]) if room.roles[1:] else 0 for role in room.roles}
         # The largest first, since small ones fill the gaps that large ones leave and not the other way round.
         homes = trial.transaction.homes
-        self._pods = sorted(pods, key=lambda p: (p.uid not in homes, -p.priority, -sizes[room.role_of[p.uid]]))
+        # The first chooses the domain that the gang prefers, which a launcher with no GPU must not.
+        lacks = {role: trial.nearby is not None and not role.has_devices for role in room.roles}
+
+        def turn(pod: Pod) -> tuple[float, ...]:
+            role, all_start = room.role_of[pod.uid], self._needed >= len(pods)
+            return pod.uid not in homes, all_start and lacks[role], -pod.priority, lacks[role], -sizes[role]
+
+        self._pods = sorted(pods, key=turn)
         self._is_uniform = len({_likeness(room, pod) for pod in pods}) == 1
         self.topology = topology_of(trial.profile, gang := trial.unit.gang)
         gangs = gangs_of(self._cluster)
@@ -68,9 +75,9 @@ class Search:
 
     def domains(self, emptied: Mask | None = None) -> Iterator[tuple[int, Domain]]:
         """Those of its topology key, with their bounds."""
-        if not self.topology.required or self.home:
+        if (gang := self._trial.unit.gang) is None or not self.topology.required or self.home:
             return iter([(self.room.within((), emptied), ())])
-        found = self.room.split((), Split(self.topology.required), emptied)
+        found = self.room.split((), Split(self.topology.required), emptied, gang.min_devices)
         if emptied is not None or self._trial.nearby is None:
             return found
         return chain(sorted(islice(found, _MOST_DOMAINS_RANKED), key=self._spread_within), found)
@@ -85,7 +92,7 @@ class Search:
     def preferred_splits(self) -> Iterator[Split]:
         """One for each level that it prefers, the narrowest first. A launcher with no GPU need not keep to them."""
         required, preferred = self.topology
-        roles = [r for r in self.room.roles if r.pods[0].resource_claims or any("/" in name for name, _ in r.needs)]
+        roles = [role for role in self.room.roles if role.has_devices]
         for depth in range(len(preferred), 0, -1):
             yield Split(required + preferred[:depth], tuple(roles) or None, len(required))
 

@@ -43,6 +43,7 @@ class Trial:
     """Rows that no member may use."""
     wakers: frozenset[str] = frozenset()
     """Plugins that have not rejected it, and whose hints are to wake it all the same."""
+    _makes_way_for: Unit | None = None
     _inherited: Mapping[str, str] = {}
     """By UID, the node that is held for a member as the replacement of a moved Pod."""
     _is_fork = _looks_ahead = False
@@ -117,11 +118,16 @@ class Trial:
 
     @contextmanager
     def fork(self, unit: Unit | None = None, looks_ahead: bool = False) -> Iterator[Trial]:
-        """For decisions in the same Transaction that say nothing of why the Unit does not fit now."""
+        """For decisions in the same Transaction that say nothing of why the Unit does not fit now.
+
+        They are about its own members, or about `unit`, which would be moved for it.
+        """
         other = Trial(unit or self.unit, self.profiles, asks=self._asks and not looks_ahead)
         other.transaction, other._is_fork, other._looks_ahead = self.transaction, True, looks_ahead
         if unit is None:
             other.refusal, other.guaranteed = self.refusal, self.guaranteed
+        else:
+            other._makes_way_for = self.unit
         self.end_turn()
         try:
             yield other
@@ -238,6 +244,7 @@ class Trial:
             state.refusal = self.refusal
         else:
             state.victims, state.unasked, state.looks_ahead = self.victims, unasked, self._looks_ahead
+            state.makes_way_for = self._makes_way_for
         return state
 
     def _ask(self, state: CycleState, question: Question) -> Ask:

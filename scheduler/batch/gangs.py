@@ -227,25 +227,29 @@ class Gangs:
         if not self.is_member(pod):
             return 2
         gang = self.by_key[pod.group]
-        return int(gang.disruption is not Disruption.ALL and self._can_spare(gang, [pod]))
+        return int(self._can_spare(gang, [pod]))
+
+    def can_spare(self, pods: Iterable[Pod]) -> bool:
+        """Whether each of their gangs has its minimum without them."""
+        return all(self._can_spare(gang, members.values()) for gang, members in self._by_gang(pods))
+
+    def _by_gang(self, pods: Iterable[Pod]) -> Iterator[tuple[Gang, dict[str, Pod]]]:
+        found: dict[str, dict[str, Pod]] = {}
+        for pod in filter(self.is_member, pods):
+            found.setdefault(pod.group, {})[pod.uid] = pod
+        return ((self.by_key[key], members) for key, members in found.items())
 
     def _can_spare(self, gang: Gang, members: Collection[Pod]) -> bool:
-        if len(self.placed(gang)) - len(members) < gang.min_member:
+        if gang.disruption is Disruption.ALL or len(self.placed(gang)) - len(members) < gang.min_member:
             return False
         lost, there = Counter(pod.task for pod in members) if gang.min_tasks else {}, self._placed.tasks[gang.key]
         return all(there[task] - count >= gang.min_tasks.get(task, 0) for task, count in lost.items())
 
     def dragged_down_by(self, victims: Iterable[Pod]) -> list[Pod]:
         """The other members of each gang that cannot go on without these."""
-        taken: dict[str, dict[str, Pod]] = {}
-        for victim in filter(self.is_member, victims):
-            taken.setdefault(victim.group, {})[victim.uid] = victim
         rest: list[Pod] = []
-        for key, members in taken.items():
-            gang = self.by_key[key]
-            if gang.disruption is Disruption.NOBODY:
-                continue
-            if gang.disruption is Disruption.ALL or not self._can_spare(gang, members.values()):
+        for gang, members in self._by_gang(victims):
+            if not (gang.survives_losses or self._can_spare(gang, members.values())):
                 rest += (self._cluster.pods[uid] for uid in self.placed(gang) if uid not in members)
         return rest
 

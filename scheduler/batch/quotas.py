@@ -7,19 +7,25 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from scheduler.batch.claimed import Claimed, is_of_devices
 from scheduler.batch.quota import Quota, of_namespace, of_queue
 from scheduler.batch.tree import Tree, team_of_queue
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.ledger import Ledger
 from scheduler.cache.store import Store
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Hint
 from scheduler.framework.unit import Unit
 from scheduler.objects.devices import RESOURCE_CLAIMS
 from scheduler.objects.groups.volcano import ROOT_QUEUE, VOLCANO_QUEUE, Queue
+from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod, share
 from scheduler.objects.quantity import format_amount
 from scheduler.objects.quotas import ELASTIC_QUOTA, ElasticQuota
+
+_OUTAGES = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
 class _Usage(Ledger):
@@ -71,6 +77,10 @@ def _count(by_team: dict[str, dict[str, int]], pod: Pod, sign: int) -> None:
             sums.pop(resource, None)
     if not sums:
         del by_team[pod.team]
+
+
+def _is_in_service(node: Node | None) -> bool:
+    return node is not None and not node.unschedulable and not any(taint.key in _OUTAGES for taint in node.taints)
 
 
 class Quotas:
@@ -194,9 +204,11 @@ class Quotas:
         if count >= len(pods):
             return self.requested(pods)
         total = Counter[str]()
+        placed = (pod.task for uid, pod in unit.members.items() if uid in self._cluster.pods)
+        tasks = Counter(unit.min_tasks) - Counter(placed) if unit.min_tasks else None
         for resource in self.requested(pods):
             ranked = sorted(pods, key=partial(self._share_of, resource), reverse=largest)
-            total[resource] = self.requested(ranked[:count])[resource]
+            total[resource] = self.requested((_required_first(ranked, tasks) if tasks else ranked)[:count])[resource]
         return total
 
     def _share_of(self, resource: str, pod: Pod) -> int:
@@ -244,6 +256,17 @@ class Quotas:
             total.update(self.all_used(team))
         return {"allocated": {resource: format_amount(resource, amount) for resource, amount in total.items()}}
 
+    def is_reclaimable(self, team: str, by: str) -> bool:
+        """Not if it, or any ancestor that the other team lacks, says so."""
+        own = self.tree.path(by)
+        return all(self.by_team[each].is_reclaimable for each in self.tree.path(team) if each not in own)
+
+    def free(self, resource: str, nodes: Nodes) -> int:
+        """On those that are in service."""
+        cluster = self._cluster
+        serving = cluster.memo(_is_in_service, lambda: np.array(list(map(_is_in_service, cluster.nodes)), dtype=bool))
+        return sum(nodes.free(resource)[serving[nodes.index]].clip(0).tolist())
+
     @property
     def sets_aside(self) -> bool:
         return bool(self._setting_aside)
@@ -264,6 +287,14 @@ class Quotas:
     def used_below(self, team: str, resource: str) -> int:
         """With its descendants."""
         return sum(self.used(each, resource) for each in self.tree.below(team))
+
+
+def _required_first(pods: list[Pod], tasks: Mapping[str, int]) -> list[Pod]:
+    seen, required, rest = Counter[str](), list[Pod](), list[Pod]()
+    for pod in pods:
+        seen[pod.task] += 1
+        (required if seen[pod.task] <= tasks.get(pod.task, 0) else rest).append(pod)
+    return required + rest
 
 
 def quotas_of(cluster: Cluster) -> Quotas | None:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
+from scheduler.batch.claimed import is_of_devices
 from scheduler.batch.gangs import Gangs
 from scheduler.batch.quotas import quotas_of
 from scheduler.batch.teams import teams_of
 from scheduler.batch.tree import team_of_queue
 from scheduler.cache.cluster import Cluster
 from scheduler.framework.plugin import Hint
-from scheduler.objects.groups.gang import Gang
+from scheduler.objects.groups.gang import HIGHEST_USER_PRIORITY, Gang
 from scheduler.objects.groups.volcano import (
     DEFAULT_QUEUE,
     PRIORITY_CLASS,
@@ -22,8 +24,6 @@ from scheduler.objects.groups.volcano import (
 )
 from scheduler.objects.pod import Pod
 from scheduler.objects.quantity import format_amount
-
-_HIGHEST_FOR_USERS = 1_000_000_000
 
 
 class Volcano:
@@ -51,18 +51,18 @@ class Volcano:
     def priority_class(self, gang: Gang) -> PriorityClass | None:
         """No admission plugin checks who names a system class in a PodGroup."""
         found = self._classes.get(gang.priority_class)
-        return found if found is not None and found.value <= _HIGHEST_FOR_USERS else None
+        return found if found is not None and found.value <= HIGHEST_USER_PRIORITY else None
 
     def refusal(self, pod: Pod) -> str:
-        """Why its Queue does not let it start. A job that has begun may finish."""
+        """Why its Queue does not let it start. A job that has begun may finish in one that is closed."""
         if (gang := self._gangs.of(pod)) is not None:
-            return "" if self._gangs.placed(gang) else self._refusal(gang.queue)
+            return self._refusal(gang.queue, has_begun=self._gangs.missing(gang) < gang.min_member)
         return self._refusal(pod.membership.queue) if pod.membership else ""
 
-    def _refusal(self, name: str) -> str:
+    def _refusal(self, name: str, has_begun: bool = False) -> str:
         if (queue := self.queues.get(name)) is None:  # Volcano's scheduler makes these two when it starts.
             return "" if name in ("", DEFAULT_QUEUE, ROOT_QUEUE) else f"the Queue {name} does not exist"
-        return f"the Queue {name} is closed" if queue.is_closed else ""
+        return f"the Queue {name} is closed" if queue.is_closed and not has_begun else ""
 
     def hints(self) -> Iterator[Hint]:
         yield Hint(VOLCANO_QUEUE, test=lambda pod, old, new: not (old and new) or old.is_closed != new.is_closed)
@@ -95,6 +95,12 @@ class Volcano:
                 yield "its amounts are ignored: root stands for the whole cluster"
             elif quotas_of(self._cluster) is None:
                 yield "its amounts are ignored without the plugin CapacityScheduling"
+        if (quotas := quotas_of(self._cluster)) and (quota := quotas.of(team := team_of_queue(queue.key))):
+            children = [quotas.by_team[child].min for child in quotas.tree.children.get(team, ())]
+            if children and Counter(quota.min) - sum(map(Counter, children), Counter[str]()):
+                yield "what it deserves beyond its children is not taken back for them, and counts only in fair shares"
+            if any(map(is_of_devices, quota.set_aside)):
+                yield "DRA devices in spec.guarantee are not set aside"
         if terms.weight != 1 and teams_of(self._cluster) is None:
             yield "spec.weight is ignored without the plugin FairShare"
 

@@ -24,6 +24,14 @@ class Move:
         return msgspec.structs.replace(self.pod, uid=f"{self.pod.uid}/moved", node_name=self.target, choices=None)
 
     @property
+    def replacement(self) -> Pod:
+        """As its controller is expected to make it."""
+        document = msgspec.json.decode(self.pod.raw) | {"status": {}}
+        document["spec"].pop("nodeName", None)
+        raw, uid = msgspec.json.encode(document), f"{self.pod.uid}/again"
+        return msgspec.structs.replace(self.pod, uid=uid, raw=raw, node_name="", started="", bound_at="", choices=None)
+
+    @property
     def record(self) -> MovedPod:
         return MovedPod(self.pod.key, self.pod.node_name, self.target)
 

@@ -50,6 +50,8 @@ class CycleState(dict[Hashable, Any]):
     """The decision is about a later time, for a reservation."""
     home = ""
     """The node on which the Pod holds room."""
+    makes_way_for: Unit | None = None
+    """The decision is about a place for a Pod that would be moved for this Unit."""
     neighbours: Neighbours | None = None
     victims: Sequence[Pod] = ()
     """Those of its gang's other members, who are gone from the cache."""

@@ -189,10 +189,10 @@ class _Simulated(Effects):
     async def relocate(self, work: Relocate) -> None:
         """Each is made again at once, as its controller would."""
         for move in work.moves:
-            pod = msgspec.structs.replace(move.pod, uid=f"{move.pod.uid}/again", started="", bound_at="")
+            pod = move.replacement
             self._scene.engine.delete(POD, move.pod.uid)
             self._outcomes.pop(move.pod.uid, None)
-            self._outcomes[pod.uid] = Outcome(pod.key, was=pod.node_name)
+            self._outcomes[pod.uid] = Outcome(pod.key, was=move.pod.node_name)
             self._scene.enqueue([pod])
             self.moves.append(move.record)
             work.made += 1

@@ -18,6 +18,8 @@ class Kept:
     """Dotted paths into the object's JSON, such as `status.nodeInfo.architecture`."""
     whole: bool = False
     """The JSON itself, which only extenders need."""
+    whole_with: set[str] = field(default_factory=set)
+    """Annotations, of which any has a bound Pod's JSON kept."""
 
     def annotations_of(self, annotations: dict[str, str]) -> dict[str, str]:
         if not (self.annotations and annotations):

@@ -74,7 +74,7 @@ class Pod(msgspec.Struct, gc=False):
     refusal: str
     """Why a pending Pod can go to no node whatever the cluster is like, such as a field that Berth lacks."""
     raw: bytes
-    """The JSON of a pending Pod. Empty for a bound one, unless an extender needs it."""
+    """The JSON of a pending Pod. Empty for a bound one, unless an extender or a move needs it."""
     deadline_seconds: int
     """`activeDeadlineSeconds`, or 0."""
     grace_seconds: int
@@ -207,7 +207,7 @@ def read_pod(obj: PodObject, raw: bytes | msgspec.Raw, kept: Kept = NOTHING_MORE
         tuple([gate.name for gate in spec.scheduling_gates]) if spec.scheduling_gates else (),
         status.condition("PodScheduled") if pending else None,
         f"this scheduler does not implement {lack}" if pending and (lack := _unsupported(spec, constraints)) else "",
-        bytes(raw) if pending or kept.whole else b"",
+        bytes(raw) if pending or kept.whole or not kept.whole_with.isdisjoint(meta.annotations) else b"",
         spec.active_deadline_seconds,
         spec.termination_grace_period_seconds,
         "" if pending or status.start_time else _bound_at(obj),

@@ -56,7 +56,9 @@ class Backfill(Plugin):
         reservations = self._reservations
         if state.looks_ahead or not reservations.by_key:
             return Status.skip()
-        state[self] = [each for each in reservations.binding(pod) if not reservations.ends_in_time(pod, each)]
+        # A job that Pods are moved for no longer needs its reservation.
+        given_up = state.makes_way_for and reservations.of(state.makes_way_for)
+        state[self] = [r for r in reservations.binding(pod) if not (r is given_up or reservations.ends_in_time(pod, r))]
         return None if state[self] else Status.skip()
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:

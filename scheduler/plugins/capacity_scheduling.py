@@ -94,7 +94,7 @@ class CapacityScheduling(Preemptor):
                 and not (is_its_own or is_of_devices(resource))
                 and (kept := quotas.set_aside(pod.team, resource))
             ):
-                short[resource] = amount + kept - sum(nodes.free(resource).clip(0).tolist())
+                short[resource] = amount + kept - quotas.free(resource, nodes)
         return {resource: amount for resource, amount in short.items() if amount > 0}
 
     def _wanted(self, unit: Unit, largest: bool) -> Mapping[str, int]:
@@ -171,7 +171,7 @@ class CapacityScheduling(Preemptor):
                 may_go = lower
             elif self.is_leaving(other):
                 may_go = True
-            elif not theirs.is_reclaimable:
+            elif not self._quotas.is_reclaimable(other.team, unit.team):
                 may_go = False
             else:
                 if other.team not in borrowed:
@@ -200,7 +200,7 @@ class CapacityScheduling(Preemptor):
         return bool(quota and quota.min) or super().may_have_victims(pod)
 
     def _node_may_help(self, pod: Pod, old: Any, new: Any) -> bool:
-        return (self._quotas.sets_aside and old.allocatable != new.allocatable) or self._may_reclaim_on(pod, new.name)
+        return self._quotas.sets_aside or self._may_reclaim_on(pod, new.name)
 
     def _pod_may_help(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
         """Another team has borrowed what it might take, its own team uses less, or room has freed beside a borrower."""

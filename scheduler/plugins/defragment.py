@@ -37,6 +37,7 @@ class Defragment(Plugin):
         self._consenting = self.ledger(lambda pod: {MOVABLE: 1} if _consents(pod) else None)
         self._budgets = self.disruption_budgets()
         self._moves = self.move_pods(
+            annotation=MOVABLE,
             starting_at=self._starting_at,
             movable=self._movable,
             most=self.args.moves_per_hour,
@@ -93,7 +94,7 @@ class Defragment(Plugin):
 
     def hints(self) -> Iterable[Hint]:
         yield Hint(POD, Action.ANY, self._pod_may_help)
-        for kind in NODE, self._budgets.objects.kind:
+        for kind in [*self._moves.group_kinds, self._budgets.objects.kind, NODE]:
             yield Hint(kind, Action.ANY, lambda pod, old, new: self._look_again(0))
 
     def _pod_may_help(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:

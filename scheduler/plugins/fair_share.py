@@ -147,8 +147,9 @@ class FairShare(Plugin):
         return self._teams.memo((self, self._budgets.objects.version), self._budgets.unreported)
 
     def _is_exposed(self, asker: Pod, pod: Pod) -> bool:
-        theirs = self._quotas.of(pod.team)
-        if pod.priority > asker.priority or pod.team == asker.team or theirs is None or not theirs.is_reclaimable:
+        if pod.priority > asker.priority or pod.team == asker.team or self._quotas.of(pod.team) is None:
+            return False
+        if not self._quotas.is_reclaimable(pod.team, asker.team):
             return False
         now = self.wall()
         if self._min_runtime and (ripe := sdk.began(pod, now) + self._min_runtime) > now:

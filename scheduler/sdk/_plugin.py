@@ -230,6 +230,7 @@ class Plugin(plugin.Plugin):
     def move_pods(
         self,
         *,
+        annotation: str,
         starting_at: Callable[[Unit], float],
         movable: Callable[[], Iterable[Pod]],
         most: int,
@@ -240,6 +241,7 @@ class Plugin(plugin.Plugin):
         """Has the profile move Pods for a Unit that fits nowhere. This plugin's hints then wake such a Unit too."""
         self._only_in_setup("move_pods")
         self.disruption_budgets()
+        self.cluster.kept.whole_with.add(annotation)
         self.context.moving = Moving(self.name, starting_at, movable, most, may_move, came_from, is_leaving)
         return self.cluster.share(Moves)
 

@@ -13,6 +13,9 @@ from scheduler.objects.node import NODE
 from scheduler.objects.pod_schema import POD
 from scheduler.sandbox.builders import node, pod
 from tests.extenders.server import evicting
+from tests.placement.test_defragment import AT_ONCE, scattered
+from tests.shapes import GPU
+from tests.sharing.cluster import config, job
 
 CARD, OTHER = "example.com/card", "example.com/other"
 
@@ -190,3 +193,14 @@ async def test_under_churn_each_pod_lands_where_its_latest_reply_allowed(drive, 
     await driver.until(lambda: len(driver.nodes.keys() | driver.messages.keys()) == 20)
     assert len(driver.nodes) > 10
     assert all(node_name in allowed[name] for name, node_name in driver.nodes.items())
+
+
+@pytest.mark.parametrize("managed", [{}, {"managedResources": [{"name": GPU}]}])
+@pytest.mark.parametrize("has_a_place", [True, False])
+async def test_it_is_asked_about_the_replacement_of_a_pod_that_would_move(drive, serve, managed, has_a_place):
+    server = serve(lambda call: call.passing(*(call.nodes if has_a_place or call.pod != "a" else ())))
+    driver = drive(server.section("filter") | managed, **config(["Defragment"], Defragment=AT_ONCE))
+    driver.put(*scattered(), job("whole", 8))
+    assert ("to move out of its way" in await driver.outcome("whole")) == has_a_place
+    (asked,) = [call for call in server.calls if call.pod == "a"]
+    assert (asked.nodes, "nodeName" in asked.body["Pod"]["spec"]) == (["n1"], False)

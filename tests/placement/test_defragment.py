@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scheduler.objects.membership import GROUP_LABEL
 from scheduler.sandbox.builders import pod_group
 from scheduler.sdk import Plugin, Status
+from tests.groups.builders import native_group
 from tests.insight.conftest import cli
 from tests.shapes import apart, term
 from tests.sharing.cluster import HOUR, POLICIES, GpuCluster, config, gang, job, nodes, team
@@ -232,6 +233,48 @@ def test_it_moves_as_few_as_an_exhaustive_search_and_everyone_runs_in_the_end(lo
     cluster = cluster_of(*nodes(len(loads)), *running, job("whole", wanted)).replace_the_moved()
     assert len(cluster.evicted) == (fewest or 0)
     assert len(cluster.running()) == len(running) + (fewest is not None)
+
+
+def test_a_moved_pod_may_take_the_room_that_was_reserved_for_the_job():
+    running = replica("a", 2, "n0"), job("fixed", 4, "n1", 3 * HOUR)
+    cluster = cluster_of(*nodes(2), *running, job("whole", 8), enabled=POLICIES, minRuntime="1h").advance(HOUR - 9)
+    assert cluster.reserved() == {"Pod default/whole": ["n1"]}
+    cluster.advance(10).replace_the_moved()
+    assert [cluster.node_of(name) for name in ("whole", "a+")] == ["n0", "n1"]
+
+
+def test_a_later_reservation_does_not_take_a_moved_pods_place():
+    objects = *nodes(2), replica("a", 2, "n0"), job("fixed", 4, "n1", HOUR), job("whole", 8)
+    own = config((*POLICIES, "Defragment"), Defragment=AT_ONCE, Backfill={"reserveAfter": "0s"})
+    cluster = Cluster(*objects, config=own).run().add(job("next", 6)).run()
+    assert cluster.reserved() == {"Pod default/next": ["n1"]}
+    assert cluster.replace_the_moved().node_of("a+") == "n1"
+
+
+def test_a_place_that_is_held_is_not_given_to_a_moved_pod_of_a_higher_priority():
+    running = replica("a", 3, "n0"), replica("b", 4, "n1", priority=5), job("fixed", 4, "n2")
+    assert cluster_of(*nodes(3), *running, job("one", 8), job("two", 8)).evicted == ["a"]
+
+
+def test_nobody_moves_while_a_terminating_pod_is_about_to_leave_enough():
+    cluster = cluster_of(*scattered())
+    cluster.terminate("fixed")
+    assert cluster.add(job("whole", 8)).advance(50).evicted == []
+    assert cluster.advance(20).evicted == ["a"]
+
+
+def test_a_pod_of_a_profile_without_the_plugin_stays():
+    own = config(["Defragment"], Defragment=AT_ONCE)
+    own["profiles"] = [own["profiles"][0] | {"schedulerName": "berth"}, {"schedulerName": "other"}]
+    assert Cluster(*scattered(schedulerName="other"), job("whole", 8), config=own).run().evicted == []
+
+
+def test_a_native_gang_spares_a_member_once_its_minimum_is_lowered():
+    member = {"schedulingGroup": {"podGroupName": "g"}}
+    running = replica("a", 2, "n0", **member), job("b", 4, "n1", **member)
+    cluster = cluster_of(*nodes(2), native_group("g", 2), *running, job("whole", 8), enabled=["Coscheduling"])
+    assert cluster.advance(9).evicted == []
+    assert cluster.add(native_group("g", 1)).advance(2).evicted == ["a"]
 
 
 class Slow(Plugin):

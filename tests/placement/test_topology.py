@@ -152,7 +152,36 @@ def test_preemption_goes_wider_where_no_rack_can_be_cleared():
     assert racks_of(cluster) == {"b1": 1, "b2": 1}
 
 
-def test_nobody_is_evicted_only_to_bring_a_gang_closer():
+def test_closeness_is_not_worth_a_disruption_budget():
+    spec, meta = {"selector": {"matchLabels": {"app": "db"}}}, {"name": "db", "namespace": "default"}
+    budget = {"kind": "PodDisruptionBudget", "metadata": meta, "spec": spec}
+    running = *busy("a1-0", "a1-1", labels={"app": "db"}), *busy("b1-0")
+    assert cluster_of(*site(a1=2, b1=1, c1=1), budget, *running, *preferring(2, priority=9)).evicted == ["on-b1-0"]
+
+
+@pytest.mark.parametrize(("size", "launcher"), [(5, {"cpu": 16}), (5, {"priority": 1}), (4, {"cpu": 16})], ids=str)
+def test_the_workers_choose_the_domain_and_not_the_launcher(size, launcher):
+    objects = *site(a1=1, b1=1), job("x", 6, "a1-0", cpu=40), *preferring(size, members=4, gpus=1)
+    cluster = cluster_of(*objects, member("g-launcher", "g", 0, **{"cpu": 1} | launcher))
+    assert racks_of(cluster) == {"b1": 5}
+
+
+@pytest.mark.parametrize(("levels", "key"), [("block,rack", ""), ("", "block")])
+def test_a_leader_that_comes_first_goes_where_its_min_resources_fit(levels, key):
+    group, leader = preferring(1, levels, key)
+    group["spec"]["minResources"] = {GPU: "24"}
+    assert racks_of(cluster_of(*site(a1=1, b1=3, c1=4), group, leader)) == {"b1": 1}
+
+
+def test_a_leader_waits_until_one_domain_has_the_gpus_of_its_min_resources():
+    group, leader = preferring(1, "", "block")
+    group["spec"]["minResources"] = {GPU: "16"}
+    cluster = cluster_of(*site(a1=1, b1=2), *busy("b1-0"), group, leader)
+    assert "1 Pod(s) in one block that has room for its minResources, and 0 fit" in cluster.messages["g0"]
+    assert racks_of(cluster.end("on-b1-0")) == {"b1": 1}
+
+
+def test_a_gang_that_fits_on_free_room_evicts_nobody_to_get_closer():
     cluster = cluster_of(*site(a1=2, b1=1), *busy("a1-0"), *preferring(2, priority=9))
     assert (cluster.evicted, racks_of(cluster)) == ([], {"a1": 1, "b1": 1})
 

@@ -49,7 +49,7 @@ def jobs_of(items: Sequence[Item], note: Callable[[str], None]) -> Iterator[Job]
     pods = [item for item in items if item.kind == "Pod"]
     together: dict[str | int, list[_Life]] = {}
     for i, life in enumerate(filter(None, map(_life, pods))):
-        together.setdefault(life.pod.group or i, []).append(life)
+        together.setdefault(_group(life.pod) or i, []).append(life)
     runs = [run for lives in together.values() for run in _runs(lives) if all(life.end < math.inf for life in run)]
     if left_out := len(pods) - sum(map(len, runs)):
         note(f"{left_out:,} Pod(s) are left out: they never ran, have not finished, or replaced a member of a gang")
@@ -105,7 +105,7 @@ def _runs(lives: list[_Life]) -> Iterator[list[_Life]]:
 def _job(run: list[_Life]) -> Job:
     first, deadlines = run[0], [life.pod.deadline_seconds for life in run]
     return Job(
-        name=first.pod.group or first.pod.key,
+        name=_group(first.pod) or first.pod.key,
         submit=first.created,
         duration=int(max(life.end for life in run)) - min(life.start for life in run),
         limit=max(deadlines) * SECOND if min(deadlines) > 0 else None,
@@ -114,3 +114,8 @@ def _job(run: list[_Life]) -> Job:
         priority=max(life.pod.priority for life in run),
         where=first.where,
     )
+
+
+def _group(pod: Pod) -> str:
+    """A history may be from before Berth, when Volcano ran these Pods."""
+    return pod.group or (pod.membership.volcano_group if pod.membership else "")

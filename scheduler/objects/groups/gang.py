@@ -16,6 +16,7 @@ from scheduler.objects.meta import Object, seconds_of
 TOPOLOGY_ANNOTATION, PREFERRED_ANNOTATION = "berth/topology-key", "berth/preferred-topology"
 MAX_RUNTIME_ANNOTATION = "berth/max-runtime"
 MOST_LEVELS = 8
+HIGHEST_USER_PRIORITY = 1_000_000_000
 Status = dict[str, Any]
 
 
@@ -69,6 +70,11 @@ class Gang:
         if key in levels:
             return Topology(levels[: levels.index(key) + 1], levels[levels.index(key) + 1 :])
         return Topology((key,) if key else (), levels)
+
+    @property
+    def min_devices(self) -> dict[str, int]:
+        """Of its minResources, what must be within its domain. The rest may count Pods that are no members."""
+        return {resource: least for resource, least in self.min_resources.items() if "/" in resource}
 
     @property
     def survives_losses(self) -> bool:

@@ -6,7 +6,15 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from scheduler.objects.groups.gang import Disruption, Gang, Group, Standing, Status, ignored_fields
+from scheduler.objects.groups.gang import (
+    HIGHEST_USER_PRIORITY,
+    Disruption,
+    Gang,
+    Group,
+    Standing,
+    Status,
+    ignored_fields,
+)
 from scheduler.objects.meta import Kind, Struct
 
 _DISRUPTED = "DisruptionTarget"
@@ -68,7 +76,7 @@ class _NativeGroup(Group):
             # The first Pod of a basic group is a gang of one, since it chooses the domain for the rest.
             min_member=policy.gang.min_count if policy.gang else 1,
             disruption=Disruption.ALL if goes_whole else Disruption.NOBODY,
-            priority=spec.priority,
+            priority=spec.priority and min(spec.priority, HIGHEST_USER_PRIORITY),
             may_preempt=spec.preemption_policy != "Never",
         )
 

@@ -49,7 +49,7 @@ class VolcanoGroup(Group):
             problems.append("spec.minTaskMember is ignored, as in Volcano: its sum is above minMember")
         return self._gang(
             problems,
-            min_member=spec.min_member,
+            min_member=max(spec.min_member, 1),  # Even with none, the first Pod is judged for the whole job.
             min_tasks=tasks,
             min_resources=amounts(spec.min_resources),
             queue=spec.queue or DEFAULT_QUEUE,
