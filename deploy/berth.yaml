@@ -157,6 +157,13 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups/status]
     verbs: [patch]
+  # Kubernetes' own PodGroups, from 1.36.
+  - apiGroups: [scheduling.k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [podgroups/status]
+    verbs: [patch]
   # Checking who calls the secure port.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]

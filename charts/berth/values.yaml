@@ -1,6 +1,10 @@
 # Pods choose this release with spec.schedulerName. The Lease takes the same name.
 schedulerName: berth
 
+# Names that operators force on their Pods, such as volcano or scheduler-plugins-scheduler. Each gets a copy of the
+# first profile. No other scheduler may answer to them.
+extraSchedulerNames: []
+
 # Node labels. If given, this release places Pods only on nodes that have them all.
 nodePool: {}
 
@@ -14,6 +18,10 @@ config: {}
 # Add these plugins, and the rights that they need, to every profile. `helm install --skip-crds` leaves out their CRDs.
 coscheduling:
   enabled: true
+  # Serve Volcano's PodGroups and Queues, and write their status. Stop Volcano's scheduler first.
+  replaceVolcano: false
+  # Node labels, the widest first. A gang that names no levels itself is kept as close together by these as it can be.
+  preferredTopology: []
 capacityScheduling:
   enabled: true
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from scheduler.sandbox.processes import free_port
-from tests.install.support import NAMESPACE
+from tests.install.support import NAMESPACE, ROOT
 from tests.sandbox.plane import Guest
 from tests.serve.web import call, total
 
@@ -20,7 +20,7 @@ class Image:
     """By default, the checkout."""
 
     entrypoint: list = field(default_factory=lambda: [sys.executable, "-P", "-m", "scheduler"])
-    env: dict = field(default_factory=dict)
+    env: dict = field(default_factory=lambda: {"PYTHONPATH": ROOT})
     launcher: list = field(default_factory=list)
     """What changes the user."""
 

@@ -3,6 +3,7 @@
 {{- $config := deepCopy (.Values.config | default dict) -}}
 {{- $_ := merge $config (dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration") -}}
 {{- $_ = set $config "profiles" ($config.profiles | default (list dict)) -}}
+{{- include "berth.copyFirstProfile" (list $config .Values) -}}
 
 {{- $names := list -}}
 {{- range $profile := $config.profiles -}}
@@ -35,6 +36,7 @@
     {{- include "berth.confineToPool" (list $profile $.Values.nodePool) -}}
   {{- end -}}
 {{- end -}}
+{{- include "berth.coschedulingArgs" (list $config .Values) -}}
 
 {{- $election := $config.leaderElection | default dict -}}
 {{- if not (dig "leaderElect" true $election) -}}

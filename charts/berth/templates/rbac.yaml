@@ -75,16 +75,41 @@ rules:
     verbs: [patch]
   {{- end }}
   {{- end }}
+  {{- if has "Coscheduling" $plugins }}
+  # Kubernetes' own PodGroups, from 1.36.
+  - apiGroups: [scheduling.k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [podgroups/status]
+    verbs: [patch]
+  {{- end }}
+  {{- if include "berth.replacesVolcano" . }}
+  # In place of Volcano's scheduler. Its PodGroup has no status subresource, and names a PriorityClass.
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [list, watch, patch]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [queues]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [queues/status]
+    verbs: [patch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  {{- end }}
   {{- if has "Backfill" $plugins }}
   # Backfill reads time limits.
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [list, watch]
-  {{- if not (has "Coscheduling" $plugins) }}
-  - apiGroups: [scheduling.x-k8s.io]
-    resources: [podgroups]
-    verbs: [list, watch]
   {{- end }}
+  {{- if has "Defragment" $plugins }}
+  # Defragment.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
   {{- end }}
   {{- if and (has "FairShare" $plugins) (not (has "CapacityScheduling" $plugins)) }}
   # FairShare's teams.
