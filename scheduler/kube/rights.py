@@ -10,6 +10,7 @@ import msgspec
 from scheduler.config.model import Config
 from scheduler.framework.spec import Point
 from scheduler.kube.client import Client
+from scheduler.objects.groups.native import NATIVE_GROUPS
 
 
 class Right(NamedTuple):
@@ -39,14 +40,16 @@ _BY_PLUGIN = {
     (Point.QUEUE_SORT, "Coscheduling"): Right("patch", "podgroups", "status", group="scheduling.x-k8s.io"),
     (Point.PRE_FILTER, "CapacityScheduling"): Right("patch", "elasticquotas", "status", group="scheduling.x-k8s.io"),
 }
-
-
+_OF_NATIVE_GROUPS = Right("patch", "podgroups", "status", "scheduling.k8s.io")
+"""It is missed only on a server that has them."""
 _VOLCANO = "scheduling.volcano.sh"
 
 
 def rights_to_write(config: Config) -> list[Right]:
     in_use = {(point, name) for each in config.profiles for point, names in each.plugins.items() for name in names}
     rights = [*_ALWAYS, *(right for key, right in _BY_PLUGIN.items() if key in in_use)]
+    if (Point.QUEUE_SORT, "Coscheduling") in in_use:
+        rights.append(_OF_NATIVE_GROUPS)
     if any(getattr(args, "replace_volcano", False) for each in config.profiles for args in each.args.values()):
         rights += Right("patch", "podgroups", group=_VOLCANO), Right("patch", "queues", "status", _VOLCANO)
     return list(dict.fromkeys(rights))
@@ -72,4 +75,6 @@ async def missing(client: Client, rights: Iterable[Right], account: str = "") ->
         answer = await client.request("POST", path, review)
         if not msgspec.json.decode(answer, type=_Review).status.allowed:
             denied.append(right)
+    if _OF_NATIVE_GROUPS in denied and not any([await client.serves(kind) for kind in NATIVE_GROUPS]):
+        denied.remove(_OF_NATIVE_GROUPS)
     return denied

@@ -7,6 +7,8 @@ from typing import Any
 
 import msgspec
 
+from scheduler.batch.gangs import gangs_of
+from scheduler.objects.groups.ended import ENDED_WITH_LABEL
 from scheduler.objects.membership import VOLCANO_GROUP, VOLCANO_QUEUE, VOLCANO_TASK
 from scheduler.objects.pod_schema import Volume
 from scheduler.scene.defaults import Obj
@@ -79,6 +81,14 @@ def _with_paths(wanted: Obj, paths: Iterable[str]) -> Obj:
     return wanted
 
 
+def _has_ended_in_no_group(scene: Scene, item: Item, obj: Obj) -> bool:
+    """Such Pods are listed only because no selector tells them from members."""
+    if item.kind != "Pod" or obj.get("status", {}).get("phase") not in ("Succeeded", "Failed"):
+        return False
+    gangs = gangs_of(scene.cluster)
+    return gangs is None or gangs.as_member(ENDED_WITH_LABEL.decode(item.raw)) is None
+
+
 def snapshot_objects(scene: Scene, items: Iterable[Item]) -> Iterator[Obj]:
     """Also with the annotations and fields that the configuration's plugins declare."""
     kept = {"Pod": scene.cluster.kept, "Node": scene.cluster.kept_of_nodes}
@@ -88,7 +98,7 @@ def snapshot_objects(scene: Scene, items: Iterable[Item]) -> Iterator[Obj]:
     seen: set[str] = set()
     for item in items:
         obj = msgspec.json.decode(item.raw)
-        if (uid := obj["metadata"]["uid"]) in seen:
+        if (uid := obj["metadata"]["uid"]) in seen or _has_ended_in_no_group(scene, item, obj):
             continue
         seen.add(uid)
         name = obj.get("kind") or item.kind
