@@ -116,13 +116,20 @@ class Gangs:
         )
         self.version += 1
         if old is not None and (ended := self.as_member(old)) is not None:
-            _discard(self._ended, ended.gang, old.metadata.uid)
+            if self._gang_in_store(not has_label, old.metadata.uid) != ended.gang:
+                _discard(self._ended, ended.gang, old.metadata.uid)
             if ended.has_done_its_part and ended.gang in self.by_key:
                 self._cleaned_up[ended.gang] = max(ended.finished, self._cleaned_up.get(ended.gang, 0))
             self.touched[ended.gang] = None
         if new is not None and (ended := self.as_member(new)) is not None:
             self._ended.setdefault(ended.gang, {})[new.metadata.uid] = ended
             self.touched[ended.gang] = None
+
+    def _gang_in_store(self, has_label: bool, uid: str) -> str:
+        """A Pod that gains or loses the label may be in both for a moment."""
+        pod = self.groups.ended[not has_label].by_uid.get(uid)
+        ended = self.as_member(pod) if pod and (GROUP_LABEL in pod.metadata.labels) == has_label else None
+        return ended.gang if ended else ""
 
     def note_pending(self, uid: str, pod: Pod | None) -> None:
         """Of every scheduler. `pod` is None once it is bound or gone."""
@@ -179,12 +186,22 @@ class Gangs:
         return missing
 
     def is_finishing(self, gang: Gang) -> bool:
-        """Whether a member has succeeded since the oldest of those that are placed was made."""
-        ends = [each.finished for _, each in self.ended(gang) if each.has_done_its_part]
-        if not (ends or gang.key in self._cleaned_up):
+        """Whether a member has succeeded beside those that are placed: of the same owner, or since one was made."""
+        done, placed = [each for _, each in self.ended(gang) if each.has_done_its_part], self.placed(gang).values()
+        if not (done or gang.key in self._cleaned_up):
             return False
-        made = min((seconds_of(pod.created) for pod in self.placed(gang).values()), default=math.inf)
-        return max([*ends, self._cleaned_up.get(gang.key, -math.inf)]) >= made
+        if {each.owner for each in done} & {pod.controller.uid for pod in placed if pod.controller}:
+            return True
+        made = min((seconds_of(pod.created) for pod in placed), default=math.inf)
+        return max([*(each.finished for each in done), self._cleaned_up.get(gang.key, -math.inf)]) >= made
+
+    def is_completing(self, gang: Gang) -> bool:
+        """Whether a member has succeeded in the run that its placed or pending members belong to."""
+        return self.is_finishing(gang) or (gang.key in self._ended and any(self._done(gang)))
+
+    def min_resources(self, gang: Gang) -> Mapping[str, int]:
+        """They count the room of members that have succeeded too, so they hold only until one has."""
+        return {} if not gang.min_resources or self.is_completing(gang) else gang.min_resources
 
     def _done(self, gang: Gang) -> Iterator[Ended]:
         """The members that have done their part of this run. They count, or a Job's last retry would wait for ever."""

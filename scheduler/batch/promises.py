@@ -95,6 +95,12 @@ class Promises:
             return quotas.requested(gangs.placed(gang).values())[resource]
         return taken.amounts[resource]
 
+    def outstanding(self, gang: Gang) -> Counter[str]:
+        """What it has yet to take of the minResources that still hold."""
+        gangs = gangs_of(self._cluster)
+        wanted = gangs.min_resources(gang) if gangs else {}
+        return Counter({resource: least - self.taken(gang, resource) for resource, least in wanted.items()})
+
     def is_of(self, pod: Pod) -> bool:
         """Whether it is a member of a job with minResources."""
         gangs = gangs_of(self._cluster)

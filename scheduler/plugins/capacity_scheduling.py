@@ -101,7 +101,7 @@ class CapacityScheduling(Preemptor):
         """With the rest of its minResources."""
         wanted, gang = self._quotas.unplaced(unit, largest), unit.gang
         if gang is not None and gang.min_resources:
-            wanted |= Counter({r: least - self._promises.taken(gang, r) for r, least in gang.min_resources.items()})
+            wanted |= self._promises.outstanding(gang)
         return wanted
 
     def _excesses(self, pod: Pod, wanted: Mapping[str, int]) -> list[_Excess]:

@@ -85,11 +85,11 @@ class Coscheduling(Plugin):
         """minResources must be free on the nodes that it may use, together with what its placed members hold."""
         if self._volcano is not None and (refusal := self._volcano.refusal(unit.lead)):
             return Status.unresolvable(refusal).over_quota()
-        if (gang := unit.gang) is None or not gang.min_resources:
+        if (gang := unit.gang) is None or not (min_resources := self._gangs.min_resources(gang)):
             return None
         nodes, members = self.nodes(unit.lead), {(p.constraints, *p.requests): p for p in unit.pods}.values()
         kept_for = self._promises.before(unit.lead)
-        for resource, least in gang.min_resources.items():
+        for resource, least in min_resources.items():
             if sdk.is_of_devices(resource):  # Nodes do not list them, so only a quota judges those.
                 continue
             usable, taken = self._usable(members, resource, nodes), self._promises.taken(gang, resource)
