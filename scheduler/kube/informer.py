@@ -176,7 +176,7 @@ class Informer:
         self._version, self.served, self.synced = "", False, True
         self.forbidden.clear()
         self._become_current()
-        built_in = self.resource.endswith(".k8s.io") or bool(self.kind.only_beside)
+        built_in = all(resource_name(each).endswith(".k8s.io") for each in self.kind.only_beside or [self.kind])
         while not self.served:
             await asyncio.sleep(self._timing.look_for_built_in_kind if built_in else self._timing.look_for_custom_kind)
             with suppress(KubeError):

@@ -186,3 +186,15 @@ async def test_deciding_goes_on_without_news_of_a_lesser_kind_but_never_without_
     await asyncio.sleep(0.06)
     assert mirror.current() is goes_on
     assert max(mirror.lags().values()) >= 0.05
+
+
+async def test_a_kind_that_is_only_beside_another_is_followed_as_soon_as_that_appears(server, follow):
+    server.custom.add("things")
+    server.absent.add("things")
+    server.put("others", named("a"))
+    others = Kind("v1", "Other", "others", Object, only_beside=[THINGS])
+    sink, mirror = follow(others, timing=replace(QUICK, look_for_built_in_kind=3600))
+    await mirror.until_current()
+    assert not server.seen("list", "others")
+    server.absent.clear()
+    await until(lambda: sink.log == ["apply a"])
