@@ -101,7 +101,8 @@ def _shortfall(trial: Trial, gang: Gang) -> str:
     assert trial.room is not None
     needed, fit = trial.unit.minimum, trial.fit
     together = f" in one {gang.topology_key}" if gang.topology_key else ""
-    if together and any(least > trial.unit.most(resource) for resource, least in gang.min_devices.items()):
+    devices = gangs.min_devices(gang) if together and (gangs := gangs_of(trial.cluster)) else {}
+    if any(least > trial.unit.most(resource) for resource, least in devices.items()):
         together += " that has room for its minResources"
     text = (
         f"gang {gang.key} needs {needed}{'' if needed == gang.min_member else ' more'} Pod(s){together}, and {fit} fit"

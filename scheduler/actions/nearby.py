@@ -109,7 +109,7 @@ class Nearby:
             return max(1, sum(bool(each.resource_claims) for each in waiting))
         resource = dominant_resource(self._cluster, pod)
         wanted = sum(share(each, resource) for each in waiting)
-        if least := self._gang.min_resources.get(resource):
+        if least := self._gangs.min_resources(self._gang).get(resource):
             taken = sum(share(each, resource) for each in self._gangs.placed(self._gang).values())
             wanted = max(wanted, least - taken)
         return min(max(1, math.ceil(wanted / share(pod, resource))), _MOST_PLANNED)

@@ -72,12 +72,13 @@ class Search:
         home = gangs.domain(gang, self.topology.required) if gangs and gang else {}
         self.home: Domain = tuple([Level(*each) for each in home.items()])
         """That of its placed members, to which a Filter keeps the rest."""
+        self._min_devices = gangs.min_devices(gang) if gangs and gang and self.topology.required else {}
 
     def domains(self, emptied: Mask | None = None) -> Iterator[tuple[int, Domain]]:
         """Those of its topology key, with their bounds."""
-        if (gang := self._trial.unit.gang) is None or not self.topology.required or self.home:
+        if not self.topology.required or self.home:
             return iter([(self.room.within((), emptied), ())])
-        found = self.room.split((), Split(self.topology.required), emptied, gang.min_devices)
+        found = self.room.split((), Split(self.topology.required), emptied, self._min_devices)
         if emptied is not None or self._trial.nearby is None:
             return found
         return chain(sorted(islice(found, _MOST_DOMAINS_RANKED), key=self._spread_within), found)

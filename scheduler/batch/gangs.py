@@ -203,6 +203,10 @@ class Gangs:
         """They count the room of members that have succeeded too, so they hold only until one has."""
         return {} if not gang.min_resources or self.is_completing(gang) else gang.min_resources
 
+    def min_devices(self, gang: Gang) -> dict[str, int]:
+        """Of those, what must be within its domain. The rest may count Pods that are no members."""
+        return {resource: least for resource, least in self.min_resources(gang).items() if "/" in resource}
+
     def _done(self, gang: Gang) -> Iterator[Ended]:
         """The members that have done their part of this run. They count, or a Job's last retry would wait for ever."""
         pending = [pod for uid, pod in self._pending.get(gang.key, {}).items() if uid not in self._cluster.pods]

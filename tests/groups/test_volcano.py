@@ -38,6 +38,12 @@ def test_a_group_goes_from_inqueue_with_no_pods_to_completed():
     assert cluster.end("g0", "g1").status("g") == {"phase": "Completed"}
 
 
+def test_a_group_whose_members_have_all_failed_is_completed():
+    cluster = cluster_of(*nodes(2), volcano_group("g", 2), *volcano_pods("g", 2))
+    assert cluster.patch("g0", {"status": {"phase": "Failed"}}).status("g")["phase"] == "Inqueue"
+    assert cluster.patch("g1", {"status": {"phase": "Failed"}}).status("g")["phase"] == "Completed"
+
+
 def test_a_gang_that_cannot_replace_a_member_is_unknown():
     cluster = cluster_of(*nodes(2), volcano_group("g", 2), *volcano_pods("g", 2))
     cluster.patch("g0", {"status": {"phase": "Running"}}).delete(cluster.node_of("g1"), "Node").delete("g1")

@@ -263,6 +263,39 @@ def test_nobody_moves_while_a_terminating_pod_is_about_to_leave_enough():
     assert cluster.advance(20).evicted == ["a"]
 
 
+def test_a_gang_that_may_go_anywhere_clears_the_cheapest_nodes_and_no_more():
+    sizes = {"a": (1, "n0"), "b": (1, "n0"), "c": (2, "n1"), "d": (3, "n2"), "e": (1, "n3")}
+    running = [replica(name, *each) for name, each in sizes.items()]
+    cluster = cluster_of(*nodes(4), *running, *gang("g", 2), enabled=["Coscheduling"])
+    (moves,) = [record.moves for record in cluster.engine.records.recent if record.moves]
+    assert [(move.pod, move.node) for move in moves] == [("default/c", "n1"), ("default/e", "n3")]
+
+
+@pytest.mark.parametrize(("allowed", "evicted"), [(1, []), (2, ["a", "b"])])
+def test_a_disruption_budget_counts_all_the_moves_for_a_gang(allowed, evicted):
+    running = replica("a", 2, "n0"), replica("b", 1, "n1"), job("fixed", 4, "n2")
+    assert cluster_of(*nodes(3), *running, budget(allowed), *gang("g", 2), enabled=["Coscheduling"]).evicted == evicted
+
+
+@pytest.mark.parametrize(("rate", "evicted"), [(1, []), (2, ["a", "b"])])
+def test_a_job_that_needs_more_moves_than_an_hour_allows_gets_none(rate, evicted):
+    running = replica("a", 2, "n0"), replica("b", 1, "n0"), job("fixed", 4, "n1")
+    assert cluster_of(*nodes(2), *running, job("whole", 8), movesPerHour=rate).advance(2 * HOUR).evicted == evicted
+
+
+def test_two_replicas_of_one_controller_each_take_their_own_place():
+    running = replica("a0", 3, "n0"), replica("a1", 3, "n0"), job("x", 5, "n1"), job("y", 5, "n2"), job("z", 8, "n3")
+    cluster = cluster_of(*nodes(4), *running, job("whole", 8)).end("z").delete("a0").delete("a1")
+    cluster.add(job("small", 5), replica("a2", 3), replica("a3", 3)).run()
+    assert sorted(map(cluster.node_of, ("a2", "a3"))) == ["n1", "n2"]
+
+
+def test_cpu_and_gpus_are_cleared_together():
+    running = replica("a", 4, "n0", cpu=1), replica("b", 0, "n0", cpu=40), replica("c", 1, "n0", cpu=1)
+    cluster = cluster_of(*nodes(2), *running, job("fixed", 4, "n1"), job("big", 6, cpu=32))
+    assert sorted(cluster.evicted) == ["a", "b"]
+
+
 def test_a_pod_of_a_profile_without_the_plugin_stays():
     own = config(["Defragment"], Defragment=AT_ONCE)
     own["profiles"] = [own["profiles"][0] | {"schedulerName": "berth"}, {"schedulerName": "other"}]

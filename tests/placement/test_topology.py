@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from scheduler.actions.cover import cover
 from scheduler.sdk import Plugin, Status
+from tests.devices import builders as devices
 from tests.harness import node
 from tests.insight.conftest import cli
 from tests.shapes import GPU, apart, term
@@ -115,6 +116,29 @@ def test_a_launcher_on_another_pool_does_not_scatter_the_workers():
     launcher = member("launcher", "g", 0, cpu=1, nodeSelector={"pool": "cpu"})
     cluster = cluster_of(*site(a1=2, b1=3, c1=4), node("cpu", labels={"pool": "cpu"}), group, *workers, launcher)
     assert (racks_of(cluster), cluster.node_of("launcher")) == ({"b1": 3}, "cpu")
+
+
+def test_small_members_share_the_nodes_of_the_tightest_rack():
+    objects = *site(a1=1, a2=2, b1=1), job("x", 3, "a1-0"), job("y", 2, "b1-0")
+    assert [racks_of(cluster_of(*objects, *preferring(size, gpus=1))) for size in (5, 6, 7)] == [
+        {"a1": 5},
+        {"b1": 6},
+        {"a2": 7},
+    ]
+
+
+def test_members_of_two_sizes_are_counted_in_the_larger():
+    group, *small = preferring(4, members=3, gpus=4)
+    assert racks_of(cluster_of(*site(a1=2, a2=3, b1=4), group, *small, member("g3", "g", 8))) == {"a2": 4}
+
+
+def test_members_with_claims_count_one_to_a_node():
+    group, *pods = preferring(2, gpus=0)
+    for each in pods:
+        each["spec"]["resourceClaims"] = [{"name": "gpu", "resourceClaimName": each["metadata"]["name"]}]
+    racks = site(a1=1, a2=1, a3=1, a4=1, a5=1, b1=2, c1=3)
+    stock = devices.device_class(), *(devices.resource_slice(each["metadata"]["name"], 1) for each in racks)
+    assert racks_of(cluster_of(*racks, *stock, *map(devices.claim, ("g0", "g1")), group, *pods)) == {"b1": 2}
 
 
 def test_members_that_keep_apart_count_one_to_a_node():

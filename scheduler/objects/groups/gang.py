@@ -72,11 +72,6 @@ class Gang:
         return Topology((key,) if key else (), levels)
 
     @property
-    def min_devices(self) -> dict[str, int]:
-        """Of its minResources, what must be within its domain. The rest may count Pods that are no members."""
-        return {resource: least for resource, least in self.min_resources.items() if "/" in resource}
-
-    @property
     def survives_losses(self) -> bool:
         """Its members go on working below its minimum."""
         return self.disruption is Disruption.NOBODY

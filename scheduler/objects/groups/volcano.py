@@ -60,7 +60,7 @@ class VolcanoGroup(Group):
         phases, was = standing.phases, self.status.get("phase") or "Pending"
         counts = {name.lower(): phases[name] for name in ("Running", "Succeeded", "Failed")}
         live = phases.total() - counts["succeeded"] - counts["failed"]
-        if not live and (standing.has_minimum or was == "Completed"):
+        if not live and (phases.total() >= max(self.spec.get("minMember", 0), 1) or was == "Completed"):
             phase = "Completed"
         elif standing.has_minimum:
             phase = "Running"

@@ -161,6 +161,12 @@ def ended(name, created, start, end, requests, group="", phase="Succeeded", **sp
     return obj | {"status": {"phase": phase, "startTime": at(start), "containerStatuses": containers}}
 
 
+def test_finished_pods_of_volcano_are_one_job(read):
+    pods = [ended(name, 0, 1, 2, {GPU: "8"}, annotations={"scheduling.k8s.io/group-name": "g"}) for name in "ab"]
+    jobs = read(json.dumps({"apiVersion": "v1", "kind": "List", "items": pods}))
+    assert facts(jobs) == [("lab/g", MARCH_14, 60, None, ({GPU: 8},) * 2)]
+
+
 @pytest.mark.parametrize("dump", [json.dumps, yaml.safe_dump])
 def test_finished_pods(read, notes, dump):
     launcher, worker = {"cpu": "1"}, {GPU: "8"}
