@@ -1,6 +1,5 @@
 # A GPU cluster that teams share: gangs, quotas, backfill and fair share, with GPUs packed. See docs/gpu-cluster.md.
 # The chart's `preset: gpu` renders the same profile.
-# Taint the GPU nodes too: packing also draws Pods that need no GPU to the fullest node.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 profiles:
@@ -12,6 +11,7 @@ profiles:
           - name: CapacityScheduling
           - name: Backfill
           - name: FairShare
+          - {name: GpuPacking, weight: 2}
       queueSort:
         disabled:
           - name: PrioritySort
@@ -28,6 +28,7 @@ profiles:
       - name: FairShare
         args:
           reclaimAfter: 8h
+      # Among the nodes that GpuPacking likes equally, and where there are no GPUs, the fullest wins.
       - name: NodeResourcesFit
         args:
           scoringStrategy:

@@ -1,14 +1,17 @@
-# Fills one GPU node before it starts on the next, so that whole nodes stay free for large Pods.
-# Taint the GPU nodes too: packing also draws Pods that need no GPU to the fullest node.
+# Places each Pod where it strands the fewest GPUs, by the mix of Pods that the cluster runs. See docs/packing.md.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 profiles:
   - schedulerName: berth
     plugins:
+      multiPoint:
+        enabled:
+          - {name: GpuPacking, weight: 2}
       score:
         disabled:
           - name: NodeResourcesBalancedAllocation
     pluginConfig:
+      # Among the nodes that GpuPacking likes equally, and where there are no GPUs, the fullest wins.
       - name: NodeResourcesFit
         args:
           scoringStrategy:

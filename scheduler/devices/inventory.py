@@ -248,6 +248,20 @@ class Inventory:
                     pool.invalid = str(error)
         return tuple(sorted(draws.items()))
 
+    def shares(self, item: Item) -> bool:
+        return item.device.allow_multiple_allocations and self.features.consumable_capacity
+
+    def room(self, item: Item) -> tuple[int, ...]:
+        """What is left of each capacity of a shared device."""
+        results = [result for _, result in self.holders.get(item.id, ())]
+        try:
+            return tuple(
+                nanos(capacity.value) - sum(nanos(result.consumed_capacity.get(name, 0)) for result in results)
+                for name, capacity in item.device.capacity.items()
+            )
+        except ValueError:
+            return (-1,) * len(item.device.capacity)  # What cannot be counted is not given out.
+
     def taints_of(self, item: Item) -> list[Taint]:
         """Those that keep requests away: the driver's, and those of every rule that selects the device."""
         if not self.features.taints:

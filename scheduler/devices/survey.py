@@ -15,6 +15,7 @@ from scheduler.cache.arrays import Ints, Rows
 from scheduler.cache.cluster import Cluster
 from scheduler.devices.allocator import TIMED_OUT, Offer, Solution, allocate
 from scheduler.devices.errors import ClaimError, OutOfTime, Refused
+from scheduler.devices.fullest import fullest_first
 from scheduler.devices.inventory import Inventory, Item, Shelf
 from scheduler.devices.wants import Fit, Wants
 from scheduler.framework.status import Status
@@ -85,15 +86,28 @@ class Survey:
             self._work_out(unknown, in_time)
         return self._codes[rows.index]  # type: ignore[no-any-return]
 
-    def picks(self, row: int) -> list[tuple[int, Item]]:
-        """Options and the devices that they get, on one row."""
+    def picks(self, row: int, packed: bool = False) -> list[tuple[int, Item]]:
+        """Options and the devices that they get, on one row. With `packed`, the fullest GPUs are tried first."""
         self._catch_up()
         if self._codes.item(row) and (code := self.codes(Rows.of(row), lambda: True).item()):
             raise ClaimError(self.statuses[code].message)  # Only in a profile that has disabled the Filter.
-        _, solution = self._verdicts[self._local.item(row), self._shared.item(self._reach.group_of.item(row))]
+        lineups = self._local.item(row), self._shared.item(self._reach.group_of.item(row))
+        _, solution = self._verdicts[lineups]
         assert solution is not None
         items = [item for shelf in self.shelves_of(row) for item in self._looks[shelf].items]
+        if packed and (order := fullest_first(self._inventory, items)) != sorted(order):
+            solution = self._in_order(order, self._offers(*lineups)[0], solution)
         return [(option, items[offer]) for option, offer in solution]
+
+    def _in_order(self, order: list[int], offers: list[Offer], usual: Solution) -> Solution:
+        """A preference must not cost the Pod its node or a better alternative, so then the usual solution stands."""
+        try:
+            found = allocate(self.wants.demand, [offers[position] for position in order], self._steps)
+        except (Refused, ClaimError):
+            return usual
+        if found is None or [option for option, _ in found] != [option for option, _ in usual]:
+            return usual
+        return [(option, order[offer]) for option, offer in found]
 
     def shelves_of(self, row: int) -> list[Shelf]:
         reach = self._reach
@@ -181,15 +195,19 @@ class Survey:
         look = self._looks[shelf] = _Look(shelf.stamp, fits, items, self._stocks.number(_Stock(tuple(offers), flaw)))
         return look
 
+    def _offers(self, local: int, shared: int) -> tuple[list[Offer], str]:
+        """Of two lineups together, and what is wrong with any of their pools."""
+        lineup = sorted(self._lineups.values[local] + self._lineups.values[shared], key=lambda each: each[0])
+        stocks = [(pool, self._stocks.values[stock]) for _, pool, stock in lineup]
+        flaw = max((stock.flaw for _, stock in stocks), default="")
+        return [_in_pool(offer, pool) for pool, stock in stocks for offer in stock.offers], flaw
+
     def _verdict(self, local: int, shared: int, in_time: Callable[[], bool]) -> int:
         if (known := self._verdicts.get((local, shared))) is not None:
             return known[0]
         if not in_time():
             raise OutOfTime
-        lineup = sorted(self._lineups.values[local] + self._lineups.values[shared], key=lambda each: each[0])
-        stocks = [(pool, self._stocks.values[stock]) for _, pool, stock in lineup]
-        flaw = max((stock.flaw for _, stock in stocks), default="")
-        offers = [_in_pool(offer, pool) for pool, stock in stocks for offer in stock.offers]
+        offers, flaw = self._offers(local, shared)
         solution = None
         try:
             if not (flaw and self._wants_all):

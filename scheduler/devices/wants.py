@@ -121,7 +121,7 @@ class Wants:
         return Ask(name, exact, device_class, tuple(selectors))
 
     def shares(self, item: Item) -> bool:
-        return item.device.allow_multiple_allocations and self._inventory.features.consumable_capacity
+        return self._inventory.shares(item)
 
     def fit(self, item: Item) -> Fit | None:
         """None for a device that is of no interest, whoever holds it."""
@@ -185,7 +185,7 @@ class Wants:
         holders, shares = self._inventory.holders.get(item.id), self.shares(item)
         if not (holders or shares or item.draws):
             return offer
-        room = self.room(item) if shares else None
+        room = self._inventory.room(item) if shares else None
         if not holders and item.draws:
             left = self._inventory.pools[item.id[:2]].counters
             # Without the name of their pool, so that like devices of different nodes make equal offers.
@@ -201,17 +201,6 @@ class Wants:
             elif isinstance(use, tuple) and any(amount > left for amount, left in zip(use, room or (), strict=True)):
                 uses[index] = None
         return None if uses.count(None) == len(uses) else Offer(tuple(uses), offer.values, room)
-
-    def room(self, item: Item) -> tuple[int, ...]:
-        """What is left of each capacity of a shared device."""
-        results = [result for _, result in self._inventory.holders.get(item.id, ())]
-        try:
-            return tuple(
-                nanos(capacity.value) - sum(nanos(result.consumed_capacity.get(name, 0)) for result in results)
-                for name, capacity in item.device.capacity.items()
-            )
-        except ValueError:
-            return (-1,) * len(item.device.capacity)  # What cannot be counted is not given out.
 
 
 def _binds(constraint: DeviceConstraint, request: str, alternative: str) -> bool:

@@ -15,6 +15,7 @@ from scheduler.devices.allocator import STEP_BUDGET, STEPS_PER_SECOND, TIMED_OUT
 from scheduler.devices.book import Book, Booking, bookings_of, claim_name, extended_owner
 from scheduler.devices.errors import Blocked, ClaimError
 from scheduler.devices.extended import Need, advertised, by_what_they_lack, claim_for, needs_of
+from scheduler.devices.fullest import PackingProfiles
 from scheduler.devices.results import allocations
 from scheduler.devices.shortage import shortage
 from scheduler.devices.survey import CANNOT_ALLOCATE, UNKNOWN, Survey, Surveys
@@ -75,6 +76,7 @@ class DynamicResources(Plugin):
         # A budget of steps stands for the timeout, so that the answer does not depend on how busy the machine is.
         steps = min(STEP_BUDGET, int(args.filter_timeout_seconds * STEPS_PER_SECOND) or STEP_BUDGET)
         self._surveys = Surveys(self._inventory, self.cluster, steps)
+        self._packing = self.cluster.share(PackingProfiles)
 
     def hints(self) -> Iterable[Hint]:
         yield Hint(RESOURCE_CLAIMS, test=_claim_helps)
@@ -232,7 +234,8 @@ class DynamicResources(Plugin):
         if attempt.unallocated or lacking:
             try:
                 claims, survey = self._search(attempt, pod, lacking)
-                made = allocations(survey.wants, claims, survey.picks(row), self.cluster.names[row], self._new_uid)
+                picks = survey.picks(row, packed=self.context.spec.name in self._packing)
+                made = allocations(survey.wants, claims, picks, self.cluster.names[row], self._new_uid)
             except ClaimError as error:
                 raise PluginError("Reserve", self.name, str(error)) from None
             bookings += [Booking(claim, each, is_new=True) for claim, each in zip(claims, made, strict=True)]

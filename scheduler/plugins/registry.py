@@ -18,6 +18,7 @@ _NAMES = (
     "DefaultPreemption",
     "DynamicResources",
     "FairShare",
+    "GpuPacking",
     "ImageLocality",
     "InterPodAffinity",
     "LicenseSeats",

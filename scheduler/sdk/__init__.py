@@ -17,6 +17,7 @@ from scheduler.objects.pod import CRITICAL_PRIORITY, Pod, share
 from scheduler.objects.pod_schema import POD
 from scheduler.objects.quantity import amount, format_amount
 from scheduler.sdk._each_node import Node
+from scheduler.sdk._gpus import Gpus, GpuView
 from scheduler.sdk._plugin import Args, Plugin, Resource
 from scheduler.sdk._preemptor import Preemptor
 
@@ -29,6 +30,8 @@ __all__ = [
     "Args",
     "CycleState",
     "Diagnosis",
+    "GpuView",
+    "Gpus",
     "Hint",
     "Ledger",
     "Node",

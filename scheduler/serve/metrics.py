@@ -20,6 +20,7 @@ from scheduler.engine.engine import Engine
 from scheduler.engine.queued import Place
 from scheduler.framework.guard import GuardedHook
 from scheduler.framework.stats import Labels, Stats
+from scheduler.gpus.room import room_of
 from scheduler.objects.pod import Pod
 from scheduler.serve.exposition import counter, gauge, histogram
 from scheduler.serve.health import ENDPOINTS, Health
@@ -126,6 +127,8 @@ def _state(engine: Engine) -> Iterator[Metric]:
     oldest = engine.oldest_assumed_seconds()
     yield gauge("berth_oldest_assumed_pod_age_seconds", "The longest that a Pod has held room unbound.", oldest)
     yield gauge("berth_overcommitted_nodes", "Nodes whose Pods request more than they have.", _overcommitted(cluster))
+    if (room := room_of(cluster)) is not None:
+        yield gauge("berth_stranded_gpus", "Free GPUs that no common shape of Pod can use.", room.stranded())
 
 
 def _batch(engine: Engine) -> Iterator[Metric]:

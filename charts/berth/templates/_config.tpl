@@ -78,6 +78,14 @@ A profile that names the plugin under multiPoint, or sets that point, keeps its 
 {{- define "berth.gpuPreset" -}}
 {{- include "berth.enablePlugin" (list . "Backfill" "") -}}
 {{- include "berth.enablePlugin" (list . "FairShare" "") -}}
+{{- if not (has "GpuPacking" (include "berth.pluginsOf" . | fromJsonArray)) -}}
+  {{- include "berth.enablePlugin" (list . "GpuPacking" "") -}}
+  {{- range .plugins.multiPoint.enabled -}}
+    {{- if eq .name "GpuPacking" -}}
+      {{- $_ := set . "weight" 2 -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
 {{- $enabled := include "berth.pluginsOf" . | fromJsonArray -}}
 {{- if has "Coscheduling" $enabled -}}
   {{- include "berth.defaultArgs" (list . "Coscheduling" (dict "brokenGangGraceSeconds" 600)) -}}

@@ -1,0 +1,75 @@
+"""Scores a node by how little room for the cluster's own mix of GPU Pods this Pod would take from it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scheduler.sdk import CycleState, Gpus, GpuView, Nodes, Plugin, Pod, Status
+
+Floats = NDArray[np.float32]
+
+_SCARCEST = 0.05
+"""This part of the free GPUs is added to each shape's room, so that one with next to none does not outweigh all."""
+_FULLER_FIRST = 1e-4
+"""The cost of each free GPU on a node. It settles what the mix leaves open, and all while there is no mix."""
+_ROUNDING = 1e-5
+_RUNNER_UP = 49
+"""The most for a node that is not among the best. At a weight of 2, no plugin of weight 1 then outvotes the best."""
+
+
+class GpuPacking(Plugin):
+    def setup(self) -> None:
+        self._gpus = Gpus(self)
+
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
+        if (gpus := self._gpus.look()) is None or not gpus.pick(gpus.free, nodes).any():
+            return Status.skip()
+        state[self] = gpus
+        return None
+
+    def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Any:
+        gpus: GpuView = state.pop(self)
+        cost = _FULLER_FIRST * gpus.free
+        if len(gpus.pods):
+            cost += _room_lost(gpus, pod, self.nodes())
+        cost = gpus.pick(cost, nodes)
+        cost -= cost.min()
+        # The root keeps small differences apart among whole numbers.
+        return np.where(cost < _ROUNDING, 100, _RUNNER_UP * (1 - np.sqrt(cost / max(cost.max(), _ROUNDING))))
+
+
+def _room_lost(gpus: GpuView, pod: Pod, nodes: Nodes) -> Floats:
+    """In GPUs, as a mean over the shapes. One weighs more the more Pods it has and the less room is left for it."""
+    cpu, memory = nodes.free("cpu"), nodes.free("memory")
+    before = _usable(gpus, gpus.room(), cpu, memory)
+    weights = gpus.pods / (before.sum(axis=1) + _SCARCEST * gpus.free.sum() + 1)
+    cpu, memory = cpu - float(pod.requests.get("cpu", 0)), memory - float(pod.requests.get("memory", 0))
+    before -= _usable(gpus, gpus.room(beside=pod), cpu, memory)
+    lost: Floats = np.einsum("s,sn->n", weights / weights.sum(), before)
+    return lost
+
+
+def _usable(gpus: GpuView, room: Floats, cpu: NDArray[Any], memory: NDArray[Any]) -> Floats:
+    """What each shape could use of its room, given the CPU and memory beside it.
+
+    It is the mean of two guesses. If only Pods of this shape come, they use as much as CPU and memory feed. If others
+    come too, the room is good for as long as one Pod fits; that fades, since half ask for less than the mean.
+    """
+    fed = _how_many(gpus.cpu, cpu)
+    np.minimum(fed, _how_many(gpus.memory, memory), out=fed)
+    usable = fed * gpus.size
+    np.minimum(usable, room, out=usable)
+    np.minimum(fed, 1, out=fed)
+    fed *= fed
+    fed *= room
+    usable += fed
+    usable *= 0.5
+    return usable
+
+
+def _how_many(requests: Floats, free: NDArray[Any]) -> Floats:
+    """A shape that requests none is never short of it, even where none is left."""
+    return np.multiply.outer(1 / np.maximum(requests, 1e-6), np.maximum(free, 0.01).astype(np.float32))
