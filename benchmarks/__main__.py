@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-QUICK = ("engine", "growth", "plugins", "gangs", "insight")
+QUICK = ("engine", "growth", "plugins", "gangs", "packing", "insight")
 OTHERS = ("soak", "race", "latency")
 
 if __name__ == "__main__":

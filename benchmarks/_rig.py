@@ -26,9 +26,10 @@ def encoded(objects, version=1):
 class Rig(Effects):
     """A Pod that passes Permit and PreBind counts as bound, and stays assumed."""
 
-    def __init__(self, node_count=5000, running_count=5000, config=None, plugins=()):
-        registry, gates = {**builtin_plugins(), **{each.name: each for each in plugins}}, Gates.parse("")
-        self.engine = Engine(resolve_config(config or {}, registry, gates), registry, gates, random=Random(0))
+    def __init__(self, node_count=5000, running_count=5000, config=None, plugins=(), gates="", clock=None):
+        registry, gates = {**builtin_plugins(), **{each.name: each for each in plugins}}, Gates.parse(gates)
+        resolved = resolve_config(config or {}, registry, gates)
+        self.engine = Engine(resolved, registry, gates, clock=clock, random=Random(0))
         self._kinds = {kind.kind: kind for kind in reversed(self.engine.kinds)}
         self._made = self._bound = 0
         self._dispatcher, self._runner = (

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left, insort
 from collections.abc import Hashable
 from dataclasses import dataclass
+from operator import itemgetter
 
 from scheduler.cache.ledger import Ledger
 from scheduler.cache.resources import LIMIT
@@ -14,6 +15,8 @@ from scheduler.objects.pod import Pod
 
 COMMONEST = 16
 """Each shape that is looked at costs time in every decision, and the rarer ones weigh next to nothing."""
+
+_rank = itemgetter(0)
 
 
 @dataclass(eq=False, slots=True)
@@ -70,12 +73,12 @@ class Mix(Ledger):
             self._unread[uid] = self._candidates[uid]
 
     def commonest(self) -> list[Shape]:
-        """By name, so that their order holds while their ranks change. The supply must have caught up."""
+        """Those of one GPU first, in an order that holds while their ranks change. The supply must have caught up."""
         if self._vocabulary != self._supply.vocabulary:
             self._vocabulary, self._unread = self._supply.vocabulary, dict(self._candidates)
         while self._unread:
             self._take_in(self._unread.popitem()[1])
-        return sorted([shape for _, shape in self._ranked[:COMMONEST]], key=lambda shape: shape.name)
+        return sorted([shape for _, shape in self._ranked[:COMMONEST]], key=lambda s: (s.ask.gpus != 1, s.name))
 
     def _take_in(self, pod: Pod) -> None:
         self._forget(pod.uid)
@@ -108,7 +111,3 @@ class Mix(Ledger):
         self.commonest()
         sums = {key: (shape.pods, shape.cpu, shape.memory) for key, shape in self._shapes.items()}
         return sums, [rank for rank, _ in self._ranked], self._users
-
-
-def _rank(entry: tuple[tuple[int, str], Shape]) -> tuple[int, str]:
-    return entry[0]

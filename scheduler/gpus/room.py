@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,19 @@ from scheduler.gpus.supply import Ask, Supply
 from scheduler.objects.pod import Pod
 from scheduler.rules.node_masks import HARD_EFFECTS, matching_pod, taint_counts
 
-_ROUNDING = 1e-7
-"""Of one share."""
-_SLACK = 2e-4
-"""Of a number of shares, so that three thirds fit one GPU."""
+_ROUNDING = 1e-6
+"""Of one GPU, so that three thirds fit it."""
+_SLACK = 1e-4
+"""Of a sum over a node's GPUs."""
+
+
+class _Bite(NamedTuple):
+    """For each row, what is left of a GPU before and after a share is taken from it."""
+
+    left: Floats
+    rest: Floats
+    gpus: Floats | None = None
+    """From how many such GPUs, if not from one."""
 
 
 class Room:
@@ -45,75 +54,73 @@ class Room:
             self._lay_out(shapes)
         if supply.devices is not None and (changed := supply.devices.changed):
             rows = sorted(changed)
-            self._in_parts[:, rows] = _filled(supply.parts[:, None, rows], *self._tables[:2, :, rows]).sum(axis=0)
+            shares = self._shares[:, rows]
+            self._in_parts[:, rows] = _fitting(supply.parts[:, None, rows], _per_gpu(shares)).sum(axis=0) * shares
             changed.clear()
-        self.whole = supply.whole()
-        self.free: Floats = self.whole + supply.parts.sum(axis=0)
-        self._now: Floats = self._in_whole * self.whole
-        self._now += self._in_parts
+        self._whole = supply.whole()
+        self.free: Floats = self._whole + supply.parts.sum(axis=0)
         return True
 
     def _lay_out(self, shapes: list[Shape]) -> None:
         known = {shape: line for line, shape in enumerate(self.shapes)}
-        tables = np.empty((6, len(shapes), self._cluster.size), dtype=np.float32)
+        tables = np.empty((4, len(shapes), self._cluster.size), dtype=np.float32)
         for line, shape in enumerate(shapes):
             tables[:, line] = self._tables[:, known[shape]] if shape in known else self._lines(shape)
         self.shapes = shapes
         self._tables: Floats = tables
-        self._share, self._per_gpu, self.size, self._least, self._in_whole, self._in_parts = tables
+        self._shares, sizes, self._in_whole, self._in_parts = tables
+        self._share, self.size = _narrowed(self._shares), _narrowed(sizes)
+        self._singles = sum(shape.ask.gpus == 1 for shape in shapes)
+        self._per_gpu, self._least = _per_gpu(self._share), self.size[self._singles :] - _SLACK
 
     def _lines(self, shape: Shape) -> list[Floats]:
+        """Its share of a GPU, its size, and how much it could fill of one whole GPU and of the partly used ones."""
         cluster, supply = self._cluster, self.supply
         allowed = matching_pod(cluster, shape.constraints)
         if (taints := taint_counts(cluster, shape.constraints.tolerations, HARD_EFFECTS)) is not None:
             allowed = allowed & (taints == 0)
         share = supply.shares(shape.ask) * allowed
-        per_gpu = np.divide(1, share, out=np.zeros_like(share), where=share > 0)
-        size = share * supply.counts(shape.ask)
-        in_parts = _filled(supply.parts, share, per_gpu).sum(axis=0)
-        return [share, per_gpu, size, size - _SLACK, _filled(1, share, per_gpu), in_parts]
+        per_gpu = _per_gpu(share)
+        in_parts = _fitting(supply.parts, per_gpu).sum(axis=0) * share
+        return [share, share * supply.counts(shape.ask), _fitting(1, per_gpu) * share, in_parts]
 
-    def now(self) -> Floats:
-        return self._if_one_fits(self._now)
+    def table(self, beside: Pod | None = None) -> Floats:
+        """A Pod's shares come from the fullest GPUs that hold them. Where it does not fit, the result is void."""
+        ask = None if beside is None else self.supply.ask_of(beside, unallocated_only=True)
+        whole, bites = (self._whole, []) if ask is None else self._taken(ask)
+        room: Floats = self._in_whole * whole
+        if len(self.supply.parts):
+            room += self._in_parts
+        for left, rest, gpus in bites:
+            lost = _fitting(left, self._per_gpu)
+            lost -= _fitting(rest, self._per_gpu)
+            lost *= self._share
+            room -= lost if gpus is None else lost * gpus
+        if bites:  # A narrowed share has also been taken from the nodes that its shape may not use.
+            np.maximum(room, np.zeros_like(whole), out=room)
+        several = room[self._singles :]
+        several *= several >= self._least
+        return room
 
-    def after(self, pod: Pod) -> Floats:
-        """Its shares come from the fullest GPUs that hold them. It is void for a node that the Pod does not fit."""
-        if (ask := self.supply.ask_of(pod, unallocated_only=True)) is None:
-            return self.now()
-        room = self._now
-        for left, share, gpus in self._takings(ask):
-            if left is None:
-                lost = self._in_whole if (share % 1 == 0).all() else self._in_whole - self._fill(1 - share)
-            else:
-                lost = self._fill(left)
-                lost -= self._fill(left - share)
-            room = room - lost * gpus
-        return self._if_one_fits(room)
-
-    def _takings(self, ask: Ask) -> list[tuple[Floats | None, Floats, Floats]]:
-        """Steps, each with what is left of a GPU (None for all), the share, and from how many such GPUs it is taken."""
-        share = self.supply.shares(ask)
-        wanted, parts = self.supply.counts(ask) * (share > 0), self.supply.parts
-        steps: list[tuple[Floats | None, Floats, Floats]] = []
-        if len(parts) and ((share > 0) & (share < 1)).any():
-            # Those too small count as whole ones, which is where the share goes if no part holds it.
-            fitting = np.maximum(parts, parts < share - _ROUNDING)
-            most = int(min(wanted.max(), len(parts)))
-            for left in [fitting.min(axis=0)] if most == 1 else np.sort(fitting, axis=0)[:most]:
-                steps.append((left, share, np.minimum(wanted, 1)))
-                wanted = wanted - steps[-1][2]
-        return [*steps, (None, share, wanted)] if wanted.any() else steps
-
-    def _fill(self, left: Floats) -> Floats:
-        return _filled(left, self._share, self._per_gpu)
-
-    def _if_one_fits(self, room: Floats) -> Floats:
-        kept: Floats = room * (room >= self._least)
-        return kept
+    def _taken(self, ask: Ask) -> tuple[Floats, list[_Bite]]:
+        """The GPUs that are not taken whole, and the shares that are taken."""
+        share, parts = self.supply.shares(ask), self.supply.parts
+        if (share == np.floor(share)).all():
+            return self._whole - self.supply.counts(ask) * share, []
+        # A part that is too small counts as a whole GPU, which is where the share goes if no part holds it.
+        holding = np.maximum(parts, parts < share - _ROUNDING)
+        if ask.gpus == 1:
+            left = holding.min(axis=0, initial=1)
+            return self._whole, [_Bite(left, left - share)]
+        wanted, bites = self.supply.counts(ask) * (share > 0), []
+        for left in np.sort(holding, axis=0)[: int(wanted.max())]:
+            bites.append(_Bite(left, left - share * (wanted > 0)))
+            wanted = np.maximum(wanted - 1, 0)
+        return self._whole, [*bites, _Bite(np.ones_like(share), 1 - share, wanted)]
 
     def means(self) -> Floats:
         """For each shape: its number of Pods, and their mean CPU and memory."""
-        found = [(each.pods, each.cpu / each.pods, each.memory / each.pods) for each in self.shapes]
+        found = [n for each in self.shapes for n in (each.pods, each.cpu / each.pods, each.memory / each.pods)]
         return np.array(found, dtype=np.float32).reshape(-1, 3)
 
     def stranded(self) -> float:
@@ -122,19 +129,27 @@ class Room:
             return 0
         resources, (_, cpu, memory) = self._cluster.resources, self.means().T[:, :, None]
         free_cpu, free_memory = (resources[name].free.clip(0).astype(np.float32) for name in ("cpu", "memory"))
-        fits = (self.now() > 0) & (cpu <= free_cpu) & (memory <= free_memory) & (resources["pods"].free > 0)
+        fits = (self.table() > 0) & (cpu <= free_cpu) & (memory <= free_memory) & (resources["pods"].free > 0)
         smallest, parts = np.where(fits, self._share, np.inf).min(axis=0) - _ROUNDING, self.supply.parts
-        lost = self.whole * np.isinf(smallest) + (parts * (parts < smallest)).sum(axis=0)
-        return round(float(lost[self._share.any(axis=0)].sum(dtype=np.float64)), 3)
+        lost = self._whole * np.isinf(smallest) + (parts * (parts < smallest)).sum(axis=0)
+        return round(float(lost[self._shares.any(axis=0)].sum(dtype=np.float64)), 3)
 
 
-def _filled(left: Any, share: Floats, per_gpu: Floats) -> Floats:
-    """How much of what is `left` of one GPU shares of one size can fill."""
-    filled: Floats = left * per_gpu
-    filled += _SLACK
-    np.floor(filled, out=filled)
-    filled *= share
-    return filled
+def _per_gpu(share: Floats) -> Floats:
+    found: Floats = np.divide(1, share, out=np.zeros_like(share), where=share > 0)
+    return found
+
+
+def _fitting(left: Any, per_gpu: Floats) -> Floats:
+    """How many shares fit into what is `left` of one GPU."""
+    count: Floats = (left + _ROUNDING) * per_gpu
+    return np.floor(count, out=count)
+
+
+def _narrowed(table: Floats) -> Floats:
+    """One column if each line has one value besides 0, as is usual. A decision then reads far less memory."""
+    most: Floats = table.max(axis=1, keepdims=True, initial=0)
+    return most if ((table == most) | (table == 0)).all() else table
 
 
 def room_of(cluster: Cluster) -> Room | None:

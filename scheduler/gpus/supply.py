@@ -85,13 +85,15 @@ class Supply:
     def _summed(self, columns: Iterable[np.ndarray]) -> Floats:
         total = np.zeros(self._cluster.size, dtype=np.float32)
         for column in columns:
-            total += np.minimum(np.maximum(column, 0), _MOST_GPUS).astype(np.float32)
+            total += column.astype(np.float32).clip(0, _MOST_GPUS)
         return total
 
     def whole(self) -> Floats:
         """For each row, how many GPUs nobody uses."""
         whole = self._summed(self._cluster.resources[name].free for name in self._resources)
-        return whole if self.devices is None else whole + self.devices.whole
+        if self.devices is not None:
+            whole += self.devices.whole
+        return whole
 
     @property
     def parts(self) -> Floats:

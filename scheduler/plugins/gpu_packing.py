@@ -43,33 +43,35 @@ class GpuPacking(Plugin):
 
 def _room_lost(gpus: GpuView, pod: Pod, nodes: Nodes) -> Floats:
     """In GPUs, as a mean over the shapes. One weighs more the more Pods it has and the less room is left for it."""
-    cpu, memory = nodes.free("cpu"), nodes.free("memory")
+    cpu, memory = nodes.free("cpu").astype(np.float32), nodes.free("memory").astype(np.float32)
     before = _usable(gpus, gpus.room(), cpu, memory)
-    weights = gpus.pods / (before.sum(axis=1) + _SCARCEST * gpus.free.sum() + 1)
-    cpu, memory = cpu - float(pod.requests.get("cpu", 0)), memory - float(pod.requests.get("memory", 0))
-    before -= _usable(gpus, gpus.room(beside=pod), cpu, memory)
+    weights = gpus.pods / (np.einsum("sn->s", before) + _SCARCEST * gpus.free.sum() + 1)
+    its_cpu, its_memory = pod.requests.get("cpu", 0), pod.requests.get("memory", 0)
+    before -= _usable(gpus, gpus.room(beside=pod), cpu - its_cpu, memory - its_memory)
     lost: Floats = np.einsum("s,sn->n", weights / weights.sum(), before)
     return lost
 
 
-def _usable(gpus: GpuView, room: Floats, cpu: NDArray[Any], memory: NDArray[Any]) -> Floats:
+def _usable(gpus: GpuView, room: Floats, cpu: Floats, memory: Floats) -> Floats:
     """What each shape could use of its room, given the CPU and memory beside it.
 
     It is the mean of two guesses. If only Pods of this shape come, they use as much as CPU and memory feed. If others
     come too, the room is good for as long as one Pod fits; that fades, since half ask for less than the mean.
     """
-    fed = _how_many(gpus.cpu, cpu)
-    np.minimum(fed, _how_many(gpus.memory, memory), out=fed)
-    usable = fed * gpus.size
+    # All in place, since each further table costs more than the arithmetic does.
+    fed, usable = _how_many(gpus.cpu, cpu), _how_many(gpus.memory, memory)
+    np.minimum(fed, usable, out=fed)
+    np.multiply(fed, gpus.size, out=usable)
     np.minimum(usable, room, out=usable)
-    np.minimum(fed, 1, out=fed)
+    np.minimum(fed, np.ones_like(gpus.free), out=fed)
     fed *= fed
-    fed *= room
-    usable += fed
-    usable *= 0.5
-    return usable
+    room *= fed
+    room += usable
+    room *= 0.5
+    return room
 
 
-def _how_many(requests: Floats, free: NDArray[Any]) -> Floats:
+def _how_many(requests: Floats, free: Floats) -> Floats:
     """A shape that requests none is never short of it, even where none is left."""
-    return np.multiply.outer(1 / np.maximum(requests, 1e-6), np.maximum(free, 0.01).astype(np.float32))
+    counts: Floats = np.multiply.outer(1 / np.maximum(requests, 1e-6), np.maximum(free, 0.01))
+    return counts

@@ -37,12 +37,13 @@ class GpuView:
 
     @property
     def size(self) -> Floats:
-        """A table of what one Pod takes; 0 where it may not go."""
-        return self._of_nodes(self._room.size)
+        """A table of what one Pod takes, with a single column if that is the same wherever it may go."""
+        size = self._room.size
+        return size.copy() if size.shape[1] == 1 else self._of_nodes(size).copy()
 
     def room(self, beside: Pod | None = None) -> Floats:
         """A table of what each shape could fill if only GPUs counted: now, or once a Pod that fits is there."""
-        return self._of_nodes(self._room.now() if beside is None else self._room.after(beside))
+        return self._of_nodes(self._room.table(beside))
 
     def pick(self, values: Floats, nodes: Nodes) -> Floats:
         """Of one value for every node, those of some."""
@@ -53,5 +54,4 @@ class GpuView:
     def _of_nodes(self, table: Floats) -> Floats:
         index = self._rows.index
         found: Floats = table[..., index] if isinstance(index, slice) else table.take(index, axis=-1)
-        found.flags.writeable = False
         return found
