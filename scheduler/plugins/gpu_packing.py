@@ -42,21 +42,35 @@ class GpuPacking(Plugin):
 
 
 def _room_lost(gpus: GpuView, pod: Pod, nodes: Nodes) -> Floats:
-    """In GPUs, as a mean over the shapes. One weighs more the more Pods it has and the less room is left for it."""
+    """In GPUs, as a weighted mean over the shapes."""
     cpu, memory = nodes.free("cpu").astype(np.float32), nodes.free("memory").astype(np.float32)
     before = _usable(gpus, gpus.room(), cpu, memory)
-    weights = gpus.pods / (np.einsum("sn->s", before) + _SCARCEST * gpus.free.sum() + 1)
+    weights = _weights(gpus, np.einsum("sn->s", before))
     its_cpu, its_memory = pod.requests.get("cpu", 0), pod.requests.get("memory", 0)
     before -= _usable(gpus, gpus.room(beside=pod), cpu - its_cpu, memory - its_memory)
-    lost: Floats = np.einsum("s,sn->n", weights / weights.sum(), before)
+    lost: Floats = np.einsum("s,sn->n", weights, before)
     return lost
+
+
+def _weights(gpus: GpuView, room: Floats) -> Floats:
+    """A shape weighs more the more Pods it has, and the less `room` the cluster has left for it.
+
+    Every node is broken into sooner or later, so sparing one for a shape of several GPUs is worth stranding little
+    until its room nears what it will need: its part of the GPUs that are still free.
+    """
+    free, size = gpus.free.sum(), gpus.size.max(axis=1)
+    weights = gpus.pods / (room + _SCARCEST * free + 1)
+    asked = gpus.pods * size
+    need = free * asked / (asked.sum() + 1) + size
+    weights = np.where(size > 1, weights * np.minimum(need / (room + 1), 1), weights)
+    return weights / weights.sum()
 
 
 def _usable(gpus: GpuView, room: Floats, cpu: Floats, memory: Floats) -> Floats:
     """What each shape could use of its room, given the CPU and memory beside it.
 
     It is the mean of two guesses. If only Pods of this shape come, they use as much as CPU and memory feed. If others
-    come too, the room is good for as long as one Pod fits; that fades, since half ask for less than the mean.
+    come too, all the room is good while one Pod fits. That falls off steeply, not at once: some ask less than the mean.
     """
     # All in place, since each further table costs more than the arithmetic does.
     fed, usable = _how_many(gpus.cpu, cpu), _how_many(gpus.memory, memory)
@@ -64,6 +78,7 @@ def _usable(gpus: GpuView, room: Floats, cpu: Floats, memory: Floats) -> Floats:
     np.multiply(fed, gpus.size, out=usable)
     np.minimum(usable, room, out=usable)
     np.minimum(fed, np.ones_like(gpus.free), out=fed)
+    fed *= fed
     fed *= fed
     room *= fed
     room += usable

@@ -73,10 +73,15 @@ def test_your_own_args_win_even_when_they_are_zero():
 def test_your_own_word_on_a_plugin_wins():
     own = {"multiPoint": {"disabled": [{"name": "FairShare"}]}, "score": {"enabled": [BALANCE]}}
     plugins, args = preset({"plugins": own}, coscheduling={"enabled": False})
-    assert plugins == own | {
-        "multiPoint": own["multiPoint"] | {"enabled": [{"name": "CapacityScheduling"}, {"name": "Backfill"}]}
-    }
+    enabled = [{"name": "CapacityScheduling"}, {"name": "Backfill"}, {"name": "GpuPacking", "weight": 2}]
+    assert plugins == own | {"multiPoint": own["multiPoint"] | {"enabled": enabled}}
     assert args.keys() == {"NodeResourcesFit", "PodTopologySpread"}
+
+
+def test_your_own_weight_for_packing_wins():
+    own = {"name": "GpuPacking", "weight": 7}
+    plugins, _ = preset({"plugins": {"multiPoint": {"enabled": [own]}}})
+    assert [each for each in plugins["multiPoint"]["enabled"] if each["name"] == "GpuPacking"] == [own]
 
 
 def test_another_change_to_the_scores_keeps_the_packing():
