@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scheduler.cache.cluster import Cluster
-from scheduler.gpus.devices import Floats
 from scheduler.gpus.mix import Mix, Shape
+from scheduler.gpus.models import Floats
 from scheduler.gpus.supply import Ask, Supply
 from scheduler.objects.pod import Pod
 from scheduler.rules.node_masks import HARD_EFFECTS, matching_pod, taint_counts
@@ -86,7 +86,7 @@ class Room:
 
     def table(self, beside: Pod | None = None) -> Floats:
         """A Pod's shares come from the fullest GPUs that hold them. Where it does not fit, the result is void."""
-        ask = None if beside is None else self.supply.ask_of(beside, unallocated_only=True)
+        ask = None if beside is None else self.supply.ask_of(beside, to_place=True)
         whole, bites = (self._whole, []) if ask is None else self._taken(ask)
         room: Floats = self._in_whole * whole
         if len(self.supply.parts):

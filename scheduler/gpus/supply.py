@@ -9,14 +9,16 @@ import numpy as np
 
 from scheduler.cache.cluster import Cluster
 from scheduler.devices.book import Book, claim_name
-from scheduler.gpus.devices import Devices, Floats, Selection
+from scheduler.gpus.devices import Devices
+from scheduler.gpus.models import Floats, Request
 from scheduler.objects.devices import MAX_DEVICES_PER_CLAIM, ExactRequest, ResourceClaim
 from scheduler.objects.pod import Pod
-from scheduler.objects.quantity import Quantity
 
 ALL = -1
 """The count of a claim for every GPU of a node."""
 _MOST_GPUS = 2**20
+_MOST_SELECTORS = 4
+"""Of a claim's request. Each may be slow, and any tenant can write them."""
 _OTHER_NAMES = frozenset({"gpu.intel.com/i915", "gpu.intel.com/xe"})
 
 
@@ -24,9 +26,8 @@ class Ask(NamedTuple):
     gpus: int
     resource: str = ""
     """The extended resource, if it asks for one."""
-    selection: Selection | None = None
-    """Of its claim, or of the class that serves its resource."""
-    capacity: tuple[tuple[str, Quantity], ...] = ()
+    request: Request | None = None
+    """Of its claim, or for the class that serves its resource."""
 
 
 def names_gpus(resource: str) -> bool:
@@ -78,7 +79,7 @@ class Supply:
         if devices is not None:
             self.total += devices.total
             inventory = devices.inventory
-            classes = frozenset(name for name in inventory.classes.by_key if devices.selected(Selection(name)).any())
+            classes = frozenset(name for name in inventory.classes.by_key if devices.has_any_of(name))
             self.vocabulary = classes, {name: each for name, each in inventory.served.items() if each in classes}
         self.exists = bool(self.total.any())
 
@@ -99,18 +100,22 @@ class Supply:
     def parts(self) -> Floats:
         return np.zeros((0, self._cluster.size), dtype=np.float32) if self.devices is None else self.devices.parts
 
-    def ask_of(self, pod: Pod, unallocated_only: bool = False) -> Ask | None:
-        """Several requests for GPUs count as so many of the first, and of alternatives the first that is for GPUs."""
+    def ask_of(self, pod: Pod, to_place: bool = False) -> Ask | None:
+        """Several requests for GPUs count as so many of the first, and of alternatives the first that is for GPUs.
+
+        A Pod `to_place` asks for no more than its claims lack, and its selectors are left to the Filter.
+        """
         served = self.vocabulary[1]
         for name, amount in pod.requests.items():
             if name in served or names_gpus(name):
-                return Ask(min(amount, _MOST_GPUS), name, Selection(served[name]) if name in served else None)
-        if not (pod.resource_claims and (requests := self._requests(pod, unallocated_only))):
+                return Ask(min(amount, _MOST_GPUS), name, Request(served[name]) if name in served else None)
+        if not (pod.resource_claims and (requests := self._requests(pod, unallocated_only=to_place))):
             return None
         first, wants_all = requests[0], any(each.allocation_mode == "All" for each in requests)
         count = ALL if wants_all else sum(min(max(each.count, 1), MAX_DEVICES_PER_CLAIM) for each in requests)
-        selection = Selection(first.device_class_name, tuple(s.cel.expression for s in first.selectors if s.cel))
-        return Ask(count, "", selection, tuple(sorted(first.capacity.requests.items())) if first.capacity else ())
+        expressions = () if to_place else tuple(s.cel.expression for s in first.selectors[:_MOST_SELECTORS] if s.cel)
+        capacity = tuple(sorted(first.capacity.requests.items())) if first.capacity else ()
+        return Ask(count, "", Request(first.device_class_name, expressions, capacity))
 
     def _requests(self, pod: Pod, unallocated_only: bool) -> list[ExactRequest]:
         if (book := self._book) is None:
@@ -127,8 +132,8 @@ class Supply:
     def shares(self, ask: Ask) -> Floats:
         """For each row, how much of one GPU it takes; 0 where the GPUs are not those that it asks for."""
         shares = np.zeros(self._cluster.size, dtype=np.float32)
-        if ask.selection is not None and self.devices is not None:
-            shares = self.devices.shares(ask.selection, ask.capacity)
+        if ask.request is not None and self.devices is not None:
+            shares = self.devices.shares(ask.request)
         if ask.resource in self._resources:
             shares[self._cluster.resources[ask.resource].offered] = 1
         return shares

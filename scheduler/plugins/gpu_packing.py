@@ -59,11 +59,12 @@ def _weights(gpus: GpuView, room: Floats) -> Floats:
     until its room nears what it will need: its part of the GPUs that are still free.
     """
     free, size = gpus.free.sum(), gpus.size.max(axis=1)
-    weights = gpus.pods / (room + _SCARCEST * free + 1)
+    weights: Floats = gpus.pods / (room + _SCARCEST * free + 1)
     asked = gpus.pods * size
     need = free * asked / (asked.sum() + 1) + size
     weights = np.where(size > 1, weights * np.minimum(need / (room + 1), 1), weights)
-    return weights / weights.sum()
+    weights /= weights.sum()
+    return weights
 
 
 def _usable(gpus: GpuView, room: Floats, cpu: Floats, memory: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from scheduler.cache.arrays import Rows
 from scheduler.devices.fullest import PackingProfiles
 from scheduler.framework.nodes import Nodes
-from scheduler.gpus.devices import Floats
+from scheduler.gpus.models import Floats
 from scheduler.gpus.room import Room
 from scheduler.objects.pod import Pod
 from scheduler.sdk._plugin import Plugin

@@ -10,11 +10,12 @@ from random import Random
 import numpy as np
 import pytest
 
+from scheduler.devices.selectors import Selector
 from scheduler.gpus.mix import COMMONEST, Mix
 from scheduler.gpus.room import room_of
 from scheduler.objects.pod import read_pod
 from scheduler.objects.pod_schema import POD
-from tests.devices.builders import allocated
+from tests.devices.builders import allocated, cel
 from tests.harness import World
 from tests.packing.scenes import CONFIG, GPUS, PROFILES, dra_machine, job, machine, rig, shapes, sharer, world
 
@@ -37,6 +38,18 @@ def test_odd_pods_neither_crowd_out_the_common_nor_leave_anything_behind():
             cluster.delete(name)
     mix = cluster.cluster.ledgers[Mix][0]
     assert [name for name, kept in vars(mix).items() if isinstance(kept, dict | list) and kept] == []
+
+
+def test_a_selector_runs_once_for_each_model_however_many_nodes_there_are(monkeypatch):
+    nodes = [each for i in range(60) for each in dra_machine(f"n{i}", 1, model="ab"[i % 2], uuid=f"u{i}")]
+    odd = cel('device.attributes["gpu.example.com"].uuid != "" && device.attributes["gpu.example.com"].model == "a"')
+    cluster, evaluations = world(*nodes), []
+    shapes(cluster)
+    evaluate = Selector._evaluate
+    monkeypatch.setattr(Selector, "_evaluate", lambda *given: evaluations.append(given) or evaluate(*given))
+    shapes(cluster.add(*sharer("p", 50, on="n0/d0", selectors=odd)))
+    assert len(evaluations) == 2
+    assert room_of(cluster.cluster).table()[0, :60].tolist() == [0.5, 0] + [1, 0] * 29
 
 
 def test_the_mix_does_not_depend_on_the_hash_seed():
@@ -123,7 +136,7 @@ def check_tables(cluster, wanted, user):
         assert room.free[row] == pytest.approx(sum(left / size for left, size in gpus), abs=1e-5)
         for table, state in (now, gpus), (after, with_shares_taken(gpus, *asked(wanted))):
             if state is not None:
-                plain = [plain_room(state, shape.ask.gpus, shape.ask.capacity[0][1]) for shape in room.shapes]
+                plain = [plain_room(state, shape.ask.gpus, shape.ask.request.capacity[0][1]) for shape in room.shapes]
                 np.testing.assert_allclose(table[:, row], plain, atol=1e-5)
                 checked += len(plain)
     return checked
