@@ -3,13 +3,16 @@
 import gc
 import statistics
 import time
+from functools import partial
 from random import Random
 
 from benchmarks._rig import Rig, encoded, report
+from benchmarks._workloads import plain
 from scheduler.framework.clock import VirtualClock
 from scheduler.sandbox.builders import node, pod
 
 NODES, GPU, DRIVER, MODELS = 5000, "nvidia.com/gpu", "gpu.example.com", "abcde"
+OFF_AND_ON = {}, {"profiles": [{"plugins": {"multiPoint": {"enabled": [{"name": "GpuPacking", "weight": 2}]}}}]}
 
 
 def _dra(kind, name, spec, **more):
@@ -45,9 +48,8 @@ def job(i, shared, on=None):
     return [_dra("ResourceClaim", name, {"devices": devices}, status=status), user]
 
 
-def cluster(shared, enabled):
+def cluster(shared, config):
     """Its clock stands still, so that the first search of all devices is not cut short."""
-    config = {"profiles": [{"plugins": {"multiPoint": {"enabled": enabled}}}]}
     rig = Rig(0, 0, config, gates="DRAConsumableCapacity=true", clock=VirtualClock())
     rig.apply(encoded([_dra("DeviceClass", "gpu", {})]))
     rig.apply(encoded(each for i in range(NODES) for each in machine(i, shared)))
@@ -56,9 +58,9 @@ def cluster(shared, enabled):
     return rig
 
 
-def milliseconds_a_decision(rig, shared, pods=200):
+def milliseconds_a_decision(rig, objects, pods=200):
     first = len(rig.engine.cluster.pods)
-    rig.apply(encoded(each for i in range(first, first + pods) for each in job(i, shared)))
+    rig.apply(encoded(each for i in range(first, first + pods) for each in objects(i)))
     started = time.process_time()
     while rig.engine.step():
         pass
@@ -67,10 +69,14 @@ def milliseconds_a_decision(rig, shared, pods=200):
     return 1000 * spent / pods
 
 
+def compare(what, rigs, objects):
+    # In turns, so that both feel the same load on the machine. The first round also reads the cluster.
+    rounds = [[milliseconds_a_decision(rig, objects) for rig in rigs] for _ in range(10)][1:]
+    report(f"A decision {what}, without GpuPacking", statistics.median(off for off, _ in rounds), "ms")
+    report("GpuPacking adds", statistics.median(on - off for off, on in rounds), "ms", at_most=1)
+
+
 if __name__ == "__main__":
-    for what, shared in ((GPU, False), ("shares of DRA devices", True)):
-        rigs = cluster(shared, []), cluster(shared, [{"name": "GpuPacking", "weight": 2}])
-        # In turns, so that both feel the same load on the machine. The first round also reads the cluster.
-        rounds = [[milliseconds_a_decision(rig, shared) for rig in rigs] for _ in range(10)][1:]
-        report(f"A decision for {what}, without GpuPacking", statistics.median(off for off, _ in rounds), "ms")
-        report("GpuPacking adds", statistics.median(on - off for off, on in rounds), "ms", at_most=1)
+    for what, shared in ((f"for {GPU}", False), ("for shares of DRA devices", True)):
+        compare(what, [cluster(shared, config) for config in OFF_AND_ON], partial(job, shared=shared))
+    compare("in a cluster without GPUs", [Rig(NODES, 0, config) for config in OFF_AND_ON], lambda i: [plain(i)])
