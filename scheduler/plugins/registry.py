@@ -19,6 +19,7 @@ _NAMES = (
     "Defragment",
     "DynamicResources",
     "FairShare",
+    "GpuPacking",
     "ImageLocality",
     "InterPodAffinity",
     "LicenseSeats",
