@@ -97,7 +97,7 @@ def _counted(stats: Stats, profiles: Iterable[str]) -> Iterator[Metric]:
     yield counter("scheduler_volume_scheduling_stage_error", "Errors over volumes.", stats.volume_errors, "operation")
     labels = ["profile", "plugin", "extension_point"]
     yield counter("berth_plugin_errors", "Calls of a plugin that failed.", stats.plugin_errors, *labels)
-    evictions = {("BackfillOverstayed",): 0, ("GangBroken",): 0, **stats.policy_evictions}
+    evictions = {("BackfillOverstayed",): 0, ("GangBroken",): 0, ("Moved",): 0, **stats.policy_evictions}
     yield counter("berth_policy_evictions", "Pods evicted for no preemptor.", evictions, "reason")
     yield counter("berth_unreadable_objects", "Versions of objects that could not be read.", stats.unreadable, "kind")
     yield counter("berth_cache_repairs", "Differences that the self-check repaired.", stats.self_check_repairs)
