@@ -125,10 +125,13 @@ def test_a_hold_moves_to_another_node_if_its_own_is_lost_before_the_evictions():
     assert sorted(each.node_name for each in holds.values()) == list("abd") and sorted(cluster.evicted) == ["x", "y"]
 
 
-def test_holds_that_are_confirmed_after_a_change_are_on_the_victims_nodes():
-    low = [pod(f"low-{name}", {"cpu": "4"}, nodeName=name) for name in "ab"]
-    cluster = to_the_end(paused(*NODES[:2], *low, *gang("g", [3, 3], priority=9), steps=2).add(pod("x", nodeName="a")))
-    assert sorted(held.node_name for held in cluster.cluster.holds.pods.values()) == ["a", "b"]
+def test_members_keep_the_nodes_that_they_were_to_hold_through_a_harmless_change():
+    def holds(*changes):
+        nodes = node("a", {"cpu": "5"}), node("b", {"cpu": "5"}), node("c", {"cpu": "3"})
+        cluster = paused(*nodes, low("x", "a"), low("y", "b"), *gang("g", [3, 3, 3], priority=9), steps=7)
+        return {each.name: each.node_name for each in to_the_end(cluster.add(*changes)).cluster.holds.pods.values()}
+
+    assert holds(node("vast", {"cpu": "64"}, unschedulable=True)) == holds() and holds()["g0"] == "c"
 
 
 def test_a_later_pod_waits_for_the_gang_rather_than_take_its_quota():

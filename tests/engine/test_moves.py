@@ -213,6 +213,7 @@ def test_a_plugin_wakes_only_its_own_pods_and_only_for_the_changes_that_it_names
     ("change", "place"),
     [
         (lambda world: world.engine.wake("Picky"), "backoff"),
+        (lambda world: world.engine.wake("Picky", lambda pod: True), "backoff"),
         (lambda world: world.add(node("new")), "backoff"),
         (lambda world: world.delete("m", "Node"), "backoff"),
         (lambda world: world.patch("p", {"metadata": {"labels": {"new": "label"}}}), "backoff"),

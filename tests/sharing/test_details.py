@@ -81,3 +81,11 @@ def test_the_history_follows_each_change_but_not_a_moments_what_if():
 def test_the_nodes_that_a_placed_pod_may_use_are_not_only_its_own():
     engine = cluster_of(*nodes(2), job("placed", 1, "n0")).engine
     assert engine.allowed(*engine.cluster.pods.values())[:2].all()
+
+
+def test_a_team_at_its_max_evicts_its_youngest_pods():
+    cluster = cluster_of(*nodes(4), team("default", most=3))
+    for i, name in enumerate(("middle", "young", "old")):
+        made = job(name, 1, f"n{i}") | {"status": {"startTime": f"2025-01-0{'231'[i]}T00:00:00Z"}}
+        cluster.add(made)
+    assert sorted(cluster.add(job("urgent", 2, priority=9)).run().evicted) == ["middle", "young"]

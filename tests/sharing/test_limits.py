@@ -96,3 +96,15 @@ def test_a_limit_that_cannot_be_read_is_none_and_the_pod_is_told(text):
     cluster = cluster_of(*halves(HOUR)).add(job("p", 1, annotations={RUNTIME: text})).run()
     assert f"the annotation {RUNTIME} is ignored: " in cluster.messages["p"]
     assert len(cluster.messages["p"]) < 600
+
+
+def test_a_jobs_deadline_of_one_second_is_one():
+    assert cluster_of(*halves(HOUR)).add(*owned("p0", 1)).run().running("p") == ["p0"]
+
+
+def test_a_pod_that_is_kept_out_wakes_only_for_a_new_limit_of_its_own_job():
+    owner, made = owned("p0", 2 * HOUR)
+    cluster = cluster_of(*halves(HOUR)).add(owner, made).run()
+    other = owner | {"metadata": {"name": "other", "namespace": "default", "uid": "other"}}
+    assert cluster.add(other, owner).run().attempts("p0") == 1
+    assert cluster.add(owned("p0", 60)[0]).run().running("p") == ["p0"]
