@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from scheduler.cache.arrays import Ints, Mask
+from scheduler.cache.arrays import Ints, Mask, Rows
 from scheduler.cache.resources import LIMIT
 from scheduler.framework.context import Context
 from scheduler.framework.nodes import Nodes
@@ -13,6 +13,7 @@ from scheduler.framework.state import CycleState
 from scheduler.framework.status import SKIP, Status
 from scheduler.objects.pod import Pod
 from scheduler.rules.args import NodeResourcesBalancedAllocationArgs
+from scheduler.rules.remembered_scores import RememberedScores
 from scheduler.rules.resource_scores import ALWAYS_SCORED, is_offered_everywhere
 from scheduler.rules.scoring import MAX_SCORE, Floats
 
@@ -23,12 +24,16 @@ class NodeResourcesBalancedAllocation(Plugin):
     def __init__(self, args: NodeResourcesBalancedAllocationArgs, context: Context) -> None:
         super().__init__(args, context)
         self._resources = [resource.name for resource in args.resources]
+        self._scores = RememberedScores(self.cluster, self._score)
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         """Pods that request nothing would all go to the one best balanced node."""
         return SKIP if pod.demand.requests.keys().isdisjoint(self._resources) else None
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
+        return self._scores.of(pod, nodes)
+
+    def _score(self, pod: Pod, nodes: Rows) -> Ints | int:
         cluster, requests = self.cluster, pod.demand.requests
         names = [name for name in self._resources if name in requests or name in ALWAYS_SCORED]
         if len(names) < 2:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from scheduler.objects.pod_schema import POD
 from scheduler.objects.quantity import format_amount
 from scheduler.objects.requests import is_extended
 from scheduler.rules.args import NodeResourcesFitArgs
+from scheduler.rules.remembered_scores import RememberedScores
 from scheduler.rules.resource_scores import ResourceScorer
 
 _PODS = "pods"
@@ -53,7 +55,9 @@ class NodeResourcesFit(Plugin):
     def __init__(self, args: NodeResourcesFitArgs, context: Context) -> None:
         super().__init__(args, context)
         self._ignored, self._ignored_groups = set(args.ignored_resources), set(args.ignored_resource_groups)
-        self._scorer = ResourceScorer(args.scoring_strategy)
+        self._scores = RememberedScores(
+            self.cluster, partial(ResourceScorer(args.scoring_strategy).score, self.cluster)
+        )
 
     def _unignored(self, pod: Pod) -> list[tuple[str, int]]:
         needs = [(_PODS, 1), *pod.demand.requests.items()]
@@ -143,4 +147,4 @@ class NodeResourcesFit(Plugin):
         return text + (f", and {format_amount(name, held)} is held for nominated Pods" if held else "")
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
-        return self._scorer.score(self.cluster, pod, nodes)
+        return self._scores.of(pod, nodes)
