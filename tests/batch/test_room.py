@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from scheduler.actions.attempt import attempt, finish
+from scheduler.actions.place import place
 from scheduler.actions.room import Level, Room, Split, size
 from scheduler.actions.trial import Trial
 from scheduler.sdk import Plugin
@@ -118,3 +119,9 @@ def test_a_gang_wakes_for_what_only_its_last_shape_of_member_waits_for(shapes):
         each["metadata"]["labels"]["i"] = "last" if i == shapes else str(i)
     cluster = batch(node("a", labels={"rack": "1"}), foe, group, *pods).run()
     assert not placed(cluster, "g") and len(placed(cluster.delete("foe").run(), "g")) == shapes
+
+
+def test_once_a_gang_is_hopeless_members_like_one_that_failed_are_not_decided():
+    cluster = batch(node("a"), *gang("g", [3] * 9))
+    trial = Trial(unit_of(cluster), cluster.engine.profiles)
+    assert (finish(attempt(trial, [place]), None).placements, trial.decisions) == ((), 2)

@@ -2,10 +2,12 @@
 
 import pytest
 
+from scheduler.actions.room import size
 from scheduler.batch.history import History
 from scheduler.batch.teams import Branch, teams_of
+from scheduler.sdk import Plugin, Status
 from tests.shapes import GPU
-from tests.sharing.cluster import HOUR, gang, job, jobs, nodes, team
+from tests.sharing.cluster import HOUR, GpuCluster, config, gang, job, jobs, nodes, team
 from tests.sharing.test_reservations import RACK, cluster_of, halves
 
 
@@ -89,3 +91,24 @@ def test_a_team_at_its_max_evicts_its_youngest_pods():
         made = job(name, 1, f"n{i}") | {"status": {"startTime": f"2025-01-0{'231'[i]}T00:00:00Z"}}
         cluster.add(made)
     assert sorted(cluster.add(job("urgent", 2, priority=9)).run().evicted) == ["middle", "young"]
+
+
+def test_a_share_follows_each_change_of_its_weight_at_once():
+    cluster = cluster_of(*nodes(1), team("a"), *jobs("a", 4))
+    for weight in 2, 4:
+        assert teams_of(cluster.add(team("a", weight=weight)).cluster).share(Branch("a"))[0] == 0.5 / weight
+
+
+def test_a_pods_size_is_its_greatest_share_of_any_resource():
+    cluster = cluster_of(*nodes(1), job("gpus", 4, "n0", cpu=8), job("cpus", 1, "n0", cpu=48)).cluster
+    assert [size(cluster, pod) for pod in cluster.pods.values()] == [0.5, 0.75]
+
+
+def test_a_nominee_that_victims_would_not_get_admitted_gives_up_its_room():
+    class Refuses(Plugin):
+        def admit(self, unit):
+            return Status.unschedulable("not today")
+
+    nominee = job("nominee", 8, priority=9) | {"status": {"nominatedNodeName": "n0"}}
+    cluster = GpuCluster(*nodes(1), job("low", 1, "n0"), nominee, config=config(["Refuses"]), plugins=[Refuses]).run()
+    assert (cluster.evicted, cluster.cluster.holds.pods) == ([], {})
