@@ -1,5 +1,6 @@
 """`berth demo`, installed outside the checkout from a wheel and from a git URL."""
 
+import functools
 import os
 import re
 import shutil
@@ -85,8 +86,10 @@ def test_from_a_git_url_it_stays_up_until_it_is_interrupted(source, install, tmp
     for step in ("init", "add .", "-c user.name=test -c user.email=test@example.com commit -m Test"):
         run(git, *step.split(), cwd=source, env=env)
     argv = [install(f"git+{source.as_uri()}", env), "demo", "--keep"]
+    # A shell's background job ignores SIGINT, and so would all that the tests start from one.
+    hear_interrupts = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
 
-    with subprocess.Popen(argv, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as demo:
+    with subprocess.Popen(argv, cwd=tmp_path, stdout=subprocess.PIPE, text=True, preexec_fn=hear_interrupts) as demo:
         try:
             kubeconfig = next(line for line in demo.stdout if "export KUBECONFIG=" in line).strip().split("=")[1]
             pods = run(program("kubectl"), "get", "pods", "-o=wide", env={"KUBECONFIG": kubeconfig, "HOME": tmp_path})
