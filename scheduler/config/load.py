@@ -47,7 +47,6 @@ def _resolve(document: Any, catalog: Catalog, findings: Findings) -> Config:
     connection = sections.client_connection(file.client_connection, findings)
     sections.check_extenders(file.extenders, findings)
     findings.raise_errors()
-    idle_gates = [f"the feature gate {name} has no effect in Berth" for name in catalog.gates.without_effect()]
     return Config(
         profiles=tuple(profiles),
         leader_election=election,
@@ -56,6 +55,6 @@ def _resolve(document: Any, catalog: Catalog, findings: Findings) -> Config:
         pod_max_backoff_seconds=file.pod_max_backoff_seconds,
         enable_profiling=file.enable_profiling,
         extenders=tuple(file.extenders),
-        warnings=(*findings.warnings, *idle_gates),
+        warnings=(*findings.warnings, *catalog.gates.warnings()),
         defaulted=msgspec.structs.replace(file, profiles=defaulted),
     )

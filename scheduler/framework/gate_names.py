@@ -1,4 +1,4 @@
-"""Every feature gate that kube-scheduler 1.34.3 accepts, by stage and default."""
+"""Every feature gate of kube-scheduler 1.34.3 by stage and default, and the names that only other versions have."""
 
 ALPHA = """
     APIServingWithRoutine AllowUnsafeMalformedObjectDeletion CBORServingAndStorage CPUManagerPolicyAlphaOptions
@@ -75,4 +75,50 @@ OTHER_OFF = """
     AllowDNSOnlyNodeCSR AllowInsecureKubeletCertificateSigningRequests AllowOverwriteTerminationGracePeriodSeconds
     GitRepoVolumeDriver InPlacePodVerticalScalingAllocatedStatus KMSv1 KubeletRegistrationGetOnExistsOnly
     SeparateCacheWatchRPC WindowsHostNetwork
+"""
+
+OF_1_30_TO_1_33 = """
+    APIListChunking APIPriorityAndFairness AdmissionWebhookMatchConditions AggregatedDiscoveryEndpoint AppArmor
+    AppArmorFields CPUManager CSIMigrationRBD CSINodeExpandSecret CloudDualStackNodeIPs ConsistentHTTPGetHandlers
+    CustomResourceValidationExpressions DRAControlPlaneController DefaultHostNetworkHostPortsInPodTemplates
+    DevicePluginCDIDevices DisableCloudProviders DisableKubeletCloudCredentialProviders EfficientWatchResumption
+    ElasticIndexedJob HPAContainerMetrics InTreePluginAWSUnregister InTreePluginAzureDiskUnregister
+    InTreePluginAzureFileUnregister InTreePluginGCEUnregister InTreePluginOpenStackUnregister
+    InTreePluginRBDUnregister InTreePluginvSphereUnregister JobPodFailurePolicy JobReadyPods KMSv2 KMSv2KDF
+    KubeProxyDrainingTerminatingNodes LegacyServiceAccountTokenCleanUp LegacySidecarContainers
+    MinDomainsInPodTopologySpread NewVolumeManagerReconstruction NodeOutOfServiceVolumeDetach
+    PDBUnhealthyPodEvictionPolicy PersistentVolumeLastPhaseTransitionTime PodDisruptionConditions PodHostIPs
+    ReadWriteOncePod RemainingItemCount ServerSideApply ServerSideFieldValidation ServiceNodePortStaticSubrange
+    SkipReadOnlyValidationGCE StableLoadBalancerNodeSet StatefulSetStartOrdinal ValidatingAdmissionPolicy
+    VolumeCapacityPriority WatchBookmark ZeroLimitedNominalConcurrencyShares
+"""
+
+OF_1_35_TO_1_37 = """
+    APIServerWebhookAuthenticationToken AllowServiceExternalIPs AtomicFIFO AtomicWriteVolumeUserFields
+    AuthorizePodWebsocketUpgradeCreatePermission CRDObservedGenerationTracking CRIListStreaming
+    CSIServiceAccountTokenSecrets ChangeContainerStatusOnKubeletRestart ClientsAllowCARotation
+    ClientsAllowTLSCacheGC CloudControllerManagerWatchBasedRoutesReconciliation CompositePodGroup
+    ConsistentListFromCacheSkipTimeoutFallback ConstrainedImpersonation
+    ControllerManagerReleaseLeaderElectionLockOnExit DRADerivedAttributes DRADeviceCompatibilityGroups
+    DRADeviceTaintRules DRAFractionalCapacityRange DRAListTypeAttributes DRANodeAllocatableResources
+    DRAOptionalNodeOperations DRAPartitionableDevicesType DRAResourceClaimGranularStatusAuthorization
+    DRAResourcePoolStatus DRAWorkloadResourceClaims DeclarativeValidationBeta DefaultPodSysctls EmptyDirVolumeMode
+    EtcdRangeStream EvictionRequestAPI ExcludeAdmissionWebhookVirtualResources ExtendWebSocketsToKubelet
+    GRPCContainerProbeTLS GangScheduling GenericWorkload H2CContainerProbe HPAGeneration HPAOptimizedSelectorStore
+    HugepageAwareEviction ImageVolumeWithDigest InOrderInformersBatchProcess InPlacePodLevelResourcesVerticalScaling
+    InPlacePodVerticalScalingInitContainers InPlacePodVerticalScalingMemoryBackedVolumes
+    InPlacePodVerticalScalingSchedulerPreemption InterPodAffinityHostnameFastPath KubeProxyIPVS
+    KubeProxyNFTablesLocalhostNodePorts KubeletAllocatedPodsEndpoint ManifestBasedAdmissionControlConfig
+    MutablePVNodeAffinity MutablePodResourcesForSuspendedJobs MutableSchedulingDirectivesForSuspendedJobs
+    NFTablesNetlink NativeHistograms NodeControllerLeaseCircuitBreaker NodeDeclaredFeatures NodeLifecycleConditions
+    OpportunisticBatching PLEGOnDemandRelist PersistentVolumeClaimUnusedSinceTime PodGroupPreemptionPolicy
+    PodLevelResourceManagers PodLevelResourcesFixDefaulting PodLevelResourcesFixKubeletQOSClass PodsAPI
+    ReloadKubeletClientCAFile ResourceHealthStatusMessage RestartAllContainersOnContainerExits
+    SchedulerPreQueueingHints ServiceCIDRStatusFieldWiping ShardedListAndWatch StaleControllerConsistencyDaemonSet
+    StaleControllerConsistencyHPA StaleControllerConsistencyJob StaleControllerConsistencyReplicaSet
+    StaleControllerConsistencyStatefulSet StatefulSetRecreateStrategy
+    StructuredAuthenticationConfigurationJWKSMetrics TaintTolerationComparisonOperators
+    TopologyAwareWorkloadScheduling UnlockWhileProcessingFIFO UserNamespacesHostNetworkSupport
+    VolumeBindMountOptions VolumeLimitScaling WatchListCompression WebhookRoundTripLoadBalancing
+    WorkloadAwarePreemption WorkloadWithJob
 """

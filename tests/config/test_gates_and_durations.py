@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scheduler.formats.durations import format_duration, parse_duration
-from scheduler.framework.gates import GateError, Gates
+from scheduler.framework.gates import HONOURED, MINORS, GateError, Gates
 
 
 def test_a_gate_set_by_name_wins_over_its_stage():
@@ -17,7 +17,7 @@ def test_a_gate_set_by_name_wins_over_its_stage():
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("SidecarContainers=false", "locked to true"),
+        ("PodSchedulingReadiness=false", "locked to true"),
         ("DRADeviceTaints", "NAME=true"),
         ("DRADeviceTaints=yes", "NAME=true"),
     ],
@@ -25,6 +25,55 @@ def test_a_gate_set_by_name_wins_over_its_stage():
 def test_a_bad_setting_is_refused(text, words):
     with pytest.raises(GateError, match=words):
         Gates.parse(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "first"),
+    [
+        ("NominatedNodeNameForExpectation", 35),
+        ("DRADeviceTaints", 36),
+        ("DRAPartitionableDevices", 36),
+        ("DRAConsumableCapacity", 36),
+        ("DRADeviceBindingConditions", 36),
+        ("DRAExtendedResource", 36),
+        ("InPlacePodLevelResourcesVerticalScaling", 36),
+        ("NodeDeclaredFeatures", 36),
+        ("StorageCapacityScoring", 37),
+        ("VolumeLimitScaling", 37),
+    ],
+)
+def test_a_default_follows_the_server(name, first):
+    assert [minor for minor in MINORS if Gates().for_server(minor)[name]] == list(range(first, 38))
+    assert not Gates()[name]
+
+
+def test_an_unknown_server_is_taken_for_1_34_and_one_out_of_range_for_the_nearest():
+    assert [Gates().minor, Gates().for_server(12).minor, Gates().for_server(41).minor] == [34, 30, 37]
+
+
+@pytest.mark.parametrize("value", [False, True])
+def test_a_setting_holds_on_every_server(value):
+    for name in HONOURED:
+        assert {Gates({name: value}).for_server(minor)[name] for minor in MINORS} == {value}
+
+
+def test_a_stage_is_that_of_the_server():
+    alpha, no_beta = Gates.parse("AllAlpha=true"), Gates.parse("AllBeta=false")
+    assert [alpha.for_server(minor)["NodeDeclaredFeatures"] for minor in (34, 35)] == [False, True]
+    assert [no_beta.for_server(minor)["DRADeviceTaints"] for minor in (36, 37)] == [False, True]
+
+
+def test_a_setting_that_the_server_has_locked_is_warned_of():
+    gates = Gates.parse("DynamicResourceAllocation=false")
+    assert list(gates.for_server(34).warnings()) == []
+    assert list(gates.for_server(35).warnings()) == [
+        "Kubernetes 1.35 has the feature gate DynamicResourceAllocation locked to true"
+    ]
+
+
+def test_gates_of_other_versions_are_accepted():
+    gates = Gates.parse("AppArmor=true,SidecarContainers=false,OpportunisticBatching=false,CompositePodGroup=true")
+    assert gates.without_effect() == ["AppArmor", "CompositePodGroup", "OpportunisticBatching", "SidecarContainers"]
 
 
 def test_gates_that_change_nothing_are_listed():

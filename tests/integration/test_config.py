@@ -123,10 +123,15 @@ def test_the_same_gates_are_locked(kube_scheduler, api):
     _, log = kube_scheduler({}, "--feature-gates=" + ",".join(f"{name}={value}" for name, value in flipped.items()))
     locked = set(re.findall(r"cannot set feature gate (\w+)", log))
     assert "SidecarContainers" in locked
-    assert Gates({name: value for name, value in flipped.items() if name not in locked})["DRADeviceTaints"]
-    for name in locked:
-        with pytest.raises(GateError, match="locked"):
-            Gates({name: flipped[name]})
+    objected = set()
+    for name, value in flipped.items():
+        try:
+            said = " ".join(Gates({name: value}).for_server(34).warnings())
+        except GateError as error:
+            said = str(error)
+        if "locked" in said:
+            objected.add(name)
+    assert objected == locked
 
 
 @pytest.mark.parametrize("name", ["My_Scheduler.1", "example.com/gpu", "my scheduler", "x" * 64])
