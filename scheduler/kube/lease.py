@@ -27,6 +27,8 @@ from scheduler.objects.meta import Kind, Object
 log = structlog.get_logger()
 
 _VERBS = {"GET": "get", "PUT": "update", "POST": "create"}
+_SHORTEST_WATCH_SECONDS = 2.0
+"""One that ends sooner has failed, whatever its status."""
 
 
 class LeaseLost(Exception):
@@ -66,7 +68,7 @@ class Elector:
         self._changed_at = -math.inf
         self._deadline = -math.inf
         """The renew deadline, counted from before the last successful write was sent."""
-        self._news = asyncio.Event()
+        self._news, self._has_seen = asyncio.Event(), asyncio.Event()
 
     def leading(self) -> bool:
         """Reads the clock, so it is right even just after the process was frozen."""
@@ -132,18 +134,25 @@ class Elector:
         ours = msgspec.json.encode({"holderIdentity": self.settings.identity})[1:-1]
 
         def on_line(line: bytes) -> None:
+            if line.startswith(b'{"type":"ERROR"'):
+                raise KubeError("the server has ended the watch with an error")
             if line.startswith(b'{"type":"DELETED"') or (b'"spec"' in line and ours not in line):
                 self._news.set()
 
+        # With no version a watch asks for initial events, which a server on an older etcd refuses.
+        await self._has_seen.wait()
+        now, namespace = asyncio.get_running_loop().time, self.settings.namespace
         while True:
+            began, version = now(), self._lease.get("metadata", {}).get("resourceVersion", "")
             try:
-                await self._client.watch(
-                    self._kind, "", on_line, seconds=20, grace=5, namespace=self.settings.namespace
-                )
-                backoff.reset()
-                await asyncio.sleep(0.05)
+                await self._client.watch(self._kind, version, on_line, seconds=20, grace=5, namespace=namespace)
             except KubeError as error:
                 await backoff.wait(error.retry_after)
+            else:
+                if now() - began < _SHORTEST_WATCH_SECONDS:
+                    await backoff.wait()
+                else:
+                    backoff.reset()
 
     async def announce(self, component: str) -> None:
         """The Event that client-go writes on winning."""
@@ -225,6 +234,7 @@ class Elector:
         if lease.get("spec") != self._lease.get("spec"):
             self._changed_at = self._clock()
         self._lease = lease
+        self._has_seen.set()
 
     async def _sleep(self, seconds: float) -> None:
         await wait_up_to(seconds, self._news)

@@ -2,6 +2,7 @@ import asyncio
 import random
 
 import pytest
+from aiohttp import web
 
 from scheduler.kube.lease import Elector, LeaseLost, LeaseSettings
 from scheduler.kube.throttled_log import ThrottledLog
@@ -107,6 +108,31 @@ async def test_a_release_wakes_the_standby_without_a_poll(server, elector, backg
     await asyncio.wait_for(waiting, 30)
     assert standby.leading()
     assert not leader.leading()
+
+
+async def test_the_watch_starts_from_the_version_that_was_last_read(server, elector, background):
+    standby = elector("b")
+    background(standby.watch())
+    await elector("a").acquire()
+    assert not server.seen("watch")
+    await standby.try_acquire()
+    (first,) = await until(lambda: server.seen("watch"))
+    assert first.query["resourceVersion"] == str(server.version)
+    server.put("leases", server.objects["leases"]["berth"])
+    await standby.try_acquire()
+    server.cut_watches()
+    await until(lambda: server.seen("watch")[-1].query["resourceVersion"] == str(server.version))
+
+
+@pytest.mark.parametrize("body", [b'{"type":"ERROR","object":{"code":500,"message":"no watch stream"}}\n', b""])
+async def test_a_watch_that_the_server_ends_at_once_is_not_repeated_at_once(server, elector, background, body):
+    leader = elector("a", retry_period=3600)
+    await leader.acquire()
+    server.fault = lambda call: web.Response(body=body)
+    background(leader.watch())
+    await until(lambda: server.seen("watch"))
+    await asyncio.sleep(0.5)
+    assert len(server.seen("watch")) == 1
 
 
 async def test_a_release_leaves_another_holders_lease_alone(server, elector):
