@@ -13,19 +13,16 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from threading import Thread
-from typing import Any
 from urllib.parse import quote
-
-import msgspec
 
 from scheduler.kube.errors import CredentialsError
 from scheduler.kube.kubeconfig import Target, User
 
 REREAD_SECONDS = 60.0
 _RETRY_SECONDS = 1.0  # a storm of 401s must not become a storm of plugin runs
+_LONGEST_RETRY_SECONDS = 10.0
 _PLUGIN_TIMEOUT_SECONDS = 60.0
 
 
@@ -53,19 +50,23 @@ class Credentials:
         self._pems: tuple[bytes, bytes] | None = None
         self._loaded_at = self._due = -math.inf
         self._loading = asyncio.Lock()
+        self._failure, self._pause = "", _RETRY_SECONDS
+        """Until a first load succeeds: what callers are told, and for how long after the next failure."""
 
     async def identity(self) -> Identity:
         """Raises `CredentialsError`. While one caller renews, the others go on with what there is."""
         if self._identity is not None and (self._clock() < self._due or self._loading.locked()):
             return self._identity
         async with self._loading:
-            if self._identity is None or self._clock() >= self._due:
+            if self._clock() >= self._due:
                 try:
                     self._identity = await self._load()
-                except CredentialsError:
-                    if self._identity is None:
-                        raise
-                    self._due = self._clock() + 10 * _RETRY_SECONDS  # what we have serves until it is rejected
+                except CredentialsError as error:
+                    # What we have serves until it is rejected.
+                    self._due = self._clock() + (_LONGEST_RETRY_SECONDS if self._identity else self._pause)
+                    self._failure, self._pause = str(error), min(2 * self._pause, _LONGEST_RETRY_SECONDS)
+            if self._identity is None:
+                raise CredentialsError(self._failure)
             return self._identity
 
     async def renew(self, rejected: Identity) -> bool:
@@ -77,12 +78,14 @@ class Credentials:
 
     async def _load(self) -> Identity:
         cluster, user = self.target.cluster, self.target.user
-        self._loaded_at = self._clock()
-        secrets = _from_files(user)
-        if (user.exec or user.auth_provider) and not secrets.token:
-            issued = await _from_plugin(self.target)
-            secrets = _Secrets(issued.token, issued.certificate or secrets.certificate, issued.good_for)
-        authority = _pem("certificate-authority", cluster.certificate_authority, cluster.certificate_authority_data)
+        try:
+            secrets = _from_files(user)
+            authority = _pem("certificate-authority", cluster.certificate_authority, cluster.certificate_authority_data)
+            if (user.exec or user.auth_provider) and not secrets.token:
+                issued = await _from_plugin(self.target, authority)
+                secrets = _Secrets(issued.token, issued.certificate or secrets.certificate, issued.good_for)
+        finally:
+            self._loaded_at = self._clock()  # From its end, or all who waited for a slow plugin would run it again.
         pems = authority, secrets.certificate
         if self._identity is not None and pems == self._pems:
             tls = self._identity.tls
@@ -117,7 +120,7 @@ def _from_files(user: User) -> _Secrets:
     return _Secrets(token.strip(), certificate and certificate + b"\n" + key)
 
 
-async def _from_plugin(target: Target) -> _Secrets:
+async def _from_plugin(target: Target, authority: bytes) -> _Secrets:
     """Runs in a thread that nothing waits for at exit, since a plugin may hang."""
     user = target.user
     name = user.exec.get("command") or user.auth_provider.get("name")
@@ -126,37 +129,42 @@ async def _from_plugin(target: Target) -> _Secrets:
     def run() -> None:
         if result.set_running_or_notify_cancel():
             try:
-                result.set_result(_run_exec(target) if user.exec else _run_auth_provider(user))
+                result.set_result(_run_exec(target, authority) if user.exec else _run_auth_provider(target))
             except Exception as error:
                 result.set_exception(CredentialsError(f"the credential plugin {name!r} failed: {error}"))
 
     Thread(target=run, name="credential-plugin", daemon=True).start()
     try:
-        async with asyncio.timeout(_PLUGIN_TIMEOUT_SECONDS):
+        async with asyncio.timeout(None if user.exec else _PLUGIN_TIMEOUT_SECONDS):  # `run_plugin` has its own
             return await asyncio.wrap_future(result)
     except TimeoutError:
         raise CredentialsError(f"the credential plugin {name!r} took over {_PLUGIN_TIMEOUT_SECONDS:.0f} s") from None
 
 
-def _run_exec(target: Target) -> _Secrets:
-    # Not through the package's loader, which only logs a plugin's failure and goes on as the anonymous user.
-    from kubernetes.config.exec_provider import ExecProvider
-    from kubernetes.config.kube_config import ConfigNode
+def _run_exec(target: Target, authority: bytes) -> _Secrets:
+    from scheduler.kube.exec_plugin import run_plugin
 
-    plugin = target.user.exec
-    cluster = [ConfigNode("cluster", msgspec.to_builtins(target.cluster))] if plugin.get("provideClusterInfo") else []
-    status: dict[str, Any] = ExecProvider(ConfigNode("exec", plugin), None, *cluster).run()
-    certificate = status.get("clientCertificateData", "")
-    if not status.get("token") and not certificate:
-        raise ValueError("it returned neither a token nor a certificate")
-    good_for = math.inf
-    if expiry := status.get("expirationTimestamp"):
-        good_for = 0.8 * (datetime.fromisoformat(expiry).timestamp() - time.time())
-    pem = certificate and f"{certificate}\n{status.get('clientKeyData', '')}"
-    return _Secrets(status.get("token", ""), pem.encode(), good_for)
+    issued = run_plugin(target.user.exec, target.cluster, authority)
+    expiry, certificate = issued.expiry(), issued.client_certificate_data
+    pem = f"{certificate}\n{issued.client_key_data}" if certificate else ""
+    return _Secrets(issued.token or "", pem.encode(), math.inf if expiry is None else 0.8 * (expiry - time.time()))
 
 
-def _run_auth_provider(user: User) -> _Secrets:
+def _run_auth_provider(target: Target) -> _Secrets:
+    # Not the package's OIDC, which does not verify the issuer's certificate and saves no tokens.
+    return _run_oidc(target) if target.user.auth_provider.get("name") == "oidc" else _run_packaged_provider(target.user)
+
+
+def _run_oidc(target: Target) -> _Secrets:
+    from scheduler.kube.oidc import id_token
+
+    config, field = target.user.auth_provider.get("config", {}), "idp-certificate-authority"
+    authority = _pem(field, config.get(field, ""), config.get(f"{field}-data", ""))
+    token, good_for = id_token(config, target.user_origin, tls_context(authority, b"", verify=True))
+    return _Secrets(token, good_for=good_for)
+
+
+def _run_packaged_provider(user: User) -> _Secrets:
     from kubernetes.client import Configuration
     from kubernetes.config.kube_config import KubeConfigLoader
 

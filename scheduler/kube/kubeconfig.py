@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -17,7 +17,7 @@ from scheduler.formats.yaml_text import YamlError, read_file, without_nulls
 from scheduler.kube.errors import CredentialsError
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_MAX_BYTES = 16 << 20
+MAX_BYTES = 16 << 20
 
 
 class Cluster(msgspec.Struct, rename="kebab", kw_only=True, omit_defaults=True):
@@ -27,6 +27,7 @@ class Cluster(msgspec.Struct, rename="kebab", kw_only=True, omit_defaults=True):
     insecure_skip_tls_verify: bool = False
     tls_server_name: str = ""
     proxy_url: str = ""
+    disable_compression: bool = False
     extensions: list[Any] = []
 
 
@@ -67,6 +68,11 @@ class _File(msgspec.Struct, rename="kebab"):
     contexts: list[_Entry] = []
 
 
+class Origin(NamedTuple):
+    path: Path
+    name: str
+
+
 @dataclass(frozen=True)
 class Target:
     """Where to connect and as whom. Every path in it is absolute."""
@@ -74,6 +80,8 @@ class Target:
     cluster: Cluster
     user: User
     namespace: str = "default"
+    user_origin: Origin | None = field(default=None, compare=False)
+    """Where the user is written, and refreshed tokens are saved."""
 
 
 def find_target(
@@ -140,12 +148,15 @@ def _from_files(paths: list[Path], context: str | None, server: str | None) -> T
     cluster.server = server or cluster.server
     if not cluster.server:
         raise CredentialsError(f"{where}: the cluster {chosen.cluster!r} has no server")
-    return Target(cluster, entry("user", chosen.user).user if chosen.user else User(), chosen.namespace or "default")
+    user = entry("user", chosen.user).user if chosen.user else User()
+    homes = (path for path, file in zip(paths, files, strict=True) for each in file.users if each.user is user)
+    origin = next((Origin(path.absolute(), chosen.user) for path in homes), None)
+    return Target(cluster, user, chosen.namespace or "default", origin)
 
 
 def _read(path: Path) -> _File:
     try:
-        documents = read_file(path, _MAX_BYTES, overrides="any").documents
+        documents = read_file(path, MAX_BYTES, overrides="any").documents
         if len(documents) != 1:
             raise CredentialsError(f"kubeconfig {path} {'holds several documents' if documents else 'is empty'}")
         file = msgspec.convert(without_nulls(documents[0].value), _File)

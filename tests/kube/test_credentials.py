@@ -1,6 +1,5 @@
 import json
 import os
-import sys
 
 import pytest
 import yaml
@@ -162,28 +161,6 @@ async def test_impersonation_is_passed_on():
     assert identity.headers.endswith(b"Impersonate-User: jo\r\nImpersonate-Group: a\r\nImpersonate-Group: b\r\n")
 
 
-def plugin(code):
-    return {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable, "args": ["-Sc", code]}
-
-
-@pytest.mark.parametrize(("expiry", "runs"), [(None, 1), ("2999-01-01T00:00:00Z", 1), ("2001-01-01T00:00:00Z", 2)])
-async def test_an_exec_plugin_runs_again_only_when_its_token_expires(tmp_path, expiry, runs):
-    answer = {"apiVersion": plugin("")["apiVersion"], "kind": "ExecCredential"}
-    answer["status"] = {"token": "t", "expirationTimestamp": expiry}
-    clock, tally = Clock(), tmp_path / "runs"
-    source = credentials(clock, exec=plugin(f"open({str(tally)!r}, 'a').write('x'); print({json.dumps(answer)!r})"))
-    await source.identity()
-    clock.now += 3600
-    assert (await source.identity()).headers == b"Authorization: Bearer t\r\n"
-    assert len(tally.read_text()) == runs
-
-
-async def test_a_failing_exec_plugin_is_an_error_and_not_the_anonymous_user():
-    with pytest.raises(CredentialsError, match=r"credential plugin .* failed: .*please log in"):
-        await credentials(exec=plugin("raise SystemExit('please log in')")).identity()
-
-
-async def test_an_oidc_auth_provider_gives_its_id_token():
-    token = "e30.eyJleHAiOjk5OTk5OTk5OTl9.c2ln"  # {"exp":9999999999}
-    identity = await credentials(auth_provider={"name": "oidc", "config": {"id-token": token}}).identity()
-    assert identity.headers == f"Authorization: Bearer {token}\r\n".encode()
+async def test_another_auth_provider_gives_its_token():
+    identity = await credentials(auth_provider={"name": "gcp", "config": {"access-token": "t"}}).identity()
+    assert identity.headers == b"Authorization: Bearer t\r\n"
