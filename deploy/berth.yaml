@@ -143,6 +143,17 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/binding, resourceclaims/status]
     verbs: [patch, update]
+  # The claims that stand for a Pod's extended resources, which the Pod owns. In use from Kubernetes 1.36.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [create, delete]
+  - apiGroups: [""]
+    resources: [pods/finalizers]
+    verbs: [update]
+  # Device taints. In use from Kubernetes 1.36.
+  - apiGroups: [resource.k8s.io]
+    resources: [devicetaintrules]
+    verbs: [list, watch]
   # CapacityScheduling.
   - apiGroups: [scheduling.x-k8s.io]
     resources: [elasticquotas]

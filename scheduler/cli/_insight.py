@@ -14,11 +14,14 @@ import click
 import msgspec
 
 from scheduler.cli._options import Command, ConfigOptions, config_options, echo_warnings
+from scheduler.cli._version_option import version_option
 from scheduler.config.findings import printable
 from scheduler.insight.text import Heading
 from scheduler.scene.manifests import InsightError, Item, read_manifests
+from scheduler.scene.recorded_version import recorded_minor
 
 if TYPE_CHECKING:
+    from scheduler.framework.gates import Gates
     from scheduler.scene.live import Live
     from scheduler.scene.scene import Scene
     from scheduler.scene.workloads import Workload
@@ -39,6 +42,7 @@ class Source:
     context: str | None
     given_namespace: str | None
     call_out: bool
+    given_minor: int | None = None
     notes: list[str] = field(default_factory=list)
     _read: dict[object, list[Item]] = field(default_factory=dict)
 
@@ -58,23 +62,30 @@ class Source:
             progress("")
             click.echo(f"note: {printable(text)}", err=True)
 
+    def _gates(self) -> Gates:
+        progress("Reading the cluster...")
+        minor = self.given_minor
+        if minor is None:
+            minor = self.live.minor(self.note) if self.live else recorded_minor(self._files(self.snapshot), self.note)
+        progress("")
+        return self.configuration.gates if minor is None else self.configuration.gates.for_server(minor)
+
     def empty_scene(self, config: Path | None = None, seed: int = 0, **timing: float) -> Scene:
         from scheduler.scene.scene import Scene, Setup
 
         options = self.configuration
-        loaded = options.load(config)
+        options.load(config)  # A file that no version accepts is refused before the cluster is read.
+        loaded = options.load(config, gates := self._gates())
         echo_warnings(loaded.warnings)
         given = loaded if config or options.path else None
-        scene = Scene(Setup(given, options.registry, options.gates, self.call_out, seed, **timing), self.note)
+        scene = Scene(Setup(given, options.registry, gates, self.call_out, seed, **timing), self.note)
         if self.call_out and (context := click.get_current_context(silent=True)) is not None:
             context.call_on_close(scene.close)
         return scene
 
-    def items(self, scene: Scene, fresh: bool = False) -> list[Item]:
+    def items(self, scene: Scene) -> list[Item]:
         """Each kind is read once, so that two scenes are of one moment."""
         progress("Reading the cluster...")
-        if fresh and Path("-") not in self.snapshot:
-            self._read.clear()
         if self.live is None:
             return self._files(self.snapshot)
         names = {(kind.api_version, kind.plural, kind.label_selector): kind for kind in scene.kinds}
@@ -88,9 +99,11 @@ class Source:
         return self._read[paths]
 
     def scene(self, config: Path | None = None, seed: int = 0, fresh: bool = False) -> Scene:
+        if fresh and Path("-") not in self.snapshot:
+            self._read.clear()
         scene = self.empty_scene(config, seed)
         scene.cluster.kept.whole |= self.call_out
-        items = self.items(scene, fresh)
+        items = self.items(scene)
         progress(f"Loading {len(items):,} objects...")
         scene.load(items)
         progress("")
@@ -124,10 +137,11 @@ def source_options(failure_code: int = 1, *, live_only: bool = False) -> Callabl
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
             _log_to_stderr()
             snapshot, namespace, call_out = (rest.pop(key, None) for key in ("snapshot", "namespace", "call_out"))
+            source = Source(
+                configuration, snapshot or (), kubeconfig, context, namespace, bool(call_out), rest.pop("minor", None)
+            )
             try:
-                return command(
-                    source=Source(configuration, snapshot or (), kubeconfig, context, namespace, bool(call_out)), **rest
-                )
+                return command(source=source, **rest)
             except InsightError as error:
                 progress("")
                 failure = click.ClickException(printable(str(error)))
@@ -143,6 +157,7 @@ def source_options(failure_code: int = 1, *, live_only: bool = False) -> Callabl
                 click.option("--snapshot", multiple=True, help="Read the cluster from a file, a folder or -.", **PATH),
                 click.option("-n", "--namespace", metavar="NAME", help="Else that of the kubeconfig's context."),
                 click.option("--call-out", is_flag=True, help="Ask extenders, and let plugins fetch from services."),
+                version_option,
             ]
         decorated: Command = with_source
         for option in options:

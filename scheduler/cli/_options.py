@@ -29,12 +29,12 @@ class ConfigOptions:
     def registry(self) -> Registry:
         return Registry(self.plugins)
 
-    def load(self, path: Path | None = None) -> Config:
+    def load(self, path: Path | None = None, gates: Gates | None = None) -> Config:
         """That file, or else that of --config. A bad one is reported and exits with 1; warnings are the caller's."""
         from scheduler.config.load import ConfigError, load_config
 
         try:
-            config = load_config(path or self.path, self.registry, self.gates)
+            config = load_config(path or self.path, self.registry, gates or self.gates)
             enabled = {name for each in config.profiles for names in each.plugins.values() for name in names}
             idle = (f"the plugin {name} is loaded, but no profile enables it" for name in self.registry.given - enabled)
             return replace(config, warnings=(*self.registry.replaced, *sorted(idle), *config.warnings))

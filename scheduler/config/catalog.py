@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from scheduler.config.findings import quote
+from scheduler.config.versions import IN_TREE_LIMITS, describe_lacking
 from scheduler.formats.nearest import did_you_mean
 from scheduler.framework.gates import Gates
 from scheduler.framework.spec import Args, Point
@@ -34,10 +35,11 @@ DEFAULT_PLUGINS: Mapping[str, int | None] = {
     "ImageLocality": 1,
     "DefaultBinder": None,
 }
-"""kube-scheduler's multiPoint list, in order, with weights."""
+"""kube-scheduler 1.34's multiPoint list, in order, with weights."""
+DEVICES_SCORED_FROM = 35
 
 REMOVED_PLUGINS = {
-    **dict.fromkeys(("AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits"), "NodeVolumeLimits"),
+    **dict.fromkeys(IN_TREE_LIMITS, "NodeVolumeLimits"),
     "DefaultPodTopologySpread": "PodTopologySpread",
     "NodeLabel": "NodeAffinity",
     "NodePreferAvoidPods": "TaintToleration",
@@ -62,11 +64,20 @@ class Catalog:
         return name in self._names
 
     def defaults(self) -> dict[str, int | None]:
-        off = () if self.gates["DynamicResourceAllocation"] else ("DynamicResources",)
-        return {name: weight for name, weight in DEFAULT_PLUGINS.items() if name in self and name not in off}
+        plugins = dict(DEFAULT_PLUGINS)
+        if not self.gates["DynamicResourceAllocation"]:
+            del plugins["DynamicResources"]
+        elif self.gates.minor >= DEVICES_SCORED_FROM:
+            plugins["DynamicResources"] = 2
+        if self.gates["NodeDeclaredFeatures"]:
+            plugins["NodeDeclaredFeatures"] = None
+        return {name: weight for name, weight in plugins.items() if name in self}
 
     def points(self, name: str) -> frozenset[Point]:
-        return self._registry[name].points
+        plugin = self._registry[name]
+        if name == "DynamicResources" and not plugin.guarded and self.gates.minor < DEVICES_SCORED_FROM:
+            return plugin.points - {Point.SCORE}
+        return plugin.points
 
     def args_type(self, name: str) -> type[Args] | None:
         return self._registry[name].Args
@@ -74,6 +85,8 @@ class Catalog:
     def describe_unknown(self, name: str) -> str:
         if name in REMOVED_PLUGINS:
             return f"{name} is gone from v1; its work is done by {REMOVED_PLUGINS[name]}"
+        if lacking := describe_lacking(name):
+            return lacking
         if not name:
             return "a plugin's name is missing"
         advice = did_you_mean(name, sorted(self._names)) or "; one of your own is loaded with --plugin"

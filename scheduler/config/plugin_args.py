@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from scheduler.config import schema, strict
+from scheduler.config import schema, strict, versions
 from scheduler.config.catalog import Catalog
 from scheduler.config.findings import Findings, quote
 from scheduler.formats.yaml_text import Keys
+from scheduler.framework.gates import Gates
 from scheduler.framework.spec import Args
-from scheduler.rules.args import DynamicResourcesArgs, PodTopologySpreadArgs, VolumeBindingArgs
-
-_REFUSED_EVEN_HERE = frozenset({"AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits"})
+from scheduler.rules.args import DEFAULT_BINDING_TIMEOUT, DynamicResourcesArgs, PodTopologySpreadArgs, VolumeBindingArgs
 
 
 def resolve_args(
@@ -26,8 +25,10 @@ def resolve_args(
             findings.error(here, f"{quote(name)} has an entry above already; join the two")
             continue
         given[name] = None
-        if name in _REFUSED_EVEN_HERE:
-            findings.error(here, catalog.describe_unknown(name))
+        if name in versions.IN_TREE_LIMITS:
+            versions.is_accepted(
+                versions.has_in_tree_limits, catalog.gates, here, catalog.describe_unknown(name), findings
+            )
         elif name not in catalog:
             findings.warn(here, f"these args do nothing: {catalog.describe_unknown(name)}")
         elif catalog.args_type(name) is None:
@@ -58,7 +59,10 @@ def _read(name: str, written: dict[str, Any], keys: Keys, catalog: Catalog, find
     args = strict.convert(values, kind, keys, findings)
     if args is None:
         return None
-    _follow_gates(args, values, keys, catalog, findings)
+    if isinstance(args, VolumeBindingArgs):
+        _follow_volume_gates(args, keys, catalog.gates, findings)
+    if isinstance(args, DynamicResourcesArgs):
+        _follow_device_gates(args, values, keys, catalog.gates, findings)
     try:
         problems = [(str(path), str(text)) for path, text in args.problems()]
     except Exception as error:  # A plugin's own code.
@@ -67,13 +71,29 @@ def _read(name: str, written: dict[str, Any], keys: Keys, catalog: Catalog, find
     return args
 
 
-def _follow_gates(args: Args, values: dict[str, Any], keys: Keys, catalog: Catalog, findings: Findings) -> None:
-    if isinstance(args, VolumeBindingArgs):
-        if catalog.gates["StorageCapacityScoring"]:
-            args.shape = args.shape or args.default_shape()
-        elif args.shape:
-            findings.error((*keys, "shape"), "needs --feature-gates=StorageCapacityScoring=true")
-    if isinstance(args, DynamicResourcesArgs) and not catalog.gates["DRASchedulerFilterTimeout"]:
+def _follow_volume_gates(args: VolumeBindingArgs, keys: Keys, gates: Gates, findings: Findings) -> None:
+    def takes_a_shape(each: Gates) -> bool:
+        return each["StorageCapacityScoring"] or (each["VolumeCapacityPriority"] and each.minor <= 32)
+
+    if gates["StorageCapacityScoring"]:
+        args.shape = args.shape or args.default_shape()
+    elif args.shape:
+        problem = "needs --feature-gates=StorageCapacityScoring=true"
+        versions.is_accepted(takes_a_shape, gates, (*keys, "shape"), problem, findings)
+
+
+def _follow_device_gates(
+    args: DynamicResourcesArgs, values: dict[str, Any], keys: Keys, gates: Gates, findings: Findings
+) -> None:
+    def takes_a_binding_timeout(each: Gates) -> bool:
+        return each.minor >= 35 and each["DRADeviceBindingConditions"] and each["DRAResourceClaimDeviceStatus"]
+
+    if not gates["DRASchedulerFilterTimeout"]:
         if "filterTimeout" in values:
             findings.error((*keys, "filterTimeout"), "needs --feature-gates=DRASchedulerFilterTimeout=true")
         args.filter_timeout = None
+    if args.binding_timeout is not None:
+        problem = "needs Kubernetes 1.35 or later with DRADeviceBindingConditions and DRAResourceClaimDeviceStatus on"
+        versions.is_accepted(takes_a_binding_timeout, gates, (*keys, "bindingTimeout"), problem, findings)
+    elif takes_a_binding_timeout(gates):
+        args.binding_timeout = DEFAULT_BINDING_TIMEOUT

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from scheduler.config import schema
-from scheduler.config.catalog import DEFAULT_PLUGINS, Catalog
+from scheduler.config import schema, versions
+from scheduler.config.catalog import DEVICES_SCORED_FROM, Catalog
 from scheduler.config.findings import Findings
 from scheduler.formats.yaml_text import Keys
 from scheduler.framework.spec import Point
@@ -31,6 +31,7 @@ class PluginLists:
         self._keys = keys
         self._catalog = catalog
         self._findings = findings
+        versions.check_lacking_points(plugins, catalog.gates, keys, findings)
         self.multi_point = self._merge_with_defaults(plugins.multi_point)
         own = {point: self._enabled_at(point, plugins.at(point)) for point in Point}
         self.by_point = {point: self._expand(point, own[point], plugins.at(point)) for point in Point}
@@ -43,12 +44,21 @@ class PluginLists:
         for i, plugin in enumerate(plugins.enabled):
             keys = (*self._keys, section, "enabled", i)
             if plugin.name not in self._catalog:
-                self._findings.error((*keys, "name"), self._catalog.describe_unknown(plugin.name))
+                self._report_unknown(plugin.name, (*keys, "name"))
             elif plugin.name in entries:
                 self._findings.error((*keys, "name"), f"{plugin.name} is enabled twice under {section}")
             else:
                 entries[plugin.name] = ListedPlugin(plugin.name, plugin.weight, keys)
+        if (newer := entries.get("NodeDeclaredFeatures")) and not self._catalog.gates["NodeDeclaredFeatures"]:
+            versions.is_accepted_from(35, self._catalog.gates, (*newer.keys, "name"), self._findings)
         return list(entries.values())
+
+    def _report_unknown(self, name: str, keys: Keys) -> None:
+        problem, findings = self._catalog.describe_unknown(name), self._findings
+        if name not in versions.IN_TREE_LIMITS:
+            findings.error(keys, problem)
+        elif versions.is_accepted(versions.has_in_tree_limits, self._catalog.gates, keys, problem, findings):
+            findings.warn(keys, f"this enables nothing: {problem}")
 
     def _disabled(self, section: str, plugins: schema.PluginSet) -> set[str]:
         for i, plugin in enumerate(plugins.disabled):
@@ -73,6 +83,8 @@ class PluginLists:
             points = self._catalog.points(entry.name)
             if point in points:
                 entries.append(entry)
+            elif (entry.name, point) == ("DynamicResources", Point.SCORE):
+                versions.is_accepted_from(DEVICES_SCORED_FROM, self._catalog.gates, entry.keys, self._findings)
             elif (entry.name, point) == ("NodeResourcesFit", Point.RESERVE):
                 self._findings.warn(entry.keys, "NodeResourcesFit has no part in reserve: room is held without it")
             elif point not in _POINTS_ELSEWHERE.get(entry.name, ()):
@@ -93,13 +105,13 @@ class PluginLists:
 
     def _weigh(self, entries: list[ListedPlugin]) -> dict[str, int]:
         """A plugin's first entry gives its weight."""
-        scoring = self.by_point[Point.SCORE]
+        scoring, defaults = self.by_point[Point.SCORE], self._catalog.defaults()
         weights: dict[str, int] = {}
         for entry in entries:
             if entry.name in weights or entry.name not in scoring:
                 continue
             weights[entry.name] = weight = entry.weight or 1
-            default = DEFAULT_PLUGINS.get(entry.name) or 1
+            default = defaults.get(entry.name) or 1
             keys = (*entry.keys, "weight")
             if weight < 0 and sum(weights.values()) < 0:
                 self._findings.error(keys, f"must be 1 or more, not {weight}")
@@ -107,7 +119,7 @@ class PluginLists:
                 self._findings.warn(keys, f"with a negative weight, the nodes that {entry.name} prefers lose")
             elif entry.weight is None and default > 1:
                 self._findings.warn(entry.keys, f"{entry.name} has no weight here, so its default {default} becomes 1")
-            elif entry.weight == 0 and DEFAULT_PLUGINS.get(entry.name, 1) is not None:
+            elif entry.weight == 0 and defaults.get(entry.name, 1) is not None:
                 self._findings.warn(keys, f"0 acts as 1; to turn {entry.name} off, list it under score.disabled")
         return {name: weights[name] for name in scoring}
 

@@ -60,6 +60,9 @@ class Plugins(_Section, kw_only=True):
     pre_bind: PluginSet | None = None
     bind: PluginSet | None = None
     post_bind: PluginSet | None = None
+    placement_generate: PluginSet | None = None
+    placement_score: PluginSet | None = None
+    pod_group_post_filter: PluginSet | None = None
 
     def at(self, point: Point) -> PluginSet:
         return getattr(self, point.name.lower()) or PluginSet()

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.cache.arrays import Mask, Rows
-from scheduler.cache.cluster import Cluster
 from scheduler.devices.book import PLUGIN, Book
+from scheduler.devices.inventory import Inventory
 from scheduler.framework.context import Context
 from scheduler.framework.spec import Point
 from scheduler.objects.devices import (
@@ -41,19 +41,31 @@ class Need(NamedTuple):
     wanted: int
 
 
-def served_resources(context: Context) -> Mapping[str, str]:
-    """The resources that are left to DynamicResources where they are not advertised, with their classes."""
+def inventory_of(context: Context) -> Inventory | None:
+    """None unless this profile leaves extended resources to DynamicResources."""
     if context.gates["DRAExtendedResource"] and PLUGIN in context.spec.plugins.get(Point.FILTER, ()):
         book = context.cluster.ledgers[Book][0]
         assert isinstance(book, Book)
-        return book.inventory.served
-    return {}
+        return book.inventory
+    return None
 
 
-def advertised(cluster: Cluster, resource: str) -> Mask:
-    """The nodes on which a device plugin answers for it, even if it offers none."""
-    return cluster.memo(
-        (advertised, resource), lambda: np.array([resource in each for each in cluster.resources.allocatable])
+def served_resources(context: Context) -> Mapping[str, str]:
+    """The resources that are left to DynamicResources where they are not advertised, with their classes."""
+    inventory = inventory_of(context)
+    return {} if inventory is None else inventory.served
+
+
+def advertises(context: Context, allocatable: Mapping[str, int], resource: str) -> bool:
+    """Whether a device plugin answers for it. Before 1.35 one that offers none still does, and the kubelet agrees."""
+    return allocatable.get(resource, 0) > 0 or (context.gates.minor < 35 and resource in allocatable)
+
+
+def advertised(context: Context, resource: str) -> Mask:
+    """The nodes that advertise it."""
+    offers = context.cluster.resources.allocatable
+    return context.cluster.memo(
+        (advertised, resource), lambda: np.array([advertises(context, each, resource) for each in offers])
     )
 
 
@@ -66,10 +78,10 @@ def needs_of(pod: Pod) -> Iterator[Need]:
                 yield Need(container.name, resource, f"container-{position}-request-{number}", wanted)
 
 
-def by_what_they_lack(cluster: Cluster, rows: Rows, resources: list[str]) -> Iterator[tuple[frozenset[str], Rows]]:
+def by_what_they_lack(context: Context, rows: Rows, resources: list[str]) -> Iterator[tuple[frozenset[str], Rows]]:
     parts = [(frozenset[str](), rows)]
     for resource in resources:
-        offered, split = advertised(cluster, resource), []
+        offered, split = advertised(context, resource), []
         for lacking, part in parts:
             has = offered[part.index]
             split += [(lacking, part.where(has)), (lacking | {resource}, part.where(np.logical_not(has)))]

@@ -78,6 +78,9 @@ class Features:
         self.prioritized_list = gates["DRAPrioritizedList"]
         self.extended_resources = gates["DRAExtendedResource"]
         self.taints = gates["DRADeviceTaints"]
+        self.taint_rules = self.taints and gates["DRADeviceTaintRules"]
+        self.whole_pools = gates.minor >= 35
+        """No device is given out of a pool that lacks slices."""
         self.partitions = gates["DRAPartitionableDevices"]
         self.consumable_capacity = gates["DRAConsumableCapacity"]
         self.binding_conditions = gates["DRADeviceBindingConditions"] and gates["DRAResourceClaimDeviceStatus"]
@@ -87,7 +90,7 @@ class Inventory:
     def __init__(self, cluster: Cluster, gates: Gates) -> None:
         self.features = Features(gates)
         self.classes = cluster.store(DEVICE_CLASSES)
-        self.rules = [cluster.store(kind) for kind in DEVICE_TAINT_RULES if self.features.taints]
+        self.rules = [cluster.store(kind) for kind in DEVICE_TAINT_RULES if self.features.taint_rules]
         self.pools: dict[PoolId, Pool] = {}
         self.local: dict[str, list[Shelf]] = {}
         """By node name."""
@@ -247,6 +250,9 @@ class Inventory:
                 except ValueError as error:
                     pool.invalid = str(error)
         return tuple(sorted(draws.items()))
+
+    def withholds(self, pool: PoolId) -> bool:
+        return self.features.whole_pools and self.pools[pool].incomplete
 
     def shares(self, item: Item) -> bool:
         return item.device.allow_multiple_allocations and self.features.consumable_capacity

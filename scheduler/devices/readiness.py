@@ -7,8 +7,6 @@ from datetime import datetime
 
 from scheduler.objects.devices import Allocation, DeviceCondition, DeviceResult, ResourceClaim
 
-BINDING_TIMEOUT = 600
-
 
 def must_wait(allocation: Allocation) -> bool:
     return any(result.binding_conditions for result in allocation.devices.results)
@@ -18,19 +16,19 @@ def unmet(claim: ResourceClaim) -> list[str]:
     return [name for result, true in _reports(claim) for name in result.binding_conditions if name not in true]
 
 
-def deadline(claim: ResourceClaim) -> float | None:
+def deadline(claim: ResourceClaim, timeout: float) -> float | None:
     """In seconds since the epoch."""
     stamp = claim.status.allocation and claim.status.allocation.allocation_timestamp
-    return datetime.fromisoformat(stamp).timestamp() + BINDING_TIMEOUT if stamp else None
+    return datetime.fromisoformat(stamp).timestamp() + timeout if stamp else None
 
 
-def failure(claim: ResourceClaim, now: float) -> str:
+def failure(claim: ResourceClaim, now: float, timeout: float) -> str:
     """Why this allocation will never be ready, or nothing."""
     for result, true in _reports(claim):
         for name in result.binding_failure_conditions:
             if (found := true.get(name)) is not None:
                 return f'claim {claim.metadata.name} binding failed: reason={found.reason}, message="{found.message}"'
-    if unmet(claim) and (end := deadline(claim)) is not None and end <= now:
+    if unmet(claim) and (end := deadline(claim, timeout)) is not None and end <= now:
         return f"claim {claim.metadata.name} binding timeout"
     return ""
 

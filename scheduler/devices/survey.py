@@ -99,6 +99,17 @@ class Survey:
             solution = self._in_order(order, self._offers(*lineups)[0], solution)
         return [(option, items[offer]) for option, offer in solution]
 
+    def preferences(self, rows: Rows, in_time: Callable[[], bool]) -> Ints:
+        """For each of `rows`, the score of the alternatives that the claims get there."""
+        passing, scores = self.codes(rows, in_time) == 0, np.zeros(len(rows), dtype=np.int64)
+        numbers, width = rows.numbers[passing], len(self._lineups.values)
+        lineups = self._local[numbers] * width + self._shared[self._reach.group_of[numbers]]
+        pairs, pair_of = np.unique(lineups, return_inverse=True)
+        solutions = (self._verdicts[divmod(pair, width)][1] or () for pair in pairs.tolist())
+        found = [self.wants.preference({option for option, _ in each}) for each in solutions]
+        scores[passing] = np.array(found, dtype=np.int64)[pair_of]
+        return scores
+
     def _in_order(self, order: list[int], offers: list[Offer], usual: Solution) -> Solution:
         """A preference must not cost the Pod its node or a better alternative, so then the usual solution stands."""
         try:

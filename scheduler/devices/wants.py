@@ -12,6 +12,7 @@ from scheduler.devices.errors import Blocked, ClaimError
 from scheduler.devices.inventory import Inventory, Item
 from scheduler.devices.selectors import Selector, compiled, look_up, qualified
 from scheduler.objects.devices import (
+    MAX_ALTERNATIVES,
     MAX_DEVICES_PER_CLAIM,
     Attribute,
     DeviceClass,
@@ -120,6 +121,15 @@ class Wants:
                 selectors.append((f"{owner}: selector #{number}", compiled(selector.cel.expression)))
         return Ask(name, exact, device_class, tuple(selectors))
 
+    def preference(self, options: set[int]) -> int:
+        """Upstream's score for getting these options: the earlier in a `firstAvailable`, the more."""
+        return sum(
+            MAX_ALTERNATIVES - place
+            for request in self.demand.requests
+            for place, option in enumerate(request)
+            if option in options and "/" in self.asks[option].name
+        )
+
     def shares(self, item: Item) -> bool:
         return self._inventory.shares(item)
 
@@ -169,6 +179,8 @@ class Wants:
 
     def obstacle(self, option: int, item: Item) -> str:
         """Why an option cannot have a device that it selects, even when nobody holds it."""
+        if self._inventory.withholds(item.id[:2]):
+            return "in a pool that lacks slices of its newest generation"
         if item.device.consumes_counters and not self._inventory.features.partitions:
             return "a partition, and DRAPartitionableDevices is off"
         for taint in self._inventory.taints_of(item):

@@ -40,8 +40,8 @@ class _Answer(NamedTuple):
 class Writer:
     """What PreBind calls raises ClaimError, with a text for the Pod's message."""
 
-    def __init__(self, book: Book, context: Context) -> None:
-        self._book, self._context = book, context
+    def __init__(self, book: Book, context: Context, binding_timeout: float) -> None:
+        self._book, self._context, self._binding_timeout = book, context, binding_timeout
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         """Pods that share a claim take turns, or all but one of each round would meet a conflict."""
 
@@ -121,7 +121,7 @@ class Writer:
             for was, claim in zip(claims, current, strict=True):
                 assert was.status.allocation is not None
                 _check(claim, Booking(was, was.status.allocation, is_new=False))
-                if problem := readiness.failure(claim, self._context.clock.wall()):
+                if problem := readiness.failure(claim, self._context.clock.wall(), self._binding_timeout):
                     raise ClaimError(problem)
             return not any(map(readiness.unmet, current))
 
@@ -129,9 +129,9 @@ class Writer:
         ends = [
             end + 1 - self._context.clock.wall()
             for claim in claims
-            if readiness.unmet(claim) and (end := readiness.deadline(claim))
+            if readiness.unmet(claim) and (end := readiness.deadline(claim, self._binding_timeout))
         ]
-        keys, seconds = [claim.key for claim in claims], min(ends, default=readiness.BINDING_TIMEOUT)
+        keys, seconds = [claim.key for claim in claims], min(ends, default=self._binding_timeout)
         if not await self._book.waiters.until(is_ready, keys, seconds):
             raise ClaimError("device binding timeout")
 

@@ -63,9 +63,11 @@ class FakeCluster(Effects):
         api: Api | None = None,
         seed: int = 0,
         epoch: float | None = None,
+        minor: int | None = None,
     ) -> None:
         self.clock = VirtualClock(epoch)
         registry, parsed = {**builtin_plugins(), **{plugin.name: plugin for plugin in plugins}}, Gates.parse(gates)
+        parsed = parsed if minor is None else parsed.for_server(minor)
         resolved = resolve_config(config or {}, registry, parsed)
         self.engine = Engine(resolved, registry, parsed, api=api, clock=self.clock, random=Random(seed))
         self.cluster = self.engine.cluster

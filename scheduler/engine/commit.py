@@ -52,6 +52,7 @@ class Committer:
         self._config, self._cluster, self._queue, self._roster = config, cluster, queue, roster
         self._records, self._clock, self._members = records, clock, queue.members
         self.nominations = Nominations(cluster, queue)
+        self._announces = context.gates["NominatedNodeNameForExpectation"]
         reservations = reservations_of(cluster)
         self.reserver = None if reservations is None else Reserver(reservations, queue, profiles)
         moves = moves_of(cluster)
@@ -125,6 +126,9 @@ class Committer:
         binding = Binding(member.profile, placement.state, placed, barrier)
         work = Bind(binding, member, record, started, self._queue.parking.changes)
         if (failure := binding.reserve_and_permit()) is None:
+            # So that autoscalers and the next leader see the room as taken.
+            if self._announces and binding.may_take_long() and self.nominations.announce(member, placed.node_name):
+                self.outbox.append(SetStatus(member.pod, nominated_node=placed.node_name))
             self.outbox.append(work)
         else:
             self.failed(work, failure)

@@ -73,6 +73,7 @@ class Engine:
         self.waiting: dict[str, WaitingPod] = {}
         self.timers = Timers(clock)
         self.cluster, self.stats, random = Cluster(), Stats(), random or Random()
+        self.cluster.kept.accounting = gates.accounting()
         self.profiles = {
             spec.name: Profile(registry, Context(self.cluster, gates, clock, random, self, spec, self.stats))
             for spec in config.profiles

@@ -19,7 +19,7 @@ class Nominations:
 
     def set(self, member: Member, node_name: str | None, guaranteed: bool | None = None) -> str | None:
         """Empty clears it, and None leaves it. Returns what to write to the Pod's status, or None for nothing."""
-        written = member.pod.nominated_node if member.unechoed_nomination is None else member.unechoed_nomination
+        written = _written(member)
         if node_name is None:
             return None
         self.hold(member.pod, node_name, guaranteed)
@@ -27,6 +27,13 @@ class Nominations:
             return node_name or None
         member.unechoed_nomination = node_name
         return node_name
+
+    def announce(self, member: Member, node_name: str) -> bool:
+        """For a Pod that is assumed there, and so needs no Hold. Returns whether its status has to be written."""
+        if node_name == _written(member):
+            return False
+        member.unechoed_nomination = node_name
+        return True
 
     def follow(self, member: Member, old: Pod | None) -> None:
         """The watch has shown a new version of a pending Pod."""
@@ -67,3 +74,7 @@ class Nominations:
         there = holds.on(self._cluster.row_of[node_name])
         members = self._queue.members
         return [members[held.uid] for held in there if held.uid in members and not holds.outranks(held, pod)]
+
+
+def _written(member: Member) -> str:
+    return member.pod.nominated_node if member.unechoed_nomination is None else member.unechoed_nomination

@@ -24,13 +24,14 @@ _LONGEST_WAIT = 15 * 60
 class Binding:
     """Each step returns a Failure or None, and none raises. After a Failure the engine calls `unreserve`."""
 
-    __slots__ = ("barrier", "pod", "profile", "state", "waiting", "waits_for")
+    __slots__ = ("_pre_flown", "barrier", "pod", "profile", "state", "waiting", "waits_for")
 
     def __init__(self, profile: Profile, state: CycleState, pod: Pod, barrier: Barrier | None = None) -> None:
         self.profile, self.state, self.pod, self.barrier = profile, state, pod, barrier
         self.waiting: WaitingPod | None = None
         self.waits_for = ""
         """While `prepare` runs: at which point, for which plugins, and why."""
+        self._pre_flown: dict[str, Status | None] | None = None
 
     def reserve_and_permit(self) -> Failure | None:
         """In the cycle, right after the Pod is assumed."""
@@ -56,6 +57,27 @@ class Binding:
             self.waiting = self.profile.context.waiting[self.pod.uid] = WaitingPod(self.pod, waits)
         return None
 
+    def may_take_long(self) -> bool:
+        """Whether Permit waits or a PreBind has work. No pre-flight that this runs is run again."""
+        if self.waiting is not None:
+            return True
+        self._pre_flown = {}
+        for hook in self.profile.pre_bind:
+            try:
+                status = self._pre_flown[hook.name] = self._pre_flight(hook)
+            except PluginError:  # `prepare` comes upon it too, and fails the Pod.
+                return False
+            if status is None or status.code is not Code.SKIP:
+                return True
+        return False
+
+    def _pre_flight(self, hook: Hook) -> Status | None:
+        if self._pre_flown and hook.name in self._pre_flown:
+            return self._pre_flown[hook.name]
+        pre_flight = self.profile.pre_flight.get(hook.name)
+        status: Status | None = pre_flight(self.state, self.pod, self.pod.node_name) if pre_flight else None
+        return status
+
     async def prepare(self) -> Failure | None:
         """Wait on Permit, then PreBind. It does not suspend if there is nothing to do, and it is safe to cancel."""
         if self.barrier is None:
@@ -68,8 +90,7 @@ class Binding:
         started, args = perf_counter(), (self.state, self.pod, self.pod.node_name)
         try:
             for hook in self.profile.pre_bind:
-                pre_flight = self.profile.pre_flight.get(hook.name)
-                status: Status | None = pre_flight(*args) if pre_flight else None
+                status = self._pre_flight(hook)
                 if status is not None and status.code is Code.SKIP:
                     continue
                 self.waits_for = f"PreBind, for {_named(hook.name, status)}"

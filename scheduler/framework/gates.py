@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from scheduler.formats.nearest import did_you_mean
 from scheduler.framework import gate_names
+from scheduler.objects.requests import Accounting
 
 MINORS = range(30, 38)
 """The versions of Kubernetes that Berth tells apart."""
@@ -109,6 +111,13 @@ class GateError(ValueError):
     """Its text is for the user."""
 
 
+def minor_of(version: str) -> int:
+    """Raises GateError."""
+    if (found := re.fullmatch(r"v?1\.([0-9]{1,4})([.+-].*)?", version)) is None:
+        raise GateError(f"{version[:40]!r} is not a version of Kubernetes, such as 1.36")
+    return int(found[1])
+
+
 class Gates:
     """Which features are on: `gates["DRADeviceTaints"]`. `Gates()` has the defaults for a server that is not known."""
 
@@ -151,6 +160,14 @@ class Gates:
     def for_server(self, minor: int) -> Gates:
         """The same settings over the defaults of 1.`minor`, or of the nearest version that Berth knows."""
         return Gates(self.settings, minor)
+
+    def accounting(self) -> Accounting:
+        return Accounting(
+            self.minor,
+            resizes=self["InPlacePodVerticalScaling"],
+            pod_level=self["PodLevelResources"],
+            pod_level_resizes=self["InPlacePodLevelResourcesVerticalScaling"],
+        )
 
     def without_effect(self) -> list[str]:
         """The gates that were set by name and change nothing in Berth."""

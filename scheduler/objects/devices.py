@@ -13,6 +13,7 @@ from scheduler.objects.taints import Taint, Toleration
 
 FINALIZER = "resource.kubernetes.io/delete-protection"
 EXTENDED_CLAIM_ANNOTATION = "resource.kubernetes.io/extended-resource-claim"
+MAX_ALTERNATIVES = 8
 MAX_DEVICES_PER_CLAIM = 32
 MAX_PODS_PER_CLAIM = 256
 
@@ -222,6 +223,16 @@ class ResourceClaim(Object):
     def controller_uid(self) -> str | None:
         return next((owner.uid for owner in self.metadata.owner_references if owner.controller), None)
 
+    def preference(self, allocation: Allocation) -> int:
+        """Upstream's score for the alternatives that this allocation of it uses."""
+        used = {result.request for result in allocation.devices.results}
+        return sum(
+            MAX_ALTERNATIVES - place
+            for request in self.spec.devices.requests
+            for place, each in enumerate(request.first_available)
+            if f"{request.name}/{each.name}" in used
+        )
+
     def is_reserved_for(self, uid: str) -> bool:
         return any(consumer.uid == uid for consumer in self.status.reserved_for)
 
@@ -249,5 +260,5 @@ RESOURCE_SLICES = Kind(f"{_GROUP}/v1", "ResourceSlice", "resourceslices", Resour
 RESOURCE_CLAIMS = Kind(f"{_GROUP}/v1", "ResourceClaim", "resourceclaims", ResourceClaim, namespaced=True, optional=True)
 DEVICE_TAINT_RULES = tuple(
     Kind(f"{_GROUP}/{version}", "DeviceTaintRule", "devicetaintrules", DeviceTaintRule, optional=True)
-    for version in ("v1alpha3", "v1beta2")
+    for version in ("v1alpha3", "v1beta2", "v1")
 )

@@ -7,6 +7,8 @@ from typing import Any
 
 import msgspec
 
+from scheduler.objects.requests import AS_IN_1_34, Accounting
+
 # Shared by every object that has nothing to keep, which is nearly all of them. Never written to.
 _EMPTY: dict[str, Any] = {}
 
@@ -20,6 +22,9 @@ class Kept:
     """The JSON itself, which only extenders need."""
     whole_with: set[str] = field(default_factory=set)
     """Annotations, of which any has a bound Pod's JSON kept."""
+    needed_features: bool = False
+    """What a Pod needs its node to declare."""
+    accounting: Accounting = AS_IN_1_34
 
     def annotations_of(self, annotations: dict[str, str]) -> dict[str, str]:
         if not (self.annotations and annotations):

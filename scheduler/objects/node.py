@@ -26,6 +26,7 @@ class _Spec(Struct):
 class _Status(Struct):
     allocatable: dict[str, Quantity] = msgspec.field(default_factory=dict)
     images: tuple[_Image, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class NodeObject(Object):
@@ -50,6 +51,7 @@ class Node(msgspec.Struct, gc=False):
     """The size in bytes, under each name of each image."""
     fields: dict[str, Any]
     """Those that a plugin declares, by their dotted paths."""
+    declared_features: tuple[str, ...] = ()
 
 
 def read_node(obj: NodeObject, raw: bytes | msgspec.Raw, kept: Kept = NOTHING_MORE) -> Node:
@@ -65,4 +67,5 @@ def read_node(obj: NodeObject, raw: bytes | msgspec.Raw, kept: Kept = NOTHING_MO
         allocatable={name: amount(name, quantity) for name, quantity in obj.status.allocatable.items()},
         images={intern(name): image.size_bytes for image in obj.status.images for name in image.names or ()},
         fields=kept.fields_of(raw),
+        declared_features=obj.status.declared_features,
     )

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from scheduler.objects.constraints import Constraints, constraints_of
+from scheduler.objects.declared_features import needed_features
 from scheduler.objects.kept import NOTHING_MORE, Kept
 from scheduler.objects.membership import Membership, group_key, membership_of
 from scheduler.objects.meta import OwnerReference
@@ -88,6 +89,8 @@ class Pod(msgspec.Struct, gc=False):
     """Whose quota and share it counts in: its namespace, or else a Volcano Queue."""
     membership: Membership | None
     """With one, the engine works out `group`, `team`, `priority` and `may_preempt` from other objects too."""
+    needed_features: tuple[str, ...] = ()
+    """Those that its node must declare. Empty unless a plugin asks."""
     choices: dict[str, Any] | None = None
     """Of an assumed Pod: what each plugin, by name, chose for it on its node, such as volumes and devices."""
 
@@ -158,6 +161,7 @@ class Pod(msgspec.Struct, gc=False):
             self.may_preempt,
             self.constraints,
             self.ports,
+            self.needed_features,
             self.gates,
             self.deadline_seconds,
             self.grace_seconds,
@@ -197,7 +201,7 @@ def read_pod(obj: PodObject, raw: bytes | msgspec.Raw, kept: Kept = NOTHING_MORE
         may_preempt,
         terminating,
         disruption is not None and disruption.status == "True" and disruption.reason == "PreemptionByScheduler",
-        demand_of(spec, status),
+        demand_of(spec, status, kept.accounting),
         constraints,
         _host_ports(spec),
         tuple([intern(container.image) for container in spec.init_containers + spec.containers]),
@@ -215,6 +219,7 @@ def read_pod(obj: PodObject, raw: bytes | msgspec.Raw, kept: Kept = NOTHING_MORE
         intern(group_key(meta, native_name)),
         namespace,
         membership_of(meta, native_name, spec.priority, may_preempt) if native_name or meta.annotations else None,
+        needed_features(bytes(raw)) if kept.needed_features else (),
     )
 
 

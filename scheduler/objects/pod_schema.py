@@ -113,6 +113,10 @@ class PodStatus(Struct):
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[PodClaim, ...] = ()
+    resources: Resources | None = None
+    allocated_resources: dict[str, Quantity] | None = None
+    resize: str = ""
+    """What the condition PodResizePending says from 1.33."""
 
     def condition(self, condition_type: str) -> Condition | None:
         for condition in self.conditions:

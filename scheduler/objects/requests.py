@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 
-from scheduler.objects.pod_schema import Container, ContainerStatus, PodSpec, PodStatus
+from scheduler.objects.pod_schema import Container, ContainerStatus, PodSpec, PodStatus, Resources
 from scheduler.objects.quantity import Quantity, from_nanos, nanos
 
 _Nanos = dict[str, int]
@@ -25,20 +27,70 @@ class Demand(msgspec.Struct, frozen=True, gc=False):
     """The same, when it is on a node that is scored. The two differ only with Pod-level resources."""
 
 
-def demand_of(spec: PodSpec, status: PodStatus) -> Demand:
+class Accounting(NamedTuple):
+    """What a version of Kubernetes and its gates count toward a Pod's requests."""
+
+    minor: int = 34
+    resizes: bool = True
+    pod_level: bool = True
+    pod_level_resizes: bool = False
+
+
+AS_IN_1_34 = Accounting()
+_NO_STATUS = PodStatus()
+
+
+class _Listing(NamedTuple):
+    """One amount for each container."""
+
+    starting: list[tuple[bool, _Nanos]]
+    """The init containers, each with whether it is a sidecar."""
+    running: list[_Nanos]
+
+    @classmethod
+    def of(cls, spec: PodSpec, read: Callable[[Container], _Nanos]) -> _Listing:
+        starting = [(each.restart_policy == "Always", read(each)) for each in spec.init_containers]
+        return cls(starting, [read(each) for each in spec.containers])
+
+    def peak(self, assumed: _Nanos) -> _Nanos:
+        sidecars: _Nanos = {}
+        peak: _Nanos = {}
+        for is_sidecar, requests in self.starting:
+            with_sidecars = _sum(sidecars, assumed | requests)
+            peak = _larger(peak, with_sidecars)
+            if is_sidecar:
+                sidecars = with_sidecars
+        return _larger(_sum(sidecars, *(assumed | requests for requests in self.running)), peak)
+
+
+def demand_of(spec: PodSpec, status: PodStatus, accounting: Accounting = AS_IN_1_34) -> Demand:
     """Raises ValueError for a quantity that is none."""
+    if not accounting.resizes:
+        status = _NO_STATUS
     if len(spec.containers) == 1 and not (spec.init_containers or spec.overhead or spec.resources):
         resources = spec.containers[0].resources
         requests = (resources and resources.requests) or {}
-        if all(_is_settled(each, requests) for each in status.container_statuses):
+        if all(_is_settled(each, requests) for each in status.container_statuses) and (
+            accounting.minor < 37 or (_is_within(status, requests) and not _is_infeasible(status, accounting))
+        ):
             return _of_one_container(tuple(requests.items()))
-    return _of_any_pod(spec, status)
+    return _of_any_pod(spec, status, accounting)
 
 
 def _is_settled(status: ContainerStatus, requests: dict[str, Quantity]) -> bool:
-    if status.resources is None:
-        return True
-    return (status.resources.requests or {}) == requests and status.allocated_resources in (None, requests)
+    is_actual = status.resources is None or (status.resources.requests or {}) == requests
+    return is_actual and status.allocated_resources in (None, requests)
+
+
+def _is_within(status: PodStatus, requests: dict[str, Quantity]) -> bool:
+    """Whether the status of the whole Pod has nothing that its spec does not."""
+    actual = (status.resources and status.resources.requests) or {}
+    return actual.items() <= requests.items() and (status.allocated_resources or {}).items() <= requests.items()
+
+
+def _is_infeasible(status: PodStatus, accounting: Accounting) -> bool:
+    pending = status.condition("PodResizePending")
+    return pending.reason == "Infeasible" if pending else accounting.minor < 33 and status.resize == "Infeasible"
 
 
 @lru_cache(maxsize=4096)
@@ -49,30 +101,19 @@ def _of_one_container(requests: tuple[tuple[str, Quantity], ...]) -> Demand:
     return Demand(_amounts(total), padded, padded)
 
 
-def _of_any_pod(spec: PodSpec, status: PodStatus) -> Demand:
-    pod_level = {
-        name: value
-        for name, value in _in_nanos(spec.resources.requests if spec.resources else None).items()
-        if name in _ASSUMED or name.startswith("hugepages-")
-    }
-    running = [_current(container, status.container_statuses, status) for container in spec.containers]
-    starting = [
-        (True, _current(each, status.init_container_statuses, status))
-        if each.restart_policy == "Always"
-        else (False, _current(each, (), status))
-        for each in spec.init_containers
-    ]
+def _of_any_pod(spec: PodSpec, status: PodStatus, accounting: Accounting) -> Demand:
+    infeasible = _is_infeasible(status, accounting)
+    pod_level = _of_pod_level(spec, status, infeasible, accounting)
+    if accounting.minor >= 37:
+        reported, listings = _each_apart(spec, status, infeasible, accounting)
+    else:
+        reported, listings = {}, [_largest_of_each(spec, status, infeasible)]
 
     def total(assumed: _Nanos, whole: _Nanos) -> _Nanos:
-        sidecars: _Nanos = {}
-        peak: _Nanos = {}
-        for is_sidecar, requests in starting:
-            with_sidecars = _sum(sidecars, assumed | requests)
-            peak = _larger(peak, with_sidecars)
-            if is_sidecar:
-                sidecars = with_sidecars
-        steady = _sum(sidecars, *(assumed | requests for requests in running))
-        return _sum(_larger(steady, peak) | whole, _in_nanos(spec.overhead))
+        largest = reported
+        for listing in listings:
+            largest = _larger(largest, listing.peak(assumed))
+        return _sum(largest | whole, _in_nanos(spec.overhead))
 
     # kube-scheduler scores the incoming Pod by its containers alone, and only then counts its Pod-level requests.
     plain, padded = total({}, pod_level), total(_ASSUMED, {})
@@ -81,15 +122,62 @@ def _of_any_pod(spec: PodSpec, status: PodStatus) -> Demand:
     return Demand(_amounts(plain), _cpu_and_memory(padded), _cpu_and_memory(counted))
 
 
-def _current(container: Container, statuses: tuple[ContainerStatus, ...], status: PodStatus) -> _Nanos:
-    """During a resize a container holds the larger of what it has and what it wants."""
-    wanted = _in_nanos(container.resources.requests if container.resources else None)
-    for each in statuses:
-        if each.name == container.name and each.resources is not None:
-            held = _larger(_in_nanos(each.resources.requests), _in_nanos(each.allocated_resources))
-            resize = status.condition("PodResizePending")
-            return held if resize and resize.reason == "Infeasible" else _larger(held, wanted)
-    return wanted
+def _of_pod_level(spec: PodSpec, status: PodStatus, infeasible: bool, accounting: Accounting) -> _Nanos:
+    wanted = _of_whole_pods(_requests(spec.resources)) if accounting.pod_level else {}
+    if not (wanted and accounting.pod_level_resizes and status.resources is not None):
+        return wanted
+    held = _of_whole_pods(_larger(_requests(status.resources), _in_nanos(status.allocated_resources)))
+    current = held if infeasible else _larger(held, wanted)
+    return current if accounting.minor >= 37 else {name: current.get(name, 0) for name in wanted}
+
+
+def _of_whole_pods(requests: _Nanos) -> _Nanos:
+    return {name: value for name, value in requests.items() if name in _ASSUMED or name.startswith("hugepages-")}
+
+
+def _largest_of_each(spec: PodSpec, status: PodStatus, infeasible: bool) -> _Listing:
+    """Up to 1.36, each container that lasts holds the larger of what it has and what it wants."""
+    sidecars = {each.name for each in spec.init_containers if each.restart_policy == "Always"}
+    statuses = {each.name: each for each in status.init_container_statuses if each.name in sidecars}
+    statuses |= {each.name: each for each in status.container_statuses}
+
+    def current(container: Container) -> _Nanos:
+        if (found := statuses.get(container.name)) is None or found.resources is None:
+            return _requests(container.resources)
+        held = _larger(_requests(found.resources), _in_nanos(found.allocated_resources))
+        return held if infeasible else _larger(held, _requests(container.resources))
+
+    return _Listing.of(spec, current)
+
+
+def _each_apart(
+    spec: PodSpec, status: PodStatus, infeasible: bool, accounting: Accounting
+) -> tuple[_Nanos, list[_Listing]]:
+    """From 1.37 what is wanted, allocated and in force are added up apart, so one container can give to another.
+
+    Where the kubelet reports its own sums, they come first and take the place of the last two.
+    """
+    statuses = {each.name: each for each in status.init_container_statuses + status.container_statuses}
+
+    def wanted(container: Container) -> _Nanos:
+        return {} if infeasible else _requests(container.resources)
+
+    def allocated(container: Container) -> _Nanos:
+        found = statuses.get(container.name)
+        return _in_nanos(found.allocated_resources) if found and found.allocated_resources else wanted(container)
+
+    def actual(container: Container) -> _Nanos:
+        found = statuses.get(container.name)
+        return (found and _requests(found.resources)) or allocated(container)
+
+    of_spec = [] if infeasible else [_Listing.of(spec, wanted)]
+    if accounting.pod_level_resizes and status.allocated_resources and (whole := _requests(status.resources)):
+        return _larger(whole, _in_nanos(status.allocated_resources)), of_spec
+    return {}, [*of_spec, _Listing.of(spec, allocated), _Listing.of(spec, actual)]
+
+
+def _requests(resources: Resources | None) -> _Nanos:
+    return _in_nanos(resources.requests) if resources else {}
 
 
 def _in_nanos(quantities: dict[str, Quantity] | None) -> _Nanos:

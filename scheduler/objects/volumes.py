@@ -204,6 +204,7 @@ class CsiNode(Object):
 
 class _CsiDriverSpec(Struct):
     storage_capacity: bool = False
+    prevent_pod_scheduling_if_missing: bool = False
 
 
 class CsiDriver(Object):

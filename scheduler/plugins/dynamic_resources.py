@@ -40,6 +40,7 @@ from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 from scheduler.rules.args import DynamicResourcesArgs
 from scheduler.rules.node_masks import matching
+from scheduler.rules.scoring import normalized
 
 IN_USE = "resourceclaim in use"
 NOT_AVAILABLE = "resourceclaim not available on the node"
@@ -72,7 +73,8 @@ class DynamicResources(Plugin):
         self._book = Book.of(self.cluster, context.gates, {})
         self._book.wake = partial(context.host.wake, self.name)
         self._inventory = self._book.inventory
-        self._writer = Writer(self._book, context)
+        self._writer = Writer(self._book, context, args.binding_timeout_seconds)
+        self._binding_timeout = args.binding_timeout_seconds
         # A budget of steps stands for the timeout, so that the answer does not depend on how busy the machine is.
         steps = min(STEP_BUDGET, int(args.filter_timeout_seconds * STEPS_PER_SECOND) or STEP_BUDGET)
         self._surveys = Surveys(self._inventory, self.cluster, steps)
@@ -84,7 +86,7 @@ class DynamicResources(Plugin):
         yield Hint(DEVICE_CLASSES)
         yield Hint(NODE, Action.UPDATE, _node_helps)
         yield Hint(POD, Action.DELETE, lambda pod, old, new: bool(bookings_of(old)))
-        if self._inventory.features.taints:
+        if self._inventory.features.taint_rules:
             yield from map(Hint, DEVICE_TAINT_RULES)
 
     def pre_enqueue(self, pod: Pod) -> Status | None:
@@ -137,7 +139,7 @@ class DynamicResources(Plugin):
         return found
 
     def _lacking(self, attempt: _Attempt, row: int) -> frozenset[str]:
-        return frozenset(need.resource for need in attempt.needs if not advertised(self.cluster, need.resource)[row])
+        return frozenset(need.resource for need in attempt.needs if not advertised(self.context, need.resource)[row])
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         """A what-if changes nothing: a nominated Pod has no devices yet, and a victim's belong to its claim."""
@@ -151,7 +153,7 @@ class DynamicResources(Plugin):
                 codes[nodes.numbers[barred]] = 1
         if attempt.unallocated or attempt.needs:
             resources = sorted({need.resource for need in attempt.needs})
-            for lacking, part in by_what_they_lack(self.cluster, nodes, resources):
+            for lacking, part in by_what_they_lack(self.context, nodes, resources):
                 if attempt.unallocated or lacking:
                     found, statuses = self._allocatable(attempt, pod, lacking, part)
                     # Having too few devices is what upstream reports first.
@@ -171,9 +173,9 @@ class DynamicResources(Plugin):
         return ~selected
 
     def _failure(self, claim: ResourceClaim) -> str:
-        return (
-            readiness.failure(claim, self.context.clock.wall()) if self._inventory.features.binding_conditions else ""
-        )
+        if not self._inventory.features.binding_conditions:
+            return ""
+        return readiness.failure(claim, self.context.clock.wall(), self._binding_timeout)
 
     def _allocatable(
         self, attempt: _Attempt, pod: Pod, lacking: frozenset[str], rows: Rows
@@ -225,6 +227,21 @@ class DynamicResources(Plugin):
         if reserved := [each.claim for each in attempt.allocated if each.claim.is_reserved_for(pod.uid)]:
             return _plan([partial(self._writer.unreserve, pod, claim) for claim in reserved])
         return None
+
+    def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
+        """Prefers the nodes on which requests get earlier entries of their `firstAvailable`."""
+        attempt: _Attempt | None = state.scratch.get(self)
+        if attempt is None or not any(
+            request.first_available for claim in attempt.unallocated for request in claim.spec.devices.requests
+        ):
+            return 0
+        scores = np.zeros(self.cluster.size, dtype=np.int64)
+        for lacking, part in by_what_they_lack(self.context, nodes, sorted({need.resource for need in attempt.needs})):
+            if (found := attempt.searches.get(lacking)) is not None:
+                scores[part.index] = found[1].preferences(part, lambda: self.context.clock.now() < attempt.ends)
+        return normalized(
+            scores[nodes.index] + sum(each.claim.preference(each.allocation) for each in attempt.allocated)
+        )
 
     def choose(self, state: CycleState, pod: Pod, row: int) -> tuple[Booking, ...] | None:
         attempt: _Attempt | None = state.scratch.get(self)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from scheduler.cache.arrays import Ints, Mask, Rows
 from scheduler.cache.resources import LIMIT
+from scheduler.devices.census import ServedAmounts
 from scheduler.framework.context import Context
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Plugin
@@ -14,8 +17,10 @@ from scheduler.framework.status import SKIP, Status
 from scheduler.objects.pod import Pod
 from scheduler.rules.args import NodeResourcesBalancedAllocationArgs
 from scheduler.rules.remembered_scores import RememberedScores
-from scheduler.rules.resource_scores import ALWAYS_SCORED, is_offered_everywhere
+from scheduler.rules.resource_scores import ALWAYS_SCORED, NONE_SERVED, Amounts, is_offered_everywhere
 from scheduler.rules.scoring import MAX_SCORE, Floats
+
+_HALF = MAX_SCORE // 2
 
 
 class NodeResourcesBalancedAllocation(Plugin):
@@ -25,22 +30,35 @@ class NodeResourcesBalancedAllocation(Plugin):
         super().__init__(args, context)
         self._resources = [resource.name for resource in args.resources]
         self._scores = RememberedScores(self.cluster, self._score)
+        self._served = ServedAmounts.for_scoring(context, self._resources)
+        self._scores_the_change = context.gates.minor >= 36
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         """Pods that request nothing would all go to the one best balanced node."""
         return SKIP if pod.demand.requests.keys().isdisjoint(self._resources) else None
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
+        if self._served is not None and (served := self._served.of(pod)):
+            return self._score(pod, nodes, served)
         return self._scores.of(pod, nodes)
 
-    def _score(self, pod: Pod, nodes: Rows) -> Ints | int:
-        cluster, requests = self.cluster, pod.demand.requests
+    def _score(self, pod: Pod, nodes: Rows, served: Mapping[str, Amounts] = NONE_SERVED) -> Ints | int:
+        requests = pod.demand.requests
         names = [name for name in self._resources if name in requests or name in ALWAYS_SCORED]
+        with_pod = self._balance(names, requests, nodes, served)
+        if not self._scores_the_change:
+            return with_pod
+        return _HALF + (_HALF + with_pod - self._balance(names, {}, nodes, served)) // 2
+
+    def _balance(
+        self, names: list[str], requests: Mapping[str, int], nodes: Rows, served: Mapping[str, Amounts]
+    ) -> Ints | int:
         if len(names) < 2:
             return MAX_SCORE
+        cluster = self.cluster
         (at, pick), fractions = nodes.span(cluster.size), list[Floats]()
-        for name in names:
-            column = cluster.resources[name]
+        columns = [served.get(name) or cluster.resources[name] for name in names]
+        for name, column in zip(names, columns, strict=True):
             whole, fraction = column.divisor[at], column.taken[at] + float(min(requests.get(name, 0), LIMIT))
             np.minimum(fraction, whole, out=fraction)
             fractions.append(np.divide(fraction, whole, out=fraction))
@@ -49,7 +67,7 @@ class NodeResourcesBalancedAllocation(Plugin):
             np.abs(balance, out=balance)
             balance *= -0.5
         else:
-            balance = -_deviation(np.array(fractions), np.array([cluster.resources[n].offered[at] for n in names]))
+            balance = -_deviation(np.array(fractions), np.array([column.offered[at] for column in columns]))
         balance += 1.0
         balance *= float(MAX_SCORE)
         scores: Ints = balance[pick].astype(np.int64)

@@ -11,7 +11,8 @@ from scheduler.batch.reservations import reservations_of
 from scheduler.cache.arrays import Ints, Mask, Rows
 from scheduler.cache.delta import Delta
 from scheduler.cache.resources import LIMIT
-from scheduler.devices.extended import advertised, served_resources
+from scheduler.devices.census import ServedAmounts
+from scheduler.devices.extended import advertised, advertises, served_resources
 from scheduler.framework.context import Context
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Action, Hint, Plugin, Reads
@@ -55,9 +56,9 @@ class NodeResourcesFit(Plugin):
     def __init__(self, args: NodeResourcesFitArgs, context: Context) -> None:
         super().__init__(args, context)
         self._ignored, self._ignored_groups = set(args.ignored_resources), set(args.ignored_resource_groups)
-        self._scores = RememberedScores(
-            self.cluster, partial(ResourceScorer(args.scoring_strategy).score, self.cluster)
-        )
+        self._score = partial(ResourceScorer(args.scoring_strategy).score, self.cluster)
+        self._scores = RememberedScores(self.cluster, self._score)
+        self._served = ServedAmounts.for_scoring(context, (each.name for each in args.scoring_strategy.resources))
 
     def _unignored(self, pod: Pod) -> list[tuple[str, int]]:
         needs = [(_PODS, 1), *pod.demand.requests.items()]
@@ -96,7 +97,7 @@ class NodeResourcesFit(Plugin):
         held = cluster.rivals_on(row, pod)
         may_evict = cluster.lowest_priority.item(row) < pod.priority and pod.uid not in cluster.holds.pods
         for name, amount in self._unignored(pod):
-            if name not in cluster.resources.allocatable[row] and self._left_to_devices(name):
+            if self._left_to_devices(name) and not advertises(self.context, cluster.resources.allocatable[row], name):
                 continue
             room = cluster.resources.allocatable[row].get(name, 0) if may_evict else cluster.resources.free(row, name)
             if amount > room - sum(share(other, name) for other in held):
@@ -110,7 +111,7 @@ class NodeResourcesFit(Plugin):
         for name, amount in self._unignored(pod):
             short = self._short_of(name, amount, nodes, nodes.delta)
             if self._left_to_devices(name):
-                short &= advertised(self.cluster, name)[nodes.index]
+                short &= advertised(self.context, name)[nodes.index]
             if not np.count_nonzero(short):
                 continue
             if len(lacking) < _MOST_REASONS:
@@ -147,4 +148,6 @@ class NodeResourcesFit(Plugin):
         return text + (f", and {format_amount(name, held)} is held for nominated Pods" if held else "")
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
+        if self._served is not None and (served := self._served.of(pod)):
+            return self._score(pod, nodes, served)
         return self._scores.of(pod, nodes)

@@ -17,11 +17,21 @@ from scheduler.framework.state import CycleState
 from scheduler.framework.status import SKIP, Rejections, Status
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
-from scheduler.objects.volumes import CLAIM, CSI_NODE, STORAGE_CLASS, VOLUME, VOLUME_ATTACHMENT, Claim, CsiNode
+from scheduler.objects.volumes import (
+    CLAIM,
+    CSI_DRIVER,
+    CSI_NODE,
+    STORAGE_CLASS,
+    VOLUME,
+    VOLUME_ATTACHMENT,
+    Claim,
+    CsiNode,
+)
 from scheduler.volumes.attachments import NO_LIMIT, Attachments, Disk
 from scheduler.volumes.claims import claims_of, is_bound_to, not_found
 
 _TOO_MANY = Status.unschedulable("node(s) exceed max volume count")
+_NOT_INSTALLED = " CSI driver is not installed on the node"
 
 
 class _Holds:
@@ -62,12 +72,20 @@ class NodeVolumeLimits(Plugin):
     def __init__(self, args: Any, context: Context) -> None:
         super().__init__(args, context)
         self._attachments = Attachments.of(self.cluster)
+        self._drivers = self.cluster.store(CSI_DRIVER) if context.gates["VolumeLimitScaling"] else None
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         if not pod.volumes:
             return SKIP
         wanted = state.scratch[self] = self._wanted(pod)
-        return None if wanted or self._missing_claim(pod) else SKIP
+        return None if wanted or self._missing_claim(pod) or self._required_drivers(pod) else SKIP
+
+    def _required_drivers(self, pod: Pod) -> list[str]:
+        """Those of its volumes' drivers that want no Pod on a node before they are installed there."""
+        if self._drivers is None:
+            return []
+        drivers = map(self._drivers.get, sorted({disk.driver for disk in self._attachments.disks_of(pod)}))
+        return [each.key for each in drivers if each is not None and each.spec.prevent_pod_scheduling_if_missing]
 
     def _wanted(self, pod: Pod) -> dict[str, set[Disk]]:
         """By driver, for those that have a limit on some node."""
@@ -89,7 +107,14 @@ class NodeVolumeLimits(Plugin):
             attached, more = self._counts(state, driver, nodes.delta)
             # A node that is over its limit still takes a Pod that needs nothing new.
             over |= (attached + more > self._attachments.limits[driver].column()) & (more > 0)
-        return Rejections.where(over[nodes.index], _TOO_MANY)
+        if not (required := self._required_drivers(pod)):
+            return Rejections.where(over[nodes.index], _TOO_MANY)
+        codes, table = over.astype(np.int64), [Status(), _TOO_MANY]
+        for driver in required:
+            installed = self._attachments.installed.get(driver)
+            codes[slice(None) if installed is None else installed.column() == 0] = len(table)
+            table.append(Status.unschedulable(driver + _NOT_INSTALLED))
+        return Rejections(codes[nodes.index], table)
 
     def _counts(self, state: CycleState, driver: str, delta: Delta | None) -> tuple[Ints, Ints]:
         """By row, how many of the driver's disks are attached, and how many more the Pod needs."""
@@ -109,6 +134,10 @@ class NodeVolumeLimits(Plugin):
         return attached + more_attached, more - more_present
 
     def describe(self, state: CycleState, pod: Pod, row: int, reason: str) -> str:
+        if reason.endswith(_NOT_INSTALLED):
+            return (
+                f"no CSINode lists {reason.removesuffix(_NOT_INSTALLED)} here, and its CSIDriver has Pods wait for that"
+            )
         found = []
         for driver in state.scratch[self]:
             attached, more = (counts[row] for counts in self._counts(state, driver, None))
@@ -126,6 +155,9 @@ class NodeVolumeLimits(Plugin):
         yield Hint(CLAIM, Action.ANY, self._claim_helps)
         yield Hint(VOLUME, Action.ADD | Action.DELETE, lambda pod, old, new: self._volume_helps(pod, (new or old).key))
         yield Hint(STORAGE_CLASS, Action.DELETE)
+        if self._drivers is not None:
+            yield Hint(CSI_NODE, Action.ADD | Action.UPDATE, lambda pod, *_: bool(self._required_drivers(pod)))
+            yield Hint(CSI_DRIVER, Action.UPDATE | Action.DELETE)
 
     def _shares_a_disk(self, pod: Pod, _: None, other: Pod) -> bool:
         disks_of = self._attachments.disks_of

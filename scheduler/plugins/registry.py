@@ -25,6 +25,7 @@ _NAMES = (
     "LicenseSeats",
     "LoadAware",
     "NodeAffinity",
+    "NodeDeclaredFeatures",
     "NodeName",
     "NodePorts",
     "NodeResourcesBalancedAllocation",

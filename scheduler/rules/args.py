@@ -12,6 +12,7 @@ from scheduler.formats.names import label_value_problem, qualified_name_problem
 from scheduler.framework.spec import Args
 
 Problems = Iterator[tuple[str, str]]
+DEFAULT_BINDING_TIMEOUT = "10m0s"
 
 
 def _within(prefix: str, problems: Problems) -> Problems:
@@ -261,6 +262,12 @@ class VolumeBindingArgs(Args, kw_only=True):
 class DynamicResourcesArgs(Args, kw_only=True):
     filter_timeout: str | None = "10s"
     """None while its feature gate is off."""
+    binding_timeout: str | None = None
+    """The configuration fills in the default where kube-scheduler has this arg."""
+
+    @property
+    def binding_timeout_seconds(self) -> float:
+        return parse_duration(DEFAULT_BINDING_TIMEOUT if self.binding_timeout is None else self.binding_timeout)
 
     @property
     def filter_timeout_seconds(self) -> float:
@@ -273,3 +280,8 @@ class DynamicResourcesArgs(Args, kw_only=True):
                 yield "filterTimeout", "must be 0s or more"
         except ValueError as error:
             yield "filterTimeout", str(error)
+        try:
+            if self.binding_timeout_seconds < 1:
+                yield "bindingTimeout", "must be 1s or more"
+        except ValueError as error:
+            yield "bindingTimeout", str(error)

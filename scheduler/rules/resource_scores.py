@@ -2,17 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import numpy as np
 
-from scheduler.cache.arrays import Ints, Rows
+from scheduler.cache.arrays import Ints, Mask, Rows
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.resources import LIMIT
+from scheduler.cache.resources import LIMIT, ResourceColumn
 from scheduler.objects.pod import Pod
 from scheduler.rules.args import ScoringStrategy
 from scheduler.rules.scoring import MAX_SCORE, Floats, rounded, shape_table
 
 ALWAYS_SCORED = ("cpu", "memory", "ephemeral-storage")
 """Any other resource counts only for a Pod that requests it."""
+
+
+class Amounts(NamedTuple):
+    """By row, what takes the place of the cache's column for one resource."""
+
+    divisor: Floats
+    taken: Floats
+    offered: Mask
+
+
+NONE_SERVED: Mapping[str, Amounts] = {}
 
 
 class ResourceScorer:
@@ -22,16 +36,17 @@ class ResourceScorer:
         ratio = strategy.requested_to_capacity_ratio
         self._shape = shape_table(ratio.shape) if ratio and strategy.type == "RequestedToCapacityRatio" else None
 
-    def score(self, cluster: Cluster, pod: Pod, rows: Rows) -> Ints | int:
+    def score(self, cluster: Cluster, pod: Pod, rows: Rows, served: Mapping[str, Amounts] = NONE_SERVED) -> Ints | int:
         """The weighted mean over the resources that each node offers. The floats hold whole numbers throughout."""
         (at, pick), (cpu, memory) = rows.span(cluster.size), pod.demand.scored
         total: Floats | None = None
         weights: Ints | int = 0
+        column: Amounts | ResourceColumn
         for name, weight in self._weights:
             if name == "cpu" or name == "memory":
                 column, amount = cluster.resources["~" + name], cpu if name == "cpu" else memory
             elif (amount := pod.requests.get(name, 0)) or name in ALWAYS_SCORED:
-                column = cluster.resources[name]
+                column = served.get(name) or cluster.resources[name]
             else:
                 continue
             whole = column.divisor[at]

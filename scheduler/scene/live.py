@@ -15,6 +15,7 @@ from scheduler.kube.client import Client
 from scheduler.kube.errors import ApiError, KubeError
 from scheduler.kube.informer import resource_name
 from scheduler.kube.rights import Right, missing
+from scheduler.kube.version import server_minor
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODE
 from scheduler.objects.pod import Pod
@@ -43,6 +44,20 @@ class Live:
     def namespace(self) -> str:
         async def read(client: Client) -> str:
             return client.namespace
+
+        return self.ask(read)
+
+    def minor(self, note: Callable[[str], None]) -> int | None:
+        """None if the server is there but will not say."""
+
+        async def read(client: Client) -> int | None:
+            try:
+                return await server_minor(client)
+            except KubeError as error:
+                if type(error) is not KubeError and not (isinstance(error, ApiError) and error.status in (403, 404)):
+                    raise
+                note(f"the cluster's version is not known, so Kubernetes 1.34 is assumed: {error}")
+                return None
 
         return self.ask(read)
 

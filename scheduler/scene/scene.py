@@ -127,7 +127,7 @@ class Scene:
                 later = "reserve", "permit", "pre_bind", *(["background"] if plugin.background_informs else ())
                 if plugin.guarded and any(map(plugin.overrides, later)):
                     self.note(f"of the plugin {name}, what runs after the decision or in the background is left out")
-            profile.reserve, profile.unreserve, profile.permit = [], [], []
+            profile.reserve, profile.unreserve, profile.permit, profile.pre_bind = [], [], [], []
         if self.config.extenders and self.setup.call_out:
             from scheduler.extenders.attach import attach_extenders
 

@@ -13,6 +13,7 @@ from scheduler.objects.membership import VOLCANO_GROUP, VOLCANO_QUEUE, VOLCANO_T
 from scheduler.objects.pod_schema import Volume
 from scheduler.scene.defaults import Obj
 from scheduler.scene.manifests import Item
+from scheduler.scene.recorded_version import VERSION_ANNOTATION
 from scheduler.scene.scene import REFERENCE_KINDS, Scene
 
 
@@ -24,7 +25,11 @@ _METADATA = _fields(
     "name namespace uid resourceVersion generation creationTimestamp deletionTimestamp labels annotations "
     "ownerReferences finalizers"
 )
-_CONTAINER = _fields("name image resources restartPolicy", ports=_fields("containerPort hostPort hostIP protocol"))
+_CONTAINER = _fields(
+    "name image resources restartPolicy restartPolicyRules",
+    ports=_fields("containerPort hostPort hostIP protocol"),
+    volumeMounts=_fields("name mountPath bindMountOptions"),
+)
 _STATUS = _fields("name resources allocatedResources")
 _BY_KIND = {
     "Pod": _fields(
@@ -32,19 +37,22 @@ _BY_KIND = {
         spec=_fields(
             "nodeName schedulerName priority priorityClassName preemptionPolicy resources overhead resourceClaims "
             "schedulingGates nodeSelector affinity tolerations topologySpreadConstraints hostNetwork workloadRef "
-            "schedulingGroup activeDeadlineSeconds terminationGracePeriodSeconds",
+            "hostUsers schedulingGroup activeDeadlineSeconds terminationGracePeriodSeconds",
             containers=_CONTAINER,
             initContainers=_CONTAINER,
             volumes=_fields(" ".join(Volume.__struct_encode_fields__)),
         ),
         status=_fields(
-            "phase startTime nominatedNodeName resourceClaimStatuses extendedResourceClaimStatus",
+            "phase startTime nominatedNodeName resourceClaimStatuses extendedResourceClaimStatus "
+            "resources allocatedResources resize",
             conditions=_fields("type status reason message lastTransitionTime"),
             containerStatuses=_STATUS,
             initContainerStatuses=_STATUS,
         ),
     ),
-    "Node": _fields("", spec=_fields("unschedulable taints"), status=_fields("allocatable capacity images")),
+    "Node": _fields(
+        "", spec=_fields("unschedulable taints"), status=_fields("allocatable capacity images declaredFeatures")
+    ),
     "PriorityClass": _fields("value globalDefault preemptionPolicy"),
     "RuntimeClass": _fields("handler overhead scheduling"),
     **{kind: _fields("spec") for kind in ("LimitRange", "ResourceClaimTemplate", "Lease")},
@@ -81,6 +89,17 @@ def _with_paths(wanted: Obj, paths: Iterable[str]) -> Obj:
     return wanted
 
 
+def _covers_mounts(path: str) -> bool:
+    return path == "spec" or path.startswith(("spec.containers", "spec.initContainers"))
+
+
+def _drop_plain_mounts(pod: Obj) -> None:
+    spec = pod.get("spec", {})
+    for container in (*spec.get("initContainers", ()), *spec.get("containers", ())):
+        if mounts := [each for each in container.pop("volumeMounts", ()) if "bindMountOptions" in each]:
+            container["volumeMounts"] = mounts
+
+
 def _has_ended_in_no_group(scene: Scene, item: Item, obj: Obj) -> bool:
     """Such Pods are listed only because no selector tells them from members."""
     if item.kind != "Pod" or obj.get("status", {}).get("phase") not in ("Succeeded", "Failed"):
@@ -104,6 +123,8 @@ def snapshot_objects(scene: Scene, items: Iterable[Item]) -> Iterator[Obj]:
         name = obj.get("kind") or item.kind
         if item.kind in shapes:
             obj = _keep(obj, shapes[item.kind])
+            if item.kind == "Pod" and not any(map(_covers_mounts, kept["Pod"].fields)):
+                _drop_plain_mounts(obj)
         else:
             try:
                 obj = _keep(msgspec.to_builtins(schemas[item.api_version, item.kind].decode(item.raw)), True)
@@ -112,6 +133,9 @@ def snapshot_objects(scene: Scene, items: Iterable[Item]) -> Iterator[Obj]:
                 continue
         declared = kept[item.kind].annotations if item.kind in kept else ()
         annotations = obj["metadata"].pop("annotations", None) or {}
-        if annotations := {k: v for k, v in annotations.items() if k.startswith(_ANNOTATIONS) or k in declared}:
+        annotations = {k: v for k, v in annotations.items() if k.startswith(_ANNOTATIONS) or k in declared}
+        if item.kind == "Node" and scene.setup.gates.knows_server:
+            annotations[VERSION_ANNOTATION] = f"1.{scene.setup.gates.minor}"
+        if annotations:
             obj["metadata"]["annotations"] = annotations
         yield {"apiVersion": item.api_version, "kind": name, **obj}

@@ -70,7 +70,8 @@ class Attachments(FedLedger):
         self._classes = cluster.store(STORAGE_CLASS)
         self.limits: dict[str, ByNodeName] = {}
         self.in_use: dict[str, ByNodeName] = {}
-        """Both by driver."""
+        self.installed: dict[str, ByNodeName] = {}
+        """All three by driver."""
         self.holders: dict[Disk, dict[str, int]] = {}
         """By node name, the mounts and attachments that hold a disk there."""
         self._users: dict[_Reference, dict[str, int]] = {}
@@ -166,6 +167,12 @@ class Attachments(FedLedger):
                 self._use(_Attached(spec.attacher, spec.source.persistent_volume_name), spec.node_name, sign)
 
     def _csi_node_changed(self, old: CsiNode | None, new: CsiNode | None) -> None:
+        for csi_node, is_there in ((old, 0), (new, 1)):
+            if csi_node is not None:
+                for listed in csi_node.spec.drivers or ():
+                    if listed.name not in self.installed:
+                        self.installed[listed.name] = ByNodeName(self.cluster)
+                    self.installed[listed.name][csi_node.key] = is_there
         if old is not None:
             for driver in old.limits:
                 self.limits[driver][old.key] = NO_LIMIT
@@ -179,6 +186,6 @@ class Attachments(FedLedger):
         rows = self.cluster.all_rows.index
         columns = [
             {driver: (each.values, each.column()[rows].tolist()) for driver, each in table.items() if each.values}
-            for table in (self.limits, self.in_use)
+            for table in (self.limits, self.in_use, self.installed)
         ]
         return columns, self.holders, self._users, self._meant, self._by_volume

@@ -44,7 +44,7 @@ class Registry(dict):
 
 
 def resolve(document, gates=""):
-    return resolve_config(document, Registry(), Gates.parse(gates))
+    return resolve_config(document, Registry(), Gates.parse(gates).for_server(34))
 
 
 def refusal(document, gates=""):

@@ -43,11 +43,11 @@ class HoldingBinds(Dispatcher):
 
 
 class Rig(Effects):
-    def __init__(self, *objects, gates="", **profile):
+    def __init__(self, *objects, gates="", minor=34, **profile):
         self.objects, self.writes, self.clock = {}, [], TickingClock()
         self.before_write = lambda method, path, body: None
         self.lagging = False
-        self._gates, self._profile = Gates.parse(gates), {"schedulerName": "berth", **profile}
+        self._gates, self._profile = Gates.parse(gates).for_server(minor), {"schedulerName": "berth", **profile}
         self._versions = itertools.count(1)
         self.restart()
         self.put(*objects)

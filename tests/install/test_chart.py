@@ -66,6 +66,18 @@ def test_the_batch_plugins_and_their_rights_come_and_go_together(values, plugins
     assert watched == {BATCH[plugin] for plugin in plugins}
 
 
+@pytest.mark.parametrize(
+    ("gate", "right"),
+    [
+        ("DRADeviceTaints", ("watch", "resource.k8s.io", "devicetaintrules")),
+        ("DRAExtendedResource", ("create", "resource.k8s.io", "resourceclaims")),
+    ],
+)
+def test_the_rights_of_a_gate_that_newer_clusters_turn_on_are_granted_unless_it_is_off(gate, right):
+    assert right in rights_of(rendered())
+    assert right not in rights_of(rendered(featureGates={gate: False}))
+
+
 def test_only_load_aware_may_read_measured_use():
     added = rights_of(rendered(config=enabling("LoadAware"))) - rights_of(rendered())
     assert added == {("list", "metrics.k8s.io", "nodes")}

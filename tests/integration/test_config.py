@@ -9,7 +9,7 @@ import subprocess
 import pytest
 import yaml
 
-from scheduler.config.catalog import DEFAULT_PLUGINS
+from scheduler.config.catalog import DEFAULT_PLUGINS, Catalog
 from scheduler.config.load import resolve_config
 from scheduler.config.schema import API_VERSION, KIND
 from scheduler.framework.gates import GateError, Gates
@@ -80,7 +80,7 @@ def test_what_berth_refuses_kube_scheduler_refuses_too(kube_scheduler, case):
 
 
 def random_plugins(rng):
-    registry = builtin_plugins()
+    catalog = Catalog(builtin_plugins(), Gates().for_server(34))
     optional = [name for name in DEFAULT_PLUGINS if name not in ("PrioritySort", "DefaultBinder")]
 
     def plugin_set(candidates):
@@ -91,7 +91,7 @@ def random_plugins(rng):
     sections = {"multiPoint": plugin_set(optional)}
     sections["multiPoint"]["enabled"] += named("PrioritySort", "DefaultBinder")
     for point in rng.sample([point for point in Point if point not in (Point.QUEUE_SORT, Point.BIND)], 6):
-        sections[point.value] = plugin_set([name for name in optional if point in registry[name].points])
+        sections[point.value] = plugin_set([name for name in optional if point in catalog.points(name)])
     return sections
 
 

@@ -1,4 +1,4 @@
-"""A proxy on loopback that makes a control plane look as if it had Kubernetes' own PodGroup.
+"""A proxy on loopback that makes a control plane look newer: with Kubernetes' own PodGroup, or another version.
 
 A CRD cannot join a built-in group, so the objects are stored under another, which is renamed on the way. The server
 drops `spec.schedulingGroup`, so Pods carry it in an annotation.
@@ -52,6 +52,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(b"0\r\n\r\n")
 
     def shown(self, text):
+        if self.path == "/version" and (minor := self.server.minor):
+            return json.dumps({"major": "1", "minor": str(minor), "gitVersion": f"v1.{minor}.0"}).encode()
         if not self.server.api_version:
             return text
         if self.path.startswith("/api/v1/") and GROUP_ANNOTATION.encode() in text:
@@ -65,8 +67,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def newer_server(plane, api_version):
-    """It has a `kubeconfig`, and the paths of its `requests`. With no `api_version` it changes nothing."""
+def newer_server(plane, api_version, minor=None):
+    """It has a `kubeconfig`, and the paths of its `requests`. It changes only what it is given."""
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(*plane.authority.issue("proxy"))
     upstream = urllib3.HTTPSConnectionPool("127.0.0.1", plane.port, maxsize=64, retries=False, ca_certs=plane.ca_path)
@@ -74,6 +76,7 @@ def newer_server(plane, api_version):
         server.socket.listen(128)
         server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
         server.upstream, server.api_version, server.requests = upstream, api_version, []
+        server.minor = minor
         direct = plane.kubeconfig().read_text()
         server.kubeconfig = plane.write("kubeconfig", direct.replace(f":{plane.port}", f":{server.server_port}"))
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()

@@ -50,8 +50,9 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/binding, resourceclaims/status]
     verbs: [patch, update]
-  {{- if (.Values.featureGates).DRAExtendedResource }}
-  # The claims that stand for a Pod's extended resources, which the Pod owns.
+  {{- /* The next two gates come on when the cluster is upgraded, which renders no chart anew. */}}
+  {{- if ne (toString (.Values.featureGates).DRAExtendedResource) "false" }}
+  # The claims that stand for a Pod's extended resources, which the Pod owns. In use from Kubernetes 1.36.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
     verbs: [create, delete]
@@ -59,7 +60,8 @@ rules:
     resources: [pods/finalizers]
     verbs: [update]
   {{- end }}
-  {{- if (.Values.featureGates).DRADeviceTaints }}
+  {{- if ne (toString (.Values.featureGates).DRADeviceTaints) "false" }}
+  # Device taints. In use from Kubernetes 1.36.
   - apiGroups: [resource.k8s.io]
     resources: [devicetaintrules]
     verbs: [list, watch]
