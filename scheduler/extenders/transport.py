@@ -20,7 +20,7 @@ from scheduler.config.schema import ExtenderSection, ExtenderTLS
 from scheduler.extenders.errors import ExtenderError
 from scheduler.kube.credentials import tls_context
 from scheduler.kube.errors import CredentialsError
-from scheduler.kube.pool import failure_cause, proxy_from_environment
+from scheduler.kube.route import failure_cause, proxy_from_environment
 
 _T = TypeVar("_T")
 

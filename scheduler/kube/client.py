@@ -18,6 +18,7 @@ from scheduler.kube.errors import ApiError, KubeError, NoAnswer, NotLeading
 from scheduler.kube.kubeconfig import find_target
 from scheduler.kube.pacing import RateLimit
 from scheduler.kube.pool import Pool
+from scheduler.kube.route import Route
 from scheduler.objects.meta import Kind
 
 JSON = "application/json"
@@ -29,6 +30,10 @@ METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,ap
 PAGE_SIZE = 1000
 _PATIENCE_SECONDS = 25.0
 _LONGEST_RETRY_AFTER_SECONDS = 30.0
+_MOST_REDIRECTS = 10
+_REDIRECTS_OF_WRITES = (307, 308)
+"""The others ask for a GET, whose success would pass for the write's."""
+_REDIRECTS_OF_READS = (301, 302, 303, *_REDIRECTS_OF_WRITES)
 _UNSAFE_IN_TARGET = re.compile(r"[^!-~]")
 
 
@@ -64,7 +69,8 @@ class Client:
         self.limit = limit
         self.on_response: Callable[[str, str, str], None] | None = None
         """Told of every attempt: its status code or `<error>`, the host, and the method."""
-        self._pool = Pool(credentials.target.cluster)
+        self._route = Route(credentials.target.cluster)
+        self._pool = Pool(self._route)
         self._may_write: Callable[[], bool] | None = None
 
     @classmethod
@@ -76,11 +82,11 @@ class Client:
 
     @property
     def server(self) -> str:
-        return self._pool.server
+        return self._route.server
 
     @property
     def host(self) -> str:
-        return self._pool.host
+        return self._route.host
 
     @property
     def namespace(self) -> str:
@@ -136,6 +142,8 @@ class Client:
         headers = f"Accept: {accept}\r\n"
         if payload or method != "GET":
             headers += f"Content-Type: {content_type}\r\nContent-Length: {len(payload)}\r\n"
+        elif self._route.compresses:
+            headers += "Accept-Encoding: gzip\r\n"
         while True:
             if self.limit is not None:
                 await self.limit.wait()
@@ -236,9 +244,30 @@ class Client:
         patience: float,
         on_data: Callable[[bytes], None] | None = None,
     ) -> Response:
-        pool = self._pool
-        target = _UNSAFE_IN_TARGET.sub(lambda found: quote(found[0], errors="replace"), pool.prefix + path)
-        head = f"{method} {target} HTTP/1.1\r\nHost: {pool.host}\r\nUser-Agent: berth\r\n{headers}".encode()
+        """Follows redirects within the server only, so credentials and bodies go nowhere else."""
+        target = self._route.prefix + path
+        for _ in range(_MOST_REDIRECTS + 1):
+            response = await self._send_to(method, target, headers, payload, patience, on_data)
+            followed = _REDIRECTS_OF_READS if method == "GET" else _REDIRECTS_OF_WRITES
+            if response.status not in followed or not response.location:
+                break
+            if (moved := self._route.redirected(target, response.location)) is None:
+                break
+            target = moved
+        return response
+
+    async def _send_to(
+        self,
+        method: str,
+        target: str,
+        headers: str,
+        payload: bytes,
+        patience: float,
+        on_data: Callable[[bytes], None] | None,
+    ) -> Response:
+        pool, host = self._pool, self._route.host
+        target = _UNSAFE_IN_TARGET.sub(lambda found: quote(found[0], errors="replace"), target)
+        head = f"{method} {target} HTTP/1.1\r\nHost: {host}\r\nUser-Agent: berth\r\n{headers}".encode()
         renewed = False
         while True:
             identity = await self.credentials.identity()
@@ -270,7 +299,7 @@ class Client:
 
     def _count(self, code: str, method: str) -> None:
         if self.on_response is not None:
-            self.on_response(code, self._pool.host, method)
+            self.on_response(code, self._route.host, method)
 
     def _decode(self, body: bytes, shape: Any) -> Any:
         try:
@@ -285,6 +314,9 @@ def _query(kind: Kind[Any], namespace: str, parameters: dict[str, Any]) -> str:
 
 
 def _failure(response: Response) -> ApiError:
+    if response.location and response.status in _REDIRECTS_OF_READS:
+        place = response.location.partition("?")[0][:300]  # A login page's query may hold a secret.
+        return ApiError(response.status, f"its redirect to {place!r} is not followed: check the kubeconfig's server")
     error = ApiError.from_body(response.status, response.body)
     if response.retry_after is not None:
         error.retry_after = min(response.retry_after, _LONGEST_RETRY_AFTER_SECONDS)

@@ -6,6 +6,7 @@ A general client costs several times as much CPU a request, and cannot say wheth
 from __future__ import annotations
 
 import asyncio
+import zlib
 from collections.abc import Callable
 from typing import NamedTuple, cast
 
@@ -22,6 +23,7 @@ class Response(NamedTuple):
     status: int
     body: bytes
     retry_after: float | None
+    location: str
 
 
 class Connection(asyncio.Protocol):
@@ -39,7 +41,8 @@ class Connection(asyncio.Protocol):
         self._on_data: Callable[[bytes], None] | None = None
         self._chunks: list[bytes] = []
         self._retry_after: float | None = None
-        self._status = 0
+        self._status, self._location = 0, ""
+        self._gzip: zlib._Decompress | None = None
         self._complete = self._keep_alive = self._delimited = False
 
     async def exchange(
@@ -51,6 +54,7 @@ class Connection(asyncio.Protocol):
         """
         self._answer = self._loop.create_future()
         self._on_data, self._retry_after, self._status = on_data, None, 0
+        self._location, self._gzip = "", None
         self._complete = self._delimited = False
         self.heard_at = self._loop.time()
         self._timer = self._loop.call_later(patience, self._check_silence, patience)
@@ -87,8 +91,10 @@ class Connection(asyncio.Protocol):
                 self._on_data(data)
             except Exception as error:
                 self.abort(error)
+        if self._complete and self._gzip is not None and not self._gzip.eof:
+            self.abort(NoAnswer("the API server's compressed answer is cut short"))
         if self._complete and not self._answer.done():
-            self._answer.set_result(Response(self._status, b"".join(self._chunks), self._retry_after))
+            self._answer.set_result(Response(self._status, b"".join(self._chunks), self._retry_after, self._location))
             self._chunks.clear()
             self.used = True
             if not self._keep_alive:
@@ -107,7 +113,7 @@ class Connection(asyncio.Protocol):
         try:
             self._parser.feed_data(data)
         except (HttpParserError, HttpParserUpgrade) as error:
-            self.abort(NoAnswer(f"the API server's answer is not HTTP: {error}"))
+            self.abort(NoAnswer(f"the API server's answer is not HTTP: {error.__context__ or error}"))
         else:
             self._deliver()
 
@@ -129,12 +135,16 @@ class Connection(asyncio.Protocol):
             self._delimited = True
         elif name == b"retry-after" and value.isdigit():
             self._retry_after = float(value)
+        elif name == b"location":
+            self._location = value.decode(errors="replace").strip()
+        elif name == b"content-encoding" and value.strip().lower() == b"gzip":
+            self._gzip = zlib.decompressobj(16 + zlib.MAX_WBITS)
 
     def on_headers_complete(self) -> None:
         self._status = self._parser.get_status_code()
 
     def on_body(self, body: bytes) -> None:
-        self._chunks.append(body)
+        self._chunks.append(body if self._gzip is None else self._gzip.decompress(body))
 
     def on_message_complete(self) -> None:
         self._complete, self._keep_alive = self._status >= 200, self._parser.should_keep_alive()

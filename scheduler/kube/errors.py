@@ -53,8 +53,8 @@ class ApiError(KubeError):
 
     def __init__(self, status: int, message: str, reason: str = "") -> None:
         self.status, self.message, self.reason = status, message, reason
-        # A 5xx may come from a proxy or a timeout while the write goes through behind it.
-        self.definite = status < 500
+        # A 5xx may come from a proxy or a timeout while the write goes through behind it. A 303 follows a write.
+        self.definite = status < 500 and status != 303
         super().__init__(self._text())
 
     @classmethod

@@ -18,7 +18,7 @@ from urllib.request import HTTPRedirectHandler, HTTPSHandler, ProxyHandler, Requ
 import msgspec
 
 from scheduler.kube.kubeconfig import Origin
-from scheduler.kube.pool import failure_cause, proxy_from_environment
+from scheduler.kube.route import failure_cause, proxy_from_environment
 from scheduler.kube.saved_tokens import save_tokens, saved_tokens
 
 _EARLY_SECONDS = 10.0  # The API server's clock may be ahead.

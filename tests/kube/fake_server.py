@@ -58,7 +58,8 @@ async def until(probe, seconds=30):
 class FakeServer:
     """Objects are kept by plural and name, whatever their namespace."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
+        self._tls = tls
         self.objects = defaultdict(dict)
         self.calls = []
         self.fault = lambda call: None
@@ -78,8 +79,8 @@ class FakeServer:
         server = web.Server(self._handle, handler_cancellation=True)
         self._runner = web.ServerRunner(server, shutdown_timeout=0.01)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        await web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=self._tls).start()
+        self.url = f"{'https' if self._tls else 'http'}://127.0.0.1:{self._runner.addresses[0][1]}"
         return self
 
     async def __aexit__(self, *_):

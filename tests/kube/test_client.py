@@ -1,4 +1,6 @@
 import asyncio
+import gzip
+import re
 import socket
 
 import pytest
@@ -12,9 +14,10 @@ from scheduler.kube.credentials import Credentials
 from scheduler.kube.errors import ApiError, CredentialsError, KubeError, NoAnswer, NotLeading, Unreachable
 from scheduler.kube.kubeconfig import Cluster, Target, User
 from scheduler.kube.pacing import RateLimit
-from scheduler.kube.pool import proxy_from_environment
+from scheduler.kube.route import proxy_from_environment
 from scheduler.objects.meta import Kind, Object
-from tests.kube.fake_server import HANG, LOSE_REPLY, RESET, failure, too_many_requests
+from tests.kube.fake_server import HANG, LOSE_REPLY, RESET, FakeServer, failure, too_many_requests
+from tests.kube.proxy import Proxy
 
 THINGS = Kind("example.com/v1", "Thing", "things", Object, optional=True)
 PATH = THINGS.path()
@@ -186,26 +189,97 @@ def test_a_watch_gives_the_same_lines_however_the_stream_is_cut(lines, chunk_siz
     assert asyncio.run(watch()) == lines
 
 
-async def test_requests_go_through_the_kubeconfigs_proxy(server):
-    asked = []
+def redirect(code, location):
+    return web.Response(status=code, headers={"Location": location})
 
-    async def pipe(reader, writer):
-        while data := await reader.read(65536):
-            writer.write(data)
-        writer.close()
 
-    async def tunnel(reader, writer):
-        asked.append((await reader.readuntil(b"\r\n\r\n")).decode())
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", int(server.url.rpartition(":")[2]))
-        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
-        await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
+@pytest.mark.parametrize("code", [301, 302, 303, 307, 308])
+async def test_a_read_follows_redirects_within_the_server(server, code):
+    server.put("things", thing("a"))
+    server.fault = in_turn(redirect(code, f"{server.url}/moved/here"), redirect(code, f"..{PATH}?limit=5"))
+    assert len((await server.client(token="t").get("/old"))["items"]) == 1
+    assert [(call.path, call.query) for call in server.calls[1:]] == [("/moved/here", {}), (PATH, {"limit": "5"})]
+    assert server.calls[-1].headers["Authorization"] == "Bearer t"
 
-    async with await asyncio.start_server(tunnel, "127.0.0.1", 0) as proxy:
-        proxy_url = f"http://me:pw@127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
-        async with client_of(server.url, proxy_url=proxy_url) as client:
-            assert (await client.get(PATH))["items"] == []
-    assert asked[0].startswith(f"CONNECT {server.url.removeprefix('http://')} ")
-    assert "Proxy-Authorization: Basic bWU6cHc=" in asked[0]
+
+async def test_a_watch_follows_a_redirect(server):
+    server.put("things", thing("a"))
+    server.fault = in_turn(redirect(307, f"{PATH}?watch=1&resourceVersion=1&timeoutSeconds=1"))
+    await server.client().watch(THINGS, "2", (lines := []).append, seconds=1, grace=30)
+    assert len(lines) == 1
+
+
+async def test_a_redirected_write_keeps_its_body_and_is_fenced_again(server):
+    answers = [True, True, True, False]
+    client = server.client().fenced(lambda: answers.pop(0))
+    server.fault = lambda call: redirect(307, PATH) if call.path == "/old" else None
+    await client.request("POST", "/old", thing("a"))
+    with pytest.raises(NotLeading):
+        await client.request("POST", "/old", thing("b"))
+    assert list(server.objects["things"]) == ["a"]
+
+
+@pytest.mark.parametrize(("code", "definite"), [(301, True), (302, True), (303, False)])
+async def test_a_write_does_not_become_a_read(server, code, definite):
+    server.fault = in_turn(redirect(code, PATH))
+    with pytest.raises(ApiError, match="not followed") as caught:
+        await server.client().request("POST", PATH, thing("a"))
+    assert (len(server.calls), caught.value.definite) == (1, definite)
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda own, other: other,
+        lambda own, other: other.removeprefix("http:"),
+        lambda own, other: other.replace("//", own.removeprefix("http:") + "@"),
+        lambda own, other: own.replace("127.0.0.1", "localhost"),
+        lambda own, other: own.replace("http", "https"),
+        lambda own, other: "http://[",
+    ],
+)
+async def test_a_redirect_away_from_the_server_is_named_and_not_followed(server, place):
+    async with FakeServer() as other:
+        location = place(server.url, other.url) + "/login"
+        server.fault = in_turn(redirect(307, f"{location}?state=secret"))
+        with pytest.raises(ApiError, match=re.escape(f"redirect to '{location}' is not followed")):
+            await server.client(token="t").get(PATH)
+        assert (len(server.calls), other.calls) == (1, [])
+
+
+async def test_redirects_in_a_circle_come_to_an_end(server):
+    server.fault = lambda call: redirect(302, PATH)
+    with pytest.raises(ApiError, match="answered 302"):
+        await server.client().get(PATH)
+    assert len(server.calls) == 11
+
+
+@pytest.mark.parametrize(
+    ("proxied", "disabled", "asked"), [(True, False, "gzip"), (True, True, None), (False, False, None)]
+)
+async def test_gzip_is_asked_for_unless_it_is_disabled_or_the_server_is_on_loopback(server, proxied, disabled, asked):
+    async with (
+        Proxy("http", server.url) as proxy,
+        client_of(server.url, proxy_url=proxy.url if proxied else "", disable_compression=disabled) as client,
+    ):
+        await client.get(PATH)
+    assert server.calls[0].headers.get("Accept-Encoding") == asked
+
+
+async def test_a_compressed_answer_is_unpacked_and_the_next_one_need_not_be(server):
+    numbers, client = list(range(200_000)), server.client()
+    server.fault = in_turn(
+        web.Response(body=gzip.compress(str(numbers).encode()), headers={"Content-Encoding": "gzip"})
+    )
+    assert await client.get(PATH) == numbers
+    assert (await client.get(PATH))["items"] == []
+
+
+@pytest.mark.parametrize(("body", "message"), [(gzip.compress(b"[1]")[:-4], "cut short"), (b"[1]", "decompress")])
+async def test_a_broken_compressed_answer_is_no_answer(server, body, message):
+    server.fault = lambda call: web.Response(body=body, headers={"Content-Encoding": "gzip"})
+    with pytest.raises(NoAnswer, match=message):
+        await server.client().get(PATH)
 
 
 @pytest.mark.parametrize(

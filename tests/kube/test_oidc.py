@@ -1,7 +1,6 @@
 import asyncio
 import base64
 import json
-import ssl
 import time
 
 import pytest
@@ -14,6 +13,7 @@ from scheduler.kube.credentials import Credentials
 from scheduler.kube.errors import CredentialsError
 from scheduler.kube.kubeconfig import find_target
 from scheduler.sandbox.certificates import Authority
+from tests.kube.proxy import serving
 from tests.kube.test_credentials import Clock, kubeconfig, saved
 
 DISCOVERY = "/.well-known/openid-configuration"
@@ -69,11 +69,10 @@ class Issuer:
 
 @pytest.fixture
 async def issuer(tmp_path):
-    issuer, tls = Issuer(tmp_path), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(*issuer.authority.issue("issuer"))
+    issuer = Issuer(tmp_path)
     runner = web.ServerRunner(web.Server(issuer.handle), shutdown_timeout=0.01)
     await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
+    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=serving(issuer.authority)).start()
     issuer.url = f"https://127.0.0.1:{runner.addresses[0][1]}"
     yield issuer
     await runner.cleanup()
