@@ -76,6 +76,7 @@ class Gangs:
         self.profiles: set[str] = set()
         """Those that gather gangs."""
         self.counts_volcanos_pods = False
+        self.writes_status = True
         self.preempted: set[str] = set()
         """The gangs that have been preempted whole, until they have their minimum again."""
         self.with_min_resources: dict[str, None] = {}

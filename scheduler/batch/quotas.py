@@ -94,6 +94,7 @@ class Quotas:
         # Without DynamicResources no Pod gets devices here, and RBAC need not grant their claims.
         self._claimed = Claimed.of(cluster) if RESOURCE_CLAIMS in cluster.stores else None
         self._tree: Tree | None = None
+        self.writes_status = True
         self.stores: list[Store[Any]] = [cluster.store(ELASTIC_QUOTA)]
         self.version = self.teams_version = 0
         """The first rises with any change to a quota's terms, and the second when a team comes or goes."""
@@ -247,7 +248,7 @@ class Quotas:
 
     def status(self, quota: ElasticQuota) -> dict[str, Any]:
         limits = self.by_team[team := quota.metadata.namespace]
-        return {"used": {r: format_amount(r, self.used_below(team, r)) for r in limits.min | limits.max}}
+        return quota.wanted_status(limits.min | limits.max, partial(self.used_below, team))
 
     def status_of_queue(self, queue: Queue) -> dict[str, Any]:
         teams = [each for each in self.by_team if each.startswith(team_of_queue(""))]

@@ -1,4 +1,4 @@
-"""Tells kopf, the one writer of the status of PodGroups, ElasticQuotas and Queues, what each should be."""
+"""Tells kopf, Berth's one writer of the status of PodGroups, ElasticQuotas and Queues, what each should be."""
 
 from __future__ import annotations
 
@@ -15,9 +15,14 @@ from scheduler.batch.standing import problems, status_of_group
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.store import Store
 from scheduler.daemon.kopf_thread import run_controller
+from scheduler.daemon.rival_writers import Disputes
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.events import EventWriter, Notice
 from scheduler.kube.stamps import seconds_stamp
+from scheduler.kube.throttled_log import ThrottledLog
+from scheduler.objects.groups.volcano import VOLCANO_GROUP, VOLCANO_QUEUE
+from scheduler.objects.meta import Kind
+from scheduler.objects.quotas import ELASTIC_QUOTA
 
 _TICK_SECONDS = 0.5
 _PATIENCE_TICKS = 40
@@ -27,6 +32,7 @@ _Status = dict[str, Any]
 async def keep_statuses(
     cluster: Cluster, credentials: Credentials, events: EventWriter, may_write: Callable[[], bool]
 ) -> None:
+    """Until it is cancelled. No write is begun after that, so another call may follow at once."""
     kept: list[tuple[Store[Any], Callable[[Any], _Status]]] = []
     if (gangs := gangs_of(cluster)) is not None:
         kept += [(store, partial(_status_of_group, cluster, gangs)) for store in gangs.groups.stores]
@@ -34,9 +40,16 @@ async def keep_statuses(
         kept += zip(quotas.stores, (quotas.status, quotas.status_of_queue), strict=False)
     async with asyncio.TaskGroup() as tasks:
         for store, wanted in kept:
-            tasks.create_task(_Statuses(store, wanted, may_write).run(credentials))
+            if _is_written(cluster, store.kind):
+                tasks.create_task(_Statuses(store, wanted, may_write).run(credentials))
         if kept:
             tasks.create_task(_warn(cluster, events))
+
+
+def _is_written(cluster: Cluster, kind: Kind[Any]) -> bool:
+    """Volcano's objects always are, since operators make no Pods until their PodGroup's phase allows it."""
+    owner = quotas_of(cluster) if kind is ELASTIC_QUOTA else gangs_of(cluster)
+    return kind in (VOLCANO_GROUP, VOLCANO_QUEUE) or (owner is not None and owner.writes_status)
 
 
 def _status_of_group(cluster: Cluster, gangs: Gangs, group: Any) -> _Status:
@@ -57,6 +70,7 @@ class _Statuses:
         self._store, self._wanted, self._may_write = store, wanted, may_write
         self._handlers: dict[str, _Handler] = {}
         self._unhandled_since: dict[str, int] = {}
+        self._disputes, self._log = Disputes(store.kind), ThrottledLog()
         self._tick = 0
 
     async def correction(self, seen: Mapping[str, Any]) -> _Status:
@@ -72,11 +86,16 @@ class _Statuses:
                 await asyncio.sleep(_TICK_SECONDS)
                 # kopf takes half a second to import, which a cluster with no such objects never pays.
                 if self._store.by_uid and (controller is None or controller.done()):
-                    controller = tasks.create_task(run_controller(self._store.kind, credentials, self.correction))
+                    running = run_controller(self._store.kind, credentials, self.correction, self._may_write)
+                    controller = tasks.create_task(running)
                 # It does not repeat a write that has failed for good, but a fresh start looks at every object.
-                if controller is not None and self._has_lost_an_object():
+                if controller is not None and (lost := self._lost_objects()):
+                    cause = f"no word of {self._store.kind.kind} {self._store.by_uid[lost[0]].key} has come back"
+                    self._log.add("restarting a status controller that cannot watch or write", cause)
                     controller.cancel()
                     self._unhandled_since.clear()
+                    self._disputes.forget(lost)  # A write that has failed was not undone.
+                self._disputes.keep_only(self._store.by_uid.keys())
                 for uid, handler in list(self._handlers.items()):
                     if handler.patch.cancelled():
                         del self._handlers[uid]
@@ -89,12 +108,15 @@ class _Statuses:
             return {} if self._tick - handler.since > _PATIENCE_TICKS else None
         if int(obj.metadata.resource_version) > int(handler.seen["metadata"]["resourceVersion"]):
             return {}
-        return (self._may_write() and _merge_patch(self._wanted(obj), handler.seen.get("status") or {})) or None
+        if not self._may_write():
+            return None
+        patch = _merge_patch(wanted := self._wanted(obj), handler.seen.get("status") or {})
+        return patch if patch and self._disputes.allows(handler.seen, wanted, patch, time.monotonic()) else None
 
-    def _has_lost_an_object(self) -> bool:
+    def _lost_objects(self) -> list[str]:
         unhandled = self._store.by_uid.keys() - self._handlers.keys()
         self._unhandled_since = {uid: self._unhandled_since.get(uid, self._tick) for uid in unhandled}
-        return self._tick - min(self._unhandled_since.values(), default=self._tick) > _PATIENCE_TICKS
+        return [uid for uid, since in self._unhandled_since.items() if self._tick - since > _PATIENCE_TICKS]
 
 
 def _merge_patch(wanted: Mapping[str, Any], current: Mapping[str, Any]) -> _Status:

@@ -43,6 +43,7 @@ _BY_PLUGIN = {
 _OF_NATIVE_GROUPS = Right("patch", "podgroups", "status", "scheduling.k8s.io")
 """It is missed only on a server that has them."""
 _VOLCANO = "scheduling.volcano.sh"
+_STATUS_OF = {"Coscheduling": "podgroups", "CapacityScheduling": "elasticquotas", "FairShare": "elasticquotas"}
 
 
 def rights_to_write(config: Config) -> list[Right]:
@@ -50,6 +51,9 @@ def rights_to_write(config: Config) -> list[Right]:
     rights = [*_ALWAYS, *(right for key, right in _BY_PLUGIN.items() if key in in_use)]
     if (Point.QUEUE_SORT, "Coscheduling") in in_use:
         rights.append(_OF_NATIVE_GROUPS)
+    all_args = [(name, args) for each in config.profiles for name, args in each.args.items()]
+    unwritten = {_STATUS_OF.get(name) for name, args in all_args if not getattr(args, "write_status", True)}
+    rights = [right for right in rights if right.resource not in unwritten]
     if any(getattr(args, "replace_volcano", False) for each in config.profiles for args in each.args.values()):
         rights += Right("patch", "podgroups", group=_VOLCANO), Right("patch", "queues", "status", _VOLCANO)
     return list(dict.fromkeys(rights))

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
 import msgspec
 
 from scheduler.objects.meta import Kind, Object, Struct
-from scheduler.objects.quantity import Quantity, amount
+from scheduler.objects.quantity import Quantity, amount, format_amount
 
 WEIGHT_ANNOTATION, PARENT_ANNOTATION = "berth/weight", "berth/parent"
 API_VERSION = "scheduling.x-k8s.io/v1alpha1"
@@ -33,6 +36,16 @@ class _QuotaSpec(Struct):
 class ElasticQuota(Object):
     spec: _QuotaSpec = msgspec.field(default_factory=_QuotaSpec)
     status: dict[str, object] = msgspec.field(default_factory=dict)
+
+    def wanted_status(self, limited: Collection[str], used: Callable[[str], int]) -> dict[str, object]:
+        """What another writer has put there stays if it is right, in its spelling and for resources with no limit."""
+        written = written if isinstance(written := self.status.get("used"), dict) else {}
+        wanted = {name: format_amount(name, used(name)) for name in (*limited, *filter(used, written))}
+        for name in wanted.keys() & written.keys():
+            with suppress(ValueError, TypeError):
+                if amount(name, written[name]) == used(name):
+                    wanted[name] = written[name]
+        return {"used": wanted}
 
 
 ELASTIC_QUOTA = Kind(API_VERSION, "ElasticQuota", "elasticquotas", ElasticQuota, namespaced=True, optional=True)

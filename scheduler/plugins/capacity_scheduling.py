@@ -56,8 +56,12 @@ class _Excess(NamedTuple):
 
 
 class CapacityScheduling(Preemptor):
+    class Args(Preemptor.Args):  # type: ignore[misc]
+        write_status: bool = True
+
     def setup(self) -> None:
         self._quotas, self._promises = self.quotas(), self.promises()
+        self._quotas.writes_status &= self.args.write_status
 
     def admit(self, unit: Unit) -> Status | None:
         if self._quotas.of(unit.team) is None:

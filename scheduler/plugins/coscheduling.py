@@ -24,6 +24,7 @@ class Coscheduling(Plugin):
         """0 is for ever."""
         preferred_topology: tuple[str, ...] = ()
         replace_volcano: bool = False
+        write_status: bool = True
 
         def problems(self) -> Iterable[tuple[str, str]]:
             yield from self.levels_problems("preferred_topology")
@@ -40,6 +41,7 @@ class Coscheduling(Plugin):
             self.args.pod_group_backoff_seconds,
             self.args.preferred_topology,
         )
+        self._gangs.writes_status &= self.args.write_status
         self._volcano = self.replace_volcano() if self.args.replace_volcano else None
         self._epoch, self._promises = self.wall() - self.now(), self.promises()
         self._broken: dict[str, float] = {}

@@ -23,6 +23,7 @@ class FairShare(Plugin):
         reclaim: bool = True
         reclaim_after: str = "0s"
         history_config_map: str = "kube-system/berth-fair-share"
+        write_status: bool = True
 
         def problems(self) -> Iterable[tuple[str, str]]:
             yield from self.duration_problems("half_life", "min_runtime", "reclaim_after")
@@ -35,6 +36,7 @@ class FairShare(Plugin):
         self._half_life, self._min_runtime = map(sdk.parse_duration, (self.args.half_life, self.args.min_runtime))
         self._patience = sdk.parse_duration(self.args.reclaim_after)
         self._quotas, self._teams = self.quotas(), self.teams(self._half_life)
+        self._quotas.writes_status &= self.args.write_status
         self._budgets = self.disruption_budgets()
         # Evening out shares is no emergency, and each look for victims is dear.
         self._pause, self._last_look = min(max(1, self._min_runtime / 10), 300), 0.0

@@ -83,7 +83,11 @@ def test_a_member_that_one_watch_shows_ended_and_the_other_running_counts_once()
         (["Succeeded", "Running"], ("Running", 1, 1, 0)),
         (["Succeeded", "Succeeded", "Failed"], ("Finished", 0, 2, 1)),
         (["Succeeded", "Failed"], ("Failed", 0, 1, 1)),
-        (["", "Failed"], ("Pending", 0, 0, 1)),
+        (["", "Failed"], ("Scheduling", 0, 0, 1)),
+        (["Failed"], ("Failed", 0, 0, 1)),
+        (["Running", "Failed"], ("Failed", 1, 0, 1)),
+        (["Running", "Failed", "Running"], ("Running", 2, 0, 1)),
+        (["Succeeded", "Succeeded", "Running"], ("Finished", 1, 2, 0)),
     ],
 )
 def test_the_status_counts_this_podgroups_members(phases, expected):

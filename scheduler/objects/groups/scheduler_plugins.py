@@ -33,14 +33,17 @@ class PodGroup(Group):
         phases = standing.phases
         running, succeeded, failed = phases["Running"], phases["Succeeded"], phases["Failed"]
         least, live = max(self.spec.min_member, 1), phases.total() - succeeded - failed
-        if not phases.total() and self.status.get("phase") in ("Finished", "Failed"):
-            phase = str(self.status["phase"])  # Its Pods have been cleaned up, which does not undo its end.
-        elif not live and (failed or succeeded >= least):
-            phase = "Finished" if succeeded >= least else "Failed"
+        started, was = running + succeeded + failed, self.status.get("phase")
+        if not phases.total() and was in ("Finished", "Failed"):
+            phase = str(was)  # Its Pods have been cleaned up, which does not undo its end.
+        elif succeeded >= least:
+            phase = "Finished"
         elif running + succeeded >= least:
-            phase = "Running"
+            phase = "Running"  # Whatever has failed was not of its minimum, or has been replaced.
+        elif failed and (started >= least or not live):
+            phase = "Failed"
         else:
-            phase = "Scheduling" if live + succeeded >= least else "Pending"
+            phase = "Scheduling" if phases.total() >= least else "Pending"
         return {"phase": phase, "running": running, "succeeded": succeeded, "failed": failed}
 
 
