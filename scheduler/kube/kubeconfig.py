@@ -92,16 +92,23 @@ def find_target(
     environ: Mapping[str, str] = os.environ,
     service_account: Path = SERVICE_ACCOUNT,
 ) -> Target:
-    """The first of: `kubeconfig`, the files in $KUBECONFIG, ~/.kube/config, the Pod's service account."""
+    """The first of: `kubeconfig`, the files in $KUBECONFIG, ~/.kube/config, the Pod's service account.
+
+    As with kubectl, an empty file that was not given by `kubeconfig` adds nothing.
+    """
     if kubeconfig:
-        return _from_files([Path(kubeconfig)], context, server)
+        if (given := _read(Path(kubeconfig))) is None:
+            raise CredentialsError(f"kubeconfig {kubeconfig} is empty")
+        return _from_files({Path(kubeconfig): given}, context, server)
+    paths: list[Path] = []
     if listed := environ.get("KUBECONFIG"):
         paths = [Path(part) for part in listed.split(os.pathsep) if part and os.path.exists(part)]
         if not paths:
             raise CredentialsError(f"no file that KUBECONFIG names exists: {listed}")
-        return _from_files(paths, context, server)
-    if "HOME" in environ and os.path.exists(default := Path(environ["HOME"], ".kube", "config")):
-        return _from_files([default], context, server)
+    elif "HOME" in environ and os.path.exists(default := Path(environ["HOME"], ".kube", "config")):
+        paths = [default]
+    if files := {path: file for path in paths if (file := _read(path)) is not None}:
+        return _from_files(files, context, server)
     if context:
         raise CredentialsError(f"there is no kubeconfig to look for the context {context!r} in")
     if host := environ.get("KUBERNETES_SERVICE_HOST"):
@@ -111,6 +118,8 @@ def find_target(
         )
     if server:
         return Target(Cluster(server=server), User())
+    if paths:
+        raise CredentialsError(f"no cluster to connect to: kubeconfig {os.pathsep.join(map(str, paths))} is empty")
     raise CredentialsError(
         "no cluster to connect to: give --kubeconfig, set KUBECONFIG, create ~/.kube/config, or run in a Pod"
     )
@@ -127,9 +136,9 @@ def _in_cluster(server: str, folder: Path) -> Target:
     )
 
 
-def _from_files(paths: list[Path], context: str | None, server: str | None) -> Target:
-    files = [_read(path) for path in paths]
-    where = "kubeconfig " + os.pathsep.join(map(str, paths))
+def _from_files(by_path: dict[Path, _File], context: str | None, server: str | None) -> Target:
+    files = by_path.values()
+    where = "kubeconfig " + os.pathsep.join(map(str, by_path))
 
     def entry(noun: str, name: str) -> _Entry:
         """As with kubectl, the first file that has the name wins."""
@@ -149,16 +158,19 @@ def _from_files(paths: list[Path], context: str | None, server: str | None) -> T
     if not cluster.server:
         raise CredentialsError(f"{where}: the cluster {chosen.cluster!r} has no server")
     user = entry("user", chosen.user).user if chosen.user else User()
-    homes = (path for path, file in zip(paths, files, strict=True) for each in file.users if each.user is user)
+    homes = (path for path, file in by_path.items() for each in file.users if each.user is user)
     origin = next((Origin(path.absolute(), chosen.user) for path in homes), None)
     return Target(cluster, user, chosen.namespace or "default", origin)
 
 
-def _read(path: Path) -> _File:
+def _read(path: Path) -> _File | None:
+    """None if it is empty."""
     try:
         documents = read_file(path, MAX_BYTES, overrides="any").documents
-        if len(documents) != 1:
-            raise CredentialsError(f"kubeconfig {path} {'holds several documents' if documents else 'is empty'}")
+        if not documents:
+            return None
+        if len(documents) > 1:
+            raise CredentialsError(f"kubeconfig {path} holds several documents")
         file = msgspec.convert(without_nulls(documents[0].value), _File)
     except YamlError as error:
         raise CredentialsError(
@@ -174,6 +186,8 @@ def _anchor(file: _File, folder: Path) -> None:
     """A relative path is relative to the file that it stands in."""
 
     def absolute(path: str) -> str:
+        if "\0" in path:
+            raise CredentialsError(f"the kubeconfig in {folder} names a file {path!r}, and no file can have this name")
         return path and str(folder / path)
 
     for entry in file.clusters:
