@@ -13,13 +13,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import yaml
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 100_000
 """How many values the aliases of one file may stand for."""
+MAX_ALIASED_BYTES = 2**24
+"""And how much text, keys included. Aliases share it here, but each becomes a copy once the value is encoded."""
 
 Keys = tuple[str | int, ...]
 """The way from a document's root to one value."""
@@ -84,6 +86,8 @@ def read_file(path: Path, max_bytes: int, *, overrides: Overrides = "merged") ->
             data = file.read(max_bytes + 1)
     except OSError as error:
         raise YamlError(f"cannot be read: {error.strerror}") from None
+    except ValueError:
+        raise YamlError("cannot be read: no file can have this name") from None
     if len(data) > max_bytes:
         raise YamlError(f"the file is larger than the limit of {max_bytes / 2**20:g} MiB")
     return read_bytes(data, overrides=overrides)
@@ -190,6 +194,19 @@ def _line(event: yaml.Event) -> int:
     return event.start_mark.line + 1 if event.start_mark else 0
 
 
+def _bytes_of(event: yaml.ScalarEvent) -> int:
+    return len(event.value.encode(errors="replace"))
+
+
+class _Anchor(NamedTuple):
+    """A value, and its extent once the aliases within it are followed."""
+
+    value: Any
+    values: int
+    size: int
+    depth: int
+
+
 @dataclass
 class _Builder:
     text: str
@@ -197,10 +214,11 @@ class _Builder:
     with_lines: bool
     _events: Iterator[yaml.Event] = field(init=False)
     _lines: dict[Keys, int] = field(default_factory=dict)
-    _anchors: dict[str, tuple[Any, int, int]] = field(default_factory=dict)
-    """Each anchor's value, with how many values it holds and how deep they go once aliases are followed."""
+    _anchors: dict[str, _Anchor] = field(default_factory=dict)
     _count: int = 0
+    _bytes: int = 0
     _aliased: int = 0
+    _aliased_bytes: int = 0
     _deepest: int = 0
 
     def documents(self) -> Iterator[tuple[Any, dict[Keys, int]]]:
@@ -238,12 +256,13 @@ class _Builder:
     def _value(self, event: Any, keys: Keys) -> Any:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, keys)
-        count, deepest = self._count, self._deepest
+        count, size, deepest = self._count, self._bytes, self._deepest
         self._count += 1
         self._deepest = 0
         self._reach(len(keys), event)
         if isinstance(event, yaml.ScalarEvent):
             value = _scalar(event)
+            self._bytes += _bytes_of(event)
             if self.with_lines and event.style == "|":
                 self._lines[*keys, _BLOCK] = _line(event) + 1
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -251,7 +270,9 @@ class _Builder:
         else:
             value = self._mapping(keys)
         if event.anchor:
-            self._anchors[event.anchor] = value, self._count - count, self._deepest - len(keys)
+            self._anchors[event.anchor] = _Anchor(
+                value, self._count - count, self._bytes - size, self._deepest - len(keys)
+            )
         self._deepest = max(deepest, self._deepest)
         return value
 
@@ -263,11 +284,15 @@ class _Builder:
     def _alias(self, event: yaml.AliasEvent, keys: Keys) -> Any:
         if event.anchor not in self._anchors:
             raise YamlError(f"*{event.anchor} refers to no finished &{event.anchor} above it", _line(event))
-        value, count, depth = self._anchors[event.anchor]
+        value, count, size, depth = self._anchors[event.anchor]
         self._count += count
+        self._bytes += size
         self._aliased += count
+        self._aliased_bytes += size
         if self._aliased > MAX_ALIASED_VALUES:
             raise YamlError(f"aliases stand for more than the limit of {MAX_ALIASED_VALUES:,} values", _line(event))
+        if self._aliased_bytes > MAX_ALIASED_BYTES:
+            raise YamlError(f"aliases stand for more than the limit of {MAX_ALIASED_BYTES >> 20} MiB", _line(event))
         self._reach(len(keys) + depth, event)
         return value
 
@@ -288,6 +313,7 @@ class _Builder:
                 template = "; if this is a template, render it first" if "{{" in self.text else ""
                 raise YamlError(f"a key must be plain text{template}", _line(event))
             key = event.value
+            self._bytes += _bytes_of(event)
             way = (*keys, key)
             if self.with_lines:
                 self._lines[way] = _line(event)
@@ -296,8 +322,9 @@ class _Builder:
                 for source in value if isinstance(value, list) else [value]:
                     if not isinstance(source, dict):
                         raise YamlError("<< takes a mapping or a list of mappings", _line(event))
-                    self._refuse_override(source.keys() & (own.keys() | merged.keys()), event)
-                    merged = source | merged
+                    self._refuse_override({name for name in source if name in own or name in merged}, event)
+                    for name, item in source.items():
+                        merged.setdefault(name, item)
             elif key in own and self.overrides != "any":
                 raise YamlError(f"the key {key!r} is set twice", _line(event))
             else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -16,6 +17,8 @@ from scheduler.formats.yaml_text import MAX_DEPTH, Document, YamlError, decode_t
 
 MAX_JSON_BYTES = 2**30
 MAX_YAML_BYTES = 2**26
+MAX_GROWTH = 2**26
+"""How much all the files together may grow by their aliases, since a folder can hold any number of files."""
 _SUFFIXES = (".json", ".yaml", ".yml")
 _SURELY_NOT_YAML = 2**22
 """Text this long that starts like JSON is not given a second, slow reading when it turns out to be broken."""
@@ -53,23 +56,40 @@ _decode_header = msgspec.json.Decoder(_Header).decode
 def read_manifests(paths: Iterable[Path], note: Callable[[str], None]) -> list[Item]:
     """`-` is standard input. Raises InsightError."""
     items: list[Item] = []
+    growth = 0
     for path in paths:
-        files = [path]
-        if path.is_dir():
-            inside = (each for each in sorted(path.rglob("*")) if each.suffix.lower() in _SUFFIXES and each.is_file())
-            files = [each for each in inside if not any(p.startswith(".") for p in each.relative_to(path).parts)]
-            if not files:
-                raise InsightError(f"{path}: the folder has no .yaml, .yml or .json file")
-        before = len(items)
-        for file in files:
+        is_folder = os.path.isdir(path)
+        for file in _files_in(path, note) if is_folder else [path]:
             name = "standard input" if str(file) == "-" else str(file)
             try:
-                items += items_of(_read(file), name, note)
+                data = _read(file)
+                found = list(items_of(data, name, note))
             except YamlError as error:
                 raise InsightError(f"{name}{f':{error.line}' if error.line else ''}: {error.message}") from None
-        if len(items) == before and not path.is_dir():
-            note(f"{name} holds no Kubernetes object")
+            # Without aliases, JSON takes less than twice the room of YAML.
+            growth += max(sum(len(item.raw) for item in found) - 2 * len(data), 0)
+            if growth > MAX_GROWTH:
+                raise InsightError(
+                    f"{name}: the aliases of all the files stand for more than the limit of {MAX_GROWTH >> 20} MiB"
+                )
+            if not found and not is_folder:
+                note(f"{name} holds no Kubernetes object")
+            items += found
     return items
+
+
+def _files_in(folder: Path, note: Callable[[str], None]) -> list[Path]:
+    def skip(error: OSError) -> None:
+        note(f"{error.filename} is left out, since it cannot be read: {error.strerror}")
+
+    files: list[Path] = []
+    for parent, folders, names in os.walk(folder, onerror=skip):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        visible = (Path(parent, name) for name in names if not name.startswith("."))
+        files += (each for each in visible if each.suffix.lower() in _SUFFIXES and os.path.isfile(each))
+    if not files:
+        raise InsightError(f"{folder}: the folder has no .yaml, .yml or .json file")
+    return sorted(files)
 
 
 def _read(file: Path) -> bytes:
@@ -106,7 +126,7 @@ def items_of(data: bytes, name: str, note: Callable[[str], None]) -> Iterator[It
 
 def _documents(data: bytes, name: str, note: Callable[[str], None]) -> list[Document]:
     text = decode_text(data)
-    if text.lstrip().startswith("{") and (len(text) > _SURELY_NOT_YAML or re.search(r"\}\s*\n\s*\{", text)):
+    if text.lstrip().startswith("{") and (len(text) > _SURELY_NOT_YAML or re.search(r"\}[^\S\n]*\n\s*\{", text)):
         try:
             return [Document(value) for value in _joined_json(text)]
         except json.JSONDecodeError as error:
@@ -130,6 +150,10 @@ def _joined_json(text: str) -> Iterator[Any]:
             value, position = decoder.raw_decode(text, space.end())
         except RecursionError:
             raise YamlError(f"it is nested deeper than the limit of {MAX_DEPTH} levels") from None
+        except json.JSONDecodeError:
+            raise
+        except ValueError:
+            raise YamlError("a number has too many digits") from None
         yield value
 
 
