@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import io
+import os
 import re
 import sys
 import zlib
@@ -41,7 +42,7 @@ def log_files(paths: Iterable[Path]) -> list[Path]:
         if not files:
             raise AuditError(f"{path}: {'no audit logs in this folder' if path.is_dir() else 'no such file'}")
         for file in files:
-            found.setdefault(file.resolve(), file)
+            found.setdefault(Path(os.path.realpath(file)), file)
     return list(found.values())
 
 

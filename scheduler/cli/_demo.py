@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
+from scheduler.cli._terminal import unfiltered
 from scheduler.config.schema import API_VERSION, KIND
 from scheduler.sandbox.builders import Obj, pending_message
 from scheduler.sandbox.control_plane import ControlPlane
@@ -27,7 +28,7 @@ class Demo:
     def __init__(self, plane: ControlPlane, config: Obj) -> None:
         self.api = plane.api
         self.kubeconfig = plane.kubeconfig()
-        self._console = Console(markup=False, highlight=False)
+        self._console = Console(file=unfiltered(sys.stdout), markup=False, highlight=False)
         self._metrics_port = free_port()
         path = plane.write("config.json", {"apiVersion": API_VERSION, "kind": KIND, **config})
         argv = [sys.executable, "-P", "-m", "scheduler", "run", f"--config={path}", f"--kubeconfig={self.kubeconfig}"]

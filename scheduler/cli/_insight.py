@@ -14,8 +14,9 @@ import click
 import msgspec
 
 from scheduler.cli._options import Command, ConfigOptions, config_options, echo_warnings
+from scheduler.cli._terminal import echo_json, unfiltered
 from scheduler.cli._version_option import version_option
-from scheduler.config.findings import printable
+from scheduler.formats.printable import printable
 from scheduler.insight.text import Heading
 from scheduler.scene.manifests import InsightError, Item, read_manifests
 from scheduler.scene.recorded_version import recorded_minor
@@ -29,9 +30,19 @@ if TYPE_CHECKING:
 PATH: dict[str, Any] = {"type": click.Path(path_type=Path, readable=False, allow_dash=True), "metavar": "FILE"}
 
 
+def in_utf8(_context: click.Context, _parameter: click.Parameter, text: str | None) -> str | None:
+    """Python keeps the bytes of an argument that is not UTF-8 as surrogates, which no JSON or URL can hold."""
+    if text is not None and text.encode(errors="replace").decode() != text:
+        raise click.BadParameter(f"{text!r} is not text in UTF-8")
+    return text
+
+
+NAME: dict[str, Any] = {"callback": in_utf8, "metavar": "NAME"}
+
+
 def progress(text: str) -> None:
     if sys.stderr.isatty():
-        click.echo(f"\r\x1b[K{text}", nl=False, err=True)
+        click.echo(f"\r\x1b[K{printable(text)}", unfiltered(sys.stderr), nl=False)
 
 
 @dataclass
@@ -57,6 +68,7 @@ class Source:
         return self.given_namespace or (self.live.namespace if self.live else "default")
 
     def note(self, text: str) -> None:
+        text = text.encode(errors="backslashreplace").decode()  # JSON cannot hold a file name that is not UTF-8.
         if text not in self.notes:
             self.notes.append(text)
             progress("")
@@ -120,12 +132,13 @@ class Source:
     def show(self, output: str, answer: object, lines: Iterable[str]) -> None:
         progress("")
         if output == "json":
-            document = msgspec.to_builtins(answer) | {"notes": self.notes}
-            click.echo(msgspec.json.format(msgspec.json.encode(document)))
+            echo_json(msgspec.to_builtins(answer) | {"notes": self.notes})
             return
         for line in lines:
-            bold = isinstance(line, Heading) and not os.environ.get("NO_COLOR")
-            click.echo(click.style(printable(line), bold=True) if bold else printable(line))
+            if isinstance(line, Heading) and sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+                click.echo(click.style(printable(line), bold=True), unfiltered(sys.stdout))
+            else:
+                click.echo(printable(line))
 
 
 def source_options(failure_code: int = 1, *, live_only: bool = False) -> Callable[[Command], Command]:
@@ -155,7 +168,7 @@ def source_options(failure_code: int = 1, *, live_only: bool = False) -> Callabl
         if not live_only:
             options += [
                 click.option("--snapshot", multiple=True, help="Read the cluster from a file, a folder or -.", **PATH),
-                click.option("-n", "--namespace", metavar="NAME", help="Else that of the kubeconfig's context."),
+                click.option("-n", "--namespace", help="Else that of the kubeconfig's context.", **NAME),
                 click.option("--call-out", is_flag=True, help="Ask extenders, and let plugins fetch from services."),
                 version_option,
             ]

@@ -13,8 +13,9 @@ import msgspec
 
 from scheduler.audit.reader import AuditError, log_files, read_records
 from scheduler.audit.summary import PERIODS, AuditSummary, Percentiles, Summary, summarise
-from scheduler.config.findings import printable
+from scheduler.cli._terminal import echo_json, unfiltered
 from scheduler.formats.durations import parse_duration
+from scheduler.formats.printable import printable
 from scheduler.formats.records import DecisionRecord
 
 _HEADINGS = ("PERIOD", "NAMESPACE", "ATTEMPTS", "SUCCESS", "DECISION p50/p90/p99", "TO BOUND p50/p90/p99", "TOP CAUSES")
@@ -60,7 +61,7 @@ def command(
     except AuditError as error:
         raise click.ClickException(printable(str(error))) from None
     if output == "json":
-        click.echo(msgspec.json.format(msgspec.json.encode(report)))
+        echo_json(report)
     else:
         click.echo(_table(report, by_period=period != "all") if report.groups else "No decisions match.")
 
@@ -73,7 +74,7 @@ def _records(files: list[Path]) -> Iterator[DecisionRecord]:
         for record in read_records(file, notes.append):
             count += 1
             if on_terminal and count % _PROGRESS_EVERY == 0:
-                click.echo(f"{count:,} records\r", nl=False, err=True)
+                click.echo(f"{count:,} records\r", unfiltered(sys.stderr), nl=False)
             yield record
     if notes and not count:
         raise AuditError(f"found no decision record; {notes[0]}")

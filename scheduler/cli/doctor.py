@@ -7,13 +7,18 @@ import time
 
 import click
 
-from scheduler.cli._insight import Source, output_option, source_options
+from scheduler.cli._insight import Source, in_utf8, output_option, source_options
 from scheduler.scene.manifests import InsightError
 
 
 @click.command("doctor")
 @source_options(failure_code=2)
-@click.option("--service-account", metavar="NAMESPACE/NAME", help="Whose rights to check.  [default: Berth's Pods']")
+@click.option(
+    "--service-account",
+    metavar="NAMESPACE/NAME",
+    callback=in_utf8,
+    help="Whose rights to check.  [default: Berth's Pods']",
+)
 @output_option
 def command(source: Source, service_account: str | None, output: str) -> None:
     """Check a cluster's scheduling.

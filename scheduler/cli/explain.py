@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
-from scheduler.cli._insight import PATH, Source, files_option, output_option, source_options
+from scheduler.cli._insight import PATH, Source, files_option, in_utf8, output_option, source_options
 from scheduler.formats.nearest import did_you_mean
 from scheduler.scene.manifests import InsightError
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @click.command("explain")
-@click.argument("name", metavar="[POD]", required=False)
+@click.argument("name", metavar="[POD]", required=False, callback=in_utf8)
 @files_option
 @source_options()
 @output_option

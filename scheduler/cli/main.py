@@ -5,12 +5,19 @@ from __future__ import annotations
 import pkgutil
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import click
+
+from scheduler.cli._terminal import filter_output
 
 
 class _Commands(click.Group):
     """Each module beside this one, unless its name starts with an underscore, holds a `command` of its name."""
+
+    def main(self, *args: Any, **settings: Any) -> Any:
+        filter_output()
+        return super().main(*args, **settings)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         names = (module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]))

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from functools import partial
 from pathlib import Path
 
 import click
 
 from scheduler.cli._insight import PATH, Source, output_option, progress, source_options
-from scheduler.config.findings import printable
 from scheduler.scene.manifests import InsightError
 
 
@@ -31,7 +31,7 @@ def command(
         raise click.UsageError("standard input can be the snapshot or the jobs, not both")
     if chart_file and chart_file.suffix.lower() != ".svg":
         raise click.UsageError("--chart draws SVG, so give it a name that ends in .svg")
-    if chart_file and not chart_file.parent.is_dir():
+    if chart_file and not os.path.isdir(chart_file.parent):
         raise click.UsageError(f"--chart: there is no folder {chart_file.parent}")
     from scheduler.insight.replay.chart import chart
     from scheduler.insight.replay.cluster import capacity_of, load_cluster
@@ -65,4 +65,4 @@ def command(
 
 
 def _show_progress(label: str, total: int, done: int) -> None:
-    progress(f"{done:,} of {total:,} jobs replayed{f' with {printable(label)}' if label else ''}")
+    progress(f"{done:,} of {total:,} jobs replayed{f' with {label}' if label else ''}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import click
 import msgspec
 
 from scheduler.cli._insight import PATH, Source, progress, source_options
+from scheduler.formats.printable import printable_json
 from scheduler.scene.manifests import InsightError
 
 
@@ -35,14 +37,16 @@ def command(source: Source, path: Path, output: str | None) -> None:
         sys.stdout.buffer.writelines(chunks)
         return
     # An earlier snapshot stays whole until the new one is.
-    partial = path.with_name(f".{path.name}.{os.getpid()}") if path.is_file() or not path.exists() else path
+    is_replaced = os.path.isfile(path) or not os.path.exists(path)
+    partial = path.parent / f".berth-snapshot.{os.getpid()}" if is_replaced else path
     try:
         with partial.open("wb") as file:
             file.writelines(chunks)
         partial.replace(path)
     except OSError as error:
-        if partial is not path:
-            partial.unlink(missing_ok=True)
+        if is_replaced:
+            with suppress(OSError):
+                partial.unlink()
         raise InsightError(f"cannot write {path}: {error.strerror}") from None
     click.echo(f"Wrote {len(objects):,} objects to {path}.", err=True)
 
@@ -50,7 +54,7 @@ def command(source: Source, path: Path, output: str | None) -> None:
 def _json(objects: list[dict[str, Any]]) -> Iterator[bytes]:
     yield b'{"apiVersion":"v1","kind":"List","items":['
     for i, obj in enumerate(objects):
-        yield (b",\n" if i else b"\n") + msgspec.json.encode(obj)
+        yield (b",\n" if i else b"\n") + printable_json(msgspec.json.encode(obj)).encode()
     yield b"\n]}\n"
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Sequence
 
+from scheduler.formats.printable import printable as printable
 from scheduler.formats.yaml_text import Keys
 
 MAX_FINDINGS = 50
@@ -17,11 +18,6 @@ class ConfigError(Exception):
         super().__init__("\n".join(problems))
         self.problems = tuple(problems)
         self.warnings = tuple(warnings)
-
-
-def printable(text: str) -> str:
-    """So that a file's text can neither steer a terminal nor hide."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def quote(value: object) -> str:

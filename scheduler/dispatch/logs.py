@@ -12,6 +12,7 @@ import msgspec
 import structlog
 from structlog.typing import EventDict
 
+from scheduler.formats.printable import printable, printable_json
 from scheduler.kube.stamps import micro_stamp
 
 EACH_POD = 2
@@ -50,14 +51,14 @@ def _stamped(_logger: Any, level: str, entry: EventDict) -> EventDict:
 
 def _as_json(_logger: Any, _level: str, entry: EventDict) -> str:
     try:
-        return msgspec.json.encode(entry, enc_hook=str).decode()
+        return printable_json(msgspec.json.encode(entry, enc_hook=str))
     except (TypeError, ValueError):  # half of a surrogate pair, say
         return msgspec.json.encode({key: ascii(value).strip("'") for key, value in entry.items()}).decode()
 
 
 def _as_text(_logger: Any, _level: str, entry: EventDict) -> str:
-    """Values are quoted, so that no name or message can start a line of its own."""
+    """Values are quoted and a traceback is indented, so that no name or message can start a line of its own."""
     traceback, message = entry.pop("exception", ""), str(entry.pop("msg"))
     words = [entry.pop("ts"), entry.pop("level").upper(), message if message.isprintable() else repr(message)]
     words += (f"{key}={text if _BARE.fullmatch(text := str(value)) else repr(text)}" for key, value in entry.items())
-    return " ".join(words) + (f"\n{traceback}" if traceback else "")
+    return "\n  ".join([" ".join(words), *map(printable, traceback.split("\n") if traceback else ())])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import inspect
+import os
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,6 +13,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from scheduler.formats.printable import printable
 from scheduler.plugins.registry import builtin_plugins
 
 if TYPE_CHECKING:
@@ -72,8 +74,8 @@ def _is_plugin(value: object) -> bool:
 
 def _plugins_of(source: str) -> list[type[Plugin]]:
     is_file = source.endswith(".py") or "/" in source
-    if is_file and not Path(source).is_file():
-        raise LoadError(f"cannot load the plugin {source}: there is no such file")
+    if is_file and not os.path.isfile(source):
+        raise LoadError(f"cannot load the plugin {printable(source)}: there is no such file")
     module = _imported(source, lambda: _run_file(Path(source)) if is_file else importlib.import_module(source))
     found = [
         value
@@ -111,7 +113,7 @@ def _imported(source: str, load: Callable[[], Any]) -> Any:
     try:
         return load()
     except (Exception, SystemExit) as error:
-        raise LoadError(f"cannot load the plugin {source}: {_located(error)}") from error
+        raise LoadError(f"cannot load the plugin {printable(source)}: {_located(error)}") from error
 
 
 def setup_failure(error: BaseException) -> str:
@@ -122,8 +124,8 @@ def setup_failure(error: BaseException) -> str:
 def _located(error: BaseException) -> str:
     """The error, after the file and line at which code that is neither Berth's nor Python's own ran into it."""
     if isinstance(error, SyntaxError) and error.filename:
-        return f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}"
+        return printable(f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}")
     ours = ("<", str(Path(__file__).parents[1]) + "/", str(Path(importlib.__file__).parent))
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
     own = [frame for frame in frames if frame.filename == frames[0].filename]
-    return (f"{own[-1].filename}:{own[-1].lineno}: " if own else "") + f"{type(error).__name__}: {error}"
+    return printable((f"{own[-1].filename}:{own[-1].lineno}: " if own else "") + f"{type(error).__name__}: {error}")

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from html import escape
 
-from scheduler.config.findings import printable
+from scheduler.formats.printable import printable
 from scheduler.insight.replay.jobs import HOUR, SECOND
 from scheduler.insight.replay.usage import Meter, Stretch
 

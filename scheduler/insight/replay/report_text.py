@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from scheduler.config.findings import printable
+from scheduler.formats.printable import printable
 from scheduler.insight.replay.report import Group, Report, Summary
 from scheduler.insight.text import Heading, Line, some_of, table
 
