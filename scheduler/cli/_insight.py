@@ -78,7 +78,7 @@ class Source:
         progress("Reading the cluster...")
         minor = self.given_minor
         if minor is None:
-            minor = self.live.minor(self.note) if self.live else recorded_minor(self._files(self.snapshot), self.note)
+            minor = self.live.minor(self.note) if self.live else recorded_minor(self._snapshot(), self.note)
         progress("")
         return self.configuration.gates if minor is None else self.configuration.gates.for_server(minor)
 
@@ -99,15 +99,25 @@ class Source:
         """Each kind is read once, so that two scenes are of one moment."""
         progress("Reading the cluster...")
         if self.live is None:
-            return self._files(self.snapshot)
+            return self._snapshot()
         names = {(kind.api_version, kind.plural, kind.label_selector): kind for kind in scene.kinds}
         if unread := {name: kind for name, kind in names.items() if name not in self._read}:
             self._read |= zip(unread, self.live.items(unread.values(), self.note), strict=True)
         return [item for name in names for item in self._read[name]]
 
-    def _files(self, paths: tuple[Path, ...]) -> list[Item]:
+    def _snapshot(self) -> list[Item]:
+        from scheduler.scene.vetting import vetted_snapshot
+
+        if "snapshot" not in self._read:
+            self._read["snapshot"] = vetted_snapshot(read_manifests(self.snapshot, self.note), self.note)
+        return self._read["snapshot"]
+
+    def _applied(self, scene: Scene, paths: tuple[Path, ...]) -> list[Item]:
+        from scheduler.scene.vetting import vet_applied
+
         if paths not in self._read:
             self._read[paths] = read_manifests(paths, self.note)
+            vet_applied(self._read[paths], self.namespace, scene.objects["LimitRange"], self.note)
         return self._read[paths]
 
     def scene(self, config: Path | None = None, seed: int = 0, fresh: bool = False) -> Scene:
@@ -124,7 +134,7 @@ class Source:
     def workloads(self, scene: Scene, files: tuple[Path, ...]) -> list[Workload]:
         if Path("-") in files and Path("-") in self.snapshot:
             raise InsightError("standard input can be the snapshot or the workload, not both")
-        workloads = scene.load(self._files(files), self.namespace, given=True) if files else []
+        workloads = scene.load(self._applied(scene, files), self.namespace, given=True) if files else []
         if files and not workloads:
             self.note(f"there is no Pod or workload in {', '.join(map(str, files))}")
         return workloads
@@ -157,7 +167,7 @@ def source_options(failure_code: int = 1, *, live_only: bool = False) -> Callabl
                 return command(source=source, **rest)
             except InsightError as error:
                 progress("")
-                failure = click.ClickException(printable(str(error)))
+                failure = click.ClickException("\n       ".join(map(printable, error.args)))
                 failure.exit_code = failure_code  # type: ignore[misc, unused-ignore]
                 raise failure from None
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 
-def nearest(word: str, choices: Iterable[str]) -> str | None:
+def nearest(word: str, choices: Iterable[str], least_likeness: float = 0.7) -> str | None:
     import difflib
 
     by_lower = {choice.lower(): choice for choice in choices}
-    matches = difflib.get_close_matches(word[:100].lower(), by_lower, n=1, cutoff=0.7)
+    matches = difflib.get_close_matches(word[:100].lower(), by_lower, n=1, cutoff=least_likeness)
     return by_lower[matches[0]] if matches else None
 
 

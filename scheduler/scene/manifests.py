@@ -26,7 +26,19 @@ _SPACE = re.compile(r"\s*")
 
 
 class InsightError(Exception):
-    """The text is for the user."""
+    """Each argument is a line for the user."""
+
+    def __str__(self) -> str:
+        return "\n".join(self.args)
+
+
+class Identity(msgspec.Struct, rename="camel", gc=False, frozen=True):
+    """As it is written, so of any type."""
+
+    name: Any = None
+    namespace: Any = None
+    uid: Any = None
+    resource_version: Any = None
 
 
 class Item(NamedTuple):
@@ -35,18 +47,16 @@ class Item(NamedTuple):
     raw: bytes | msgspec.Raw
     stored: bool
     """It has been through an API server, so it has its defaults."""
-    where: Callable[[], str]
-
-
-class _Identity(msgspec.Struct, rename="camel", gc=False):
-    uid: Any = None
-    resource_version: Any = None
+    where: Callable[..., str]
+    """Its place. That of an item from a file may be given the keys of one of its fields."""
+    file: str = ""
+    identity: Identity = Identity()
 
 
 class _Header(msgspec.Struct, rename="camel", gc=False):
     api_version: str = ""
     kind: str = ""
-    metadata: _Identity | None = None
+    metadata: Identity | None = None
     items: list[msgspec.Raw] | None = None
 
 
@@ -113,14 +123,14 @@ def items_of(data: bytes, name: str, note: Callable[[str], None]) -> Iterator[It
         data = decode_text(data).encode()
     if len(data) > _SURELY_NOT_YAML and data[:64].lstrip().startswith(b"{"):
         try:  # As kubectl writes a large cluster. No object is built that the cache does not keep.
-            return iter(list(_unpack(data, lambda keys: _place(name, keys), (), _Header(), note)))
+            return iter(list(_unpack(data, name, lambda keys, *field: _place(name, keys), (), _Header(), note)))
         except InsightError:
             pass
     documents = _documents(data, name, note)
     return (
         item
         for document in documents
-        for item in _unpack(_encode(document, name), partial(_line, name, document), (), _Header(), note)
+        for item in _unpack(_encode(document, name), name, partial(_line, name, document), (), _Header(), note)
     )
 
 
@@ -172,12 +182,18 @@ def _place(name: str, keys: _Keys) -> str:
     return f"{name}, item {int(keys[-1]) + 1}" if keys else name
 
 
-def _line(name: str, document: Document, keys: _Keys) -> str:
-    return f"{name}:{line}" if (line := document.line_of(keys)) else _place(name, keys)
+def _line(name: str, document: Document, keys: _Keys, *field: str | int) -> str:
+    way = keys[1:] if isinstance(document.value, list) else keys  # A bare list is read as the items of a List.
+    return f"{name}:{line}" if (line := document.line_of((*way, *field))) else _place(name, keys)
 
 
 def _unpack(
-    raw: bytes | msgspec.Raw, where: Callable[[_Keys], str], keys: _Keys, outer: _Header, note: Callable[[str], None]
+    raw: bytes | msgspec.Raw,
+    file: str,
+    where: Callable[..., str],
+    keys: _Keys,
+    outer: _Header,
+    note: Callable[[str], None],
 ) -> Iterator[Item]:
     try:
         header = _decode_header(raw)
@@ -191,10 +207,10 @@ def _unpack(
         if len(keys) > MAX_DEPTH:
             raise InsightError(f"{where(keys)}: it is nested deeper than the limit of {MAX_DEPTH} levels")
         for i, item in enumerate(header.items or ()):
-            yield from _unpack(item, where, (*keys, "items", i), header, note)
+            yield from _unpack(item, file, where, (*keys, "items", i), header, note)
     elif header.kind:
-        meta = header.metadata
-        stored = meta is not None and bool(meta.uid and meta.resource_version)
-        yield Item(header.api_version, header.kind, raw, stored, partial(where, keys))
+        meta = header.metadata or Identity()
+        stored = bool(meta.uid and meta.resource_version)
+        yield Item(header.api_version, header.kind, raw, stored, partial(where, keys), file, meta)
     else:
         note(f"{where(keys)}: skipped, since it has no kind")

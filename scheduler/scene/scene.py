@@ -110,6 +110,7 @@ class Scene:
         self._by_kind: dict[tuple[str, str], list[Kind[Any]]] = {}
         self._names: defaultdict[str, set[str]] = defaultdict(set)
         """By namespace, those of the Pods that were loaded and have not finished."""
+        self._generated = Counter[str]()
         self._introduced: set[Workload] = set()
         self._taken_volumes: set[str] = set()
         self._runner, self._services = asyncio.Runner(), AsyncExitStack()
@@ -215,10 +216,10 @@ class Scene:
         obj = self._plain(item, namespace)
         if item.stored and item.kind == "Pod":  # The question is about its like, which has no node yet.
             obj.get("spec", {}).pop("nodeName", None)
-        workload = Workload(obj, item.where)
-        for doubt in workload.doubts():
-            self.note(f"{item.where()}: {doubt}")
-        return workload
+        if not item.identity.name:  # Each object with a generateName gets a name of its own.
+            self._generated[name := obj["metadata"]["name"]] += 1
+            obj["metadata"]["name"] += str(self._generated[name]) if self._generated[name] > 1 else ""
+        return Workload(obj, item.where)
 
     def _kinds_of(self, api_version: str, name: str) -> list[Kind[Any]]:
         if (api_version, name) not in self._by_kind:

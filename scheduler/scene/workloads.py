@@ -8,19 +8,11 @@ from typing import Any
 
 import msgspec
 
-from scheduler.formats.nearest import did_you_mean
 from scheduler.formats.yaml_text import without_nulls
-from scheduler.objects.quantity import parse_quantity
 from scheduler.scene.defaults import Obj
 
 KINDS = ("Pod", "Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job", "CronJob")
 GROUPS = ("", "apps", "batch")
-_POD_FIELDS = """activeDeadlineSeconds affinity automountServiceAccountToken containers dnsConfig dnsPolicy
-enableServiceLinks ephemeralContainers hostAliases hostIPC hostNetwork hostPID hostUsers hostname hostnameOverride
-imagePullSecrets initContainers nodeName nodeSelector os overhead preemptionPolicy priority priorityClassName
-readinessGates resourceClaims resources restartPolicy runtimeClassName schedulerName schedulingGates schedulingGroup
-securityContext serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain
-terminationGracePeriodSeconds tolerations topologySpreadConstraints volumes"""
 _DAEMONS_TOLERATE = ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
 
 
@@ -44,20 +36,6 @@ class Workload:
             raise ValueError(f"the number of replicas must be a whole number, not {self.replicas!r}")
         self._labels: dict[str, str] = dict(self._template.get("metadata", {}).get("labels", {}))
         self.owner = None if self.kind == "Pod" else self._owner()
-
-    def doubts(self) -> Iterable[str]:
-        """Fields that would be dropped without a word, and with them what their author meant."""
-        spec = self._template["spec"]
-        parts = [("the Pod's spec", spec, _POD_FIELDS)]
-        parts.append(("affinity", spec.get("affinity", {}), "nodeAffinity podAffinity podAntiAffinity"))
-        for container in (*spec["containers"], *spec.get("initContainers", ())):
-            parts.append(("resources", resources := container.get("resources", {}), "requests limits claims"))
-            for name, quantity in (resources.get("limits", {}) | resources.get("requests", {})).items():
-                if parse_quantity(quantity) < 0:
-                    raise ValueError(f"it asks for {quantity} {name}, which is less than none")
-        for where, part, known in parts:
-            for field in sorted(part.keys() - known.split()):
-                yield f"{field} is ignored, since {where} has no such field{did_you_mean(field, known.split())}"
 
     def _owner(self) -> Obj:
         """What the Pods name as their controller, which default spreading goes by."""

@@ -5,6 +5,8 @@ def deployment(name="web", replicas=1, requests=None, kind="Deployment", **spec)
     template = pod(name, requests, {"app": name}, **spec)
     template = {"metadata": {"labels": {"app": name}}, "spec": template["spec"]}
     own = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
+    if kind == "DaemonSet":
+        del own["replicas"]
     return {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": own}
 
 

@@ -57,8 +57,8 @@ BROKEN = {
     '{"kind": "List", "items": ' + "[" * 2**23: "deeper than the limit",
     '{"kind": "List",\n"items": [' + " " * 2**22 + "\n,": "in.yaml:3: this is not JSON",
     "just some words": "in.yaml:1: this is not a Kubernetes object",
-    "\n\n" + yaml.safe_dump(node("n", {"cpu": "lots"})): "in.yaml:3: this Node cannot be read",
-    yaml.safe_dump(pod("p") | {"spec": {"containers": "one"}}): "this Pod cannot be read",
+    "\n\n" + yaml.safe_dump(node("a", {"cpu": "lots"})): "in.yaml:13: Node a: status.allocatable.cpu",
+    yaml.safe_dump(pod("p") | {"spec": {"containers": "one"}}): "spec.containers: must be a list",
     yaml.safe_dump(pod("p", priorityClassName="gold")): "there is no PriorityClass gold",
     "kind: Pod\nmetadata: {name: p}": "no apiVersion",
 }

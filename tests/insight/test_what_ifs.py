@@ -107,10 +107,8 @@ def test_what_exists_is_not_made_twice_and_a_dumped_pod_is_not_pinned(cli):
 
 def test_mistakes_in_a_workload_are_not_passed_over(cli):
     foreign = {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "metadata": {"name": "j"}}
-    answer = cli.json(
-        "capacity", "--snapshot", NODES, "-f", [pod("p", nodeselector={}), foreign, {"kind": "Kustomization"}]
-    )
-    assert "nodeSelector" in answer["notes"][0] and answer["notes"][1] == "skipped 1 Job, 1 Kustomization"
+    answer = cli.json("capacity", "--snapshot", NODES, "-f", [pod("p"), foreign, {"kind": "Kustomization"}])
+    assert answer["notes"] == ["skipped 1 Job, 1 Kustomization"]
     assert "less than none" in cli.run("capacity", "--snapshot", NODES, "-f", [pod("p", {"cpu": "-1"})], code=1).stderr
     assert "in quotes" in cli.run("capacity", "--snapshot", NODES, "-f", [pod(2048)], code=1).stderr
     assert "no Nodes" in cli.run("doctor", "--snapshot", [pod("p")], code=2).stderr

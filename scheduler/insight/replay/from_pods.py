@@ -17,6 +17,7 @@ from scheduler.objects.pod import Pod, read_pod
 from scheduler.objects.pod_schema import POD
 from scheduler.scene.defaults import Admission, Obj, without_nulls
 from scheduler.scene.manifests import InsightError, Item
+from scheduler.scene.vetting import vet_written
 
 
 class _Terminated(Struct):
@@ -47,6 +48,7 @@ class _Life(NamedTuple):
 
 def jobs_of(items: Sequence[Item], note: Callable[[str], None]) -> Iterator[Job]:
     pods = [item for item in items if item.kind == "Pod"]
+    vet_written(pods, note)
     together: dict[str | int, list[_Life]] = {}
     for i, life in enumerate(filter(None, map(_life, pods))):
         together.setdefault(_group(life.pod) or i, []).append(life)

@@ -109,7 +109,7 @@ def test_one_date_tells_the_order_of_the_others(read):
         ("a,0,1,,1,1,1", "it has no header"),
         ("JobID|Elapsed|AllocTRES\n1|00:01:00|cpu=1", "no column Submit; save the output of: sacct"),
         ("JobID|Submit|Elapsed|AllocTRES\n1|0|00:01:00|cpu=x", ":2: column 4 (AllocTRES): 'cpu=x' is not"),
-        ("kind: Pod\nmetadata: {name: a}\nspec: []", "this Pod cannot be read"),
+        ("kind: Pod\nmetadata: {name: a}\nspec: []", "Pod a: spec: must be a mapping"),
     ],
 )
 def test_what_is_wrong_is_named_with_its_place(read, content, message):
