@@ -60,7 +60,7 @@ def here(cli, monkeypatch):
 
 @pytest.fixture
 def empty_cluster(monkeypatch):
-    monkeypatch.setattr("scheduler.cli._insight.Source.items", lambda *_: [])
+    monkeypatch.setattr("scheduler.cli._insight.Source.live", None)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
