@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import pkgutil
+import sys
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ class _Commands(click.Group):
 
     def main(self, *args: Any, **settings: Any) -> Any:
         filter_output()
+        sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # If it is closed, the file `-` is empty.
         return super().main(*args, **settings)
 
     def list_commands(self, ctx: click.Context) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 import msgspec
 
 from scheduler.config.findings import quote
-from scheduler.formats.names import label_value_problem, qualified_name_problem
+from scheduler.formats.names import label_value_problem, qualified_name_problem, subdomain_problem
 from scheduler.formats.nearest import did_you_mean
 from scheduler.formats.yaml_text import Keys
 from scheduler.objects.groups.gang import HIGHEST_USER_PRIORITY
@@ -89,6 +89,11 @@ def _repeated(entries: Iterable[tuple[Keys, Hashable]], what: str, harm: Harm = 
 
 def _listed(value: Obj, *fields: str) -> list[tuple[Keys, Obj]]:
     return [((field, i), each) for field in fields for i, each in enumerate(value.get(field, ()))]
+
+
+def _name(obj: Obj) -> _Found:
+    if (name := obj.get("metadata", {}).get("name")) and (problem := subdomain_problem(name)):
+        yield Mistake(("metadata", "name"), problem, Harm.FORMAL)
 
 
 def _annotations(meta: Obj) -> _Found:
@@ -243,6 +248,9 @@ _NATIVE_GROUPS = "V1alpha2", "V1alpha3", "V1beta1"
 
 RULES: dict[str, Sequence[Rule]] = {
     "V1ObjectMeta": (_labels("labels"), _annotations),
+    **dict.fromkeys(("v1 Pod", "v1 Node", "batch/v1 Job", "batch/v1 CronJob"), (_name,)),
+    **{f"apps/v1 {kind}": (_name,) for kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")},
+    **{f"scheduling.{api} PodGroup": (_name,) for api in ("x-k8s.io/v1alpha1", "volcano.sh/v1beta1", "k8s.io/v1beta1")},
     "V1NodeStatus": (_amounts("allocatable", "capacity"),),
     "V1Taint": (_needs("key", "effect"), _key("key"), _EFFECT),
     "V1PodSpec": (

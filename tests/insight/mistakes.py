@@ -103,6 +103,8 @@ MISLEADING = {
     "kind: apps/v1 has no such kind; did you mean Deployment?": deployment(kind="Deploymnet"),
 }
 ONLY_WHEN_APPLIED = {
+    "metadata.name: 'Train' must be": pod_group("Train", 1),
+    "metadata.name: 'my_pod' must be": pod("my_pod"),
     "spec.minMember: 0 must be at least 1": pod_group("g", 0),
     "spec.tolerations: there is no such field": with_spec(deployment(), tolerations=[]),
     f"limits.{GPU}: is required": asking({GPU: 1}),

@@ -76,6 +76,12 @@ def test_a_path_that_leads_nowhere_is_refused_in_one_harmless_message(cli, here,
     assert "error: " in result.stderr.lower() and is_harmless(result.stderr)
 
 
+def test_a_closed_standard_input_is_an_empty_file():
+    argv = [sys.executable, "-m", "scheduler", "simulate", "--snapshot", "-"]
+    done = subprocess.run(argv, preexec_fn=lambda: os.close(0), capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "note: standard input holds no Kubernetes object\n")
+
+
 def test_a_snapshot_can_have_the_longest_name(cli, here, empty_cluster):
     cli.run("snapshot", "x" * 255)
     assert json.loads((here / ("x" * 255)).read_text())["items"] == []
