@@ -12,7 +12,7 @@ from scheduler.cache.arrays import Ints, Mask, Rows
 from scheduler.cache.delta import Delta
 from scheduler.cache.resources import LIMIT
 from scheduler.devices.census import ServedAmounts
-from scheduler.devices.extended import advertised, advertises, served_resources
+from scheduler.devices.extended import advertised, advertises, inventory_of, served_resources
 from scheduler.framework.context import Context
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Action, Hint, Plugin, Reads
@@ -75,7 +75,7 @@ class NodeResourcesFit(Plugin):
     def hints(self) -> Iterable[Hint]:
         yield Hint(POD, Action.UPDATE | Action.DELETE, self._pod_made_room, while_true=True)
         yield Hint(NODE, Action.UPDATE, self._node_grew)
-        if self.context.gates["DRAExtendedResource"]:
+        if inventory_of(self.context) is not None:
             yield Hint(DEVICE_CLASSES, test=lambda pod, *_: any(map(self._left_to_devices, pod.requests)))
 
     def _left_to_devices(self, name: str) -> bool:

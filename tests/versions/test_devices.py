@@ -145,3 +145,8 @@ def test_an_allocation_that_is_not_ready_within_the_binding_timeout_is_given_up(
     allocation["devices"]["results"][0]["bindingConditions"] = ["Cabled"]
     allocation["allocationTimestamp"] = datetime.fromtimestamp(world.clock.wall() - 60, UTC).isoformat()
     assert fits(world.add(waiting)) == nodes
+
+
+def test_a_profile_without_dynamic_resources_needs_no_rights_on_devices():
+    config = {"profiles": [{"plugins": {"multiPoint": {"disabled": [{"name": "DynamicResources"}]}}}]}
+    assert [kind.kind for kind in World(config=config, minor=37).engine.kinds if "resource" in kind.api_version] == []
