@@ -5,9 +5,10 @@ WORKERS ?= 2
 BIN := .venv/bin
 VENV := .venv/.installed
 LOCK := requirements.lock
+LOWEST ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/berth/lowest
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 
-.PHONY: help venv lock test lint mutants demo bench deploy kind metrics
+.PHONY: help venv lock test lowest lint mutants demo bench deploy kind metrics
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-7s %s\n", $$1, $$2}' Makefile
@@ -34,6 +35,12 @@ lock: | $(BIN)/pip ## Bring requirements.lock into line with pyproject.toml (ARG
 test: $(VENV) ## Run all tests, against a real API server and browser (ARGS go to pytest)
 	$(BIN)/python -m tests.browser
 	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile $(ARGS)
+
+lowest: | $(BIN)/pip ## Run the tests on the lowest versions that pyproject.toml allows (ARGS go to pytest)
+	$(INSTALL) uv
+	$(BIN)/uv venv --quiet --clear --python=$(BIN)/python '$(LOWEST)'
+	$(BIN)/uv pip install --quiet --python='$(LOWEST)' --resolution=lowest-direct --compile-bytecode --editable '.[dev]'
+	'$(LOWEST)/bin/pytest' --ignore=tests/install --ignore=tests/insight/test_page.py $(ARGS)
 
 lint: $(VENV) ## Check style, types and the layers of imports
 	$(BIN)/ruff check .

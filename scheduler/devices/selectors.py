@@ -59,8 +59,11 @@ class Selector:
             return
         code = _TEXT_OR_COMMENT.sub(lambda match: " " * len(match[0]), expression)
         self._find_reads(expression, code)
-        from scheduler.devices.cel_library import environment
-
+        try:
+            from scheduler.devices.cel_library import environment
+        except ModuleNotFoundError:  # It has no wheel for Python 3.15, and Berth installs there without it.
+            self._problem = "CEL compile error: Berth lacks the package cel-expr-python: run it on Python 3.11 to 3.14"
+            return
         try:
             self._program = environment().compile(_rewritten(expression, code), disable_check=True)
         except (RuntimeError, TypeError) as error:

@@ -110,3 +110,9 @@ def test_devices_that_differ_only_in_what_is_not_read_share_one_evaluation(monke
 def test_the_runtime_is_not_loaded_with_the_plugins():
     probe = "import sys, scheduler.plugins.dynamic_resources; sys.exit('cel_expr_python' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", probe], check=False).returncode == 0
+
+
+def test_without_the_cel_package_a_selector_says_what_is_missing(monkeypatch):
+    monkeypatch.delitem(sys.modules, "scheduler.devices.cel_library", raising=False)
+    monkeypatch.setitem(sys.modules, "cel_expr_python", None)
+    assert "lacks the package cel-expr-python" in Selector("true").test(DRIVER, card())

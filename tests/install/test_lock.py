@@ -16,7 +16,7 @@ DECLARED = [
 ]
 
 
-@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13", "3.14"])
+@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13", "3.14", "3.15"])
 @pytest.mark.parametrize(("system", "machine"), [("linux", "x86_64"), ("linux", "aarch64"), ("darwin", "arm64")])
 def test_all_that_is_declared_is_pinned_within_its_range(python, system, machine):
     place = {"python_version": python, "python_full_version": f"{python}.0"}
@@ -25,6 +25,17 @@ def test_all_that_is_declared_is_pinned_within_its_range(python, system, machine
     wanted = [each for each in map(Requirement, DECLARED) if each.marker is None or each.marker.evaluate(place)]
     assert [each.name for each in wanted if canonicalize_name(each.name) not in pins] == []
     assert [str(each) for each in wanted if pins[canonicalize_name(each.name)] not in each.specifier] == []
+
+
+def test_all_that_is_declared_has_a_lower_bound():
+    assert [each for each in DECLARED if ">=" not in {bound.operator for bound in Requirement(each).specifier}] == []
+
+
+def test_the_cel_package_is_not_asked_of_a_python_that_it_has_no_wheel_for():
+    def is_pinned(python):
+        return "cel-expr-python" in locked({"python_version": python, "python_full_version": f"{python}.0"})
+
+    assert (is_pinned("3.14"), is_pinned("3.15")) == (True, False)
 
 
 def test_the_lock_names_no_index_and_no_path():
