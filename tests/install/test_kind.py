@@ -103,3 +103,11 @@ def test_the_workflow_passes_actionlint_and_runs_make_kind():
     (path,) = (ROOT / ".github/workflows").iterdir()
     run(program("actionlint"), path, cwd=ROOT)
     assert {"run": "make kind"} in yaml.safe_load(path.read_text())["jobs"]["kind"]["steps"]
+
+
+def test_no_action_of_the_workflow_needs_node_20():
+    first_with_node_24 = {"actions/checkout": 5, "actions/setup-python": 6, "helm/kind-action": 1}
+    jobs = yaml.safe_load((ROOT / ".github/workflows/ci.yaml").read_text())["jobs"].values()
+    used = [step["uses"].split("@v") for job in jobs for step in job["steps"] if "uses" in step]
+    assert {action for action, _ in used} == first_with_node_24.keys()
+    assert [action for action, major in used if int(major) < first_with_node_24[action]] == []
