@@ -7,7 +7,7 @@ import click
 from scheduler.framework.gates import GateError, minor_of
 
 
-def _parse(_context: click.Context, _option: click.Parameter, version: str | None) -> int | None:
+def parse_minor(_context: click.Context, _option: click.Parameter, version: str | None) -> int | None:
     try:
         return None if version is None else minor_of(version)
     except GateError as error:
@@ -15,5 +15,5 @@ def _parse(_context: click.Context, _option: click.Parameter, version: str | Non
 
 
 version_option = click.option(
-    "--kubernetes-version", "minor", metavar="1.N", callback=_parse, help="Behave as on a cluster of this version."
+    "--kubernetes-version", "minor", metavar="1.N", callback=parse_minor, help="Behave as on a cluster of this version."
 )

@@ -14,6 +14,7 @@ import click
 
 from scheduler.cli._go_flags import SWITCH, Duration, GoStyleCommand
 from scheduler.cli._options import ConfigOptions, config_options
+from scheduler.cli._version_option import parse_minor
 from scheduler.serve import ObserveOptions, observe_options
 
 if TYPE_CHECKING:
@@ -47,6 +48,13 @@ _ELECTION = ("lease_duration", "renew_deadline", "retry_period", "resource_lock"
 )
 @click.option("--profiling", help="Serve /debug/pprof on the secure port.  [default: true]", **SWITCH)
 @click.option("--write-config-to", help="Write the configuration with its defaults, and exit.", **_FILE)
+@click.option(
+    "--check-for",
+    envvar="BERTH_CHECK_FOR",
+    metavar="1.N",
+    callback=parse_minor,
+    help="Set up as on this version of Kubernetes, without a cluster, and exit.",
+)
 @click.option("-v", "--v", "verbosity", type=click.IntRange(0), default=0, metavar="N", help="2 logs each Pod.")
 @click.option("--logging-format", type=click.Choice(["text", "json"]), default="text", show_default=True)
 @observe_options
@@ -64,6 +72,12 @@ def command(configuration: ConfigOptions, observe: ObserveOptions, **flags: Any)
     config = _with_flags(configuration.load(), flags, click.get_current_context().meta["flag_warnings"])
     for warning in config.warnings:
         logs.log.warning(warning)
+    if flags["check_for"] is not None:
+        from scheduler.cli._start_check import check_start
+
+        check_start(configuration, observe, flags["check_for"])
+        if not flags["write_config_to"]:
+            return
     if flags["write_config_to"]:
         _write(config, flags["write_config_to"])
         return

@@ -94,6 +94,17 @@ def test_a_bad_flag_exits_with_1_and_says_what_to_do(run, flag, message):
     assert message in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("version", "code", "said"), [("1.36", 0, ""), ("1.34", 1, "1.36 or later"), ("2", 1, "such as")]
+)
+def test_a_start_is_checked_for_a_version_without_a_cluster(tmp_path, version, code, said):
+    (tmp_path / "in.yaml").write_text(HEADER + "profiles: [{plugins: {placementScore: {}}}]")
+    argv = [sys.executable, "-m", "scheduler", "run", f"--config={tmp_path}/in.yaml", f"--kubeconfig={tmp_path}/none"]
+    done = subprocess.run([*argv, f"--check-for={version}"], capture_output=True, text=True)
+    assert done.returncode == code, done.stderr
+    assert said in done.stderr.splitlines()[-1]
+
+
 def test_a_missing_kubeconfig_is_one_line_of_json_and_no_heavy_library_is_loaded(tmp_path):
     argv = [sys.executable, "-X", "importtime", "-m", "scheduler", "run", "--logging-format=json"]
     done = subprocess.run([*argv, f"--kubeconfig={tmp_path}/none"], capture_output=True, text=True)
