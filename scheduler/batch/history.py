@@ -46,6 +46,10 @@ class History:
         if self.half_life and (last is None or now - last.time > self.half_life * 1e-7):
             self._averages[team] = _Average(now, self.of(team))
 
+    def take_over_from(self, last: History) -> None:
+        if last.half_life:
+            self._averages = {team: _Average(self._wall(), last.of(team)) for team in last._averages}
+
     def dump(self, teams: Iterable[str]) -> str:
         """Other teams are kept for as long as they use anything."""
         kept = {*teams, *filter(self._used, self._averages)}

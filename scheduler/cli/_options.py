@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from scheduler.framework.gates import GateError, Gates
-from scheduler.plugins.loading import LoadError, Registry
+from scheduler.plugins.loading import LoadError, Registry, is_file
 
 if TYPE_CHECKING:
     from scheduler.config.load import Config
@@ -29,15 +29,25 @@ class ConfigOptions:
     def registry(self) -> Registry:
         return Registry(self.plugins)
 
+    @property
+    def files(self) -> list[Path]:
+        return [*filter(None, [self.path]), *map(Path, filter(is_file, self.plugins))]
+
+    def read(self, path: Path | None = None, gates: Gates | None = None) -> Config:
+        """That file, or else that of --config. Raises ConfigError or LoadError."""
+        from scheduler.config.load import load_config
+
+        config = load_config(path or self.path, self.registry, gates or self.gates)
+        enabled = {name for each in config.profiles for names in each.plugins.values() for name in names}
+        idle = (f"the plugin {name} is loaded, but no profile enables it" for name in self.registry.given - enabled)
+        return replace(config, warnings=(*self.registry.replaced, *sorted(idle), *config.warnings))
+
     def load(self, path: Path | None = None, gates: Gates | None = None) -> Config:
-        """That file, or else that of --config. A bad one is reported and exits with 1; warnings are the caller's."""
-        from scheduler.config.load import ConfigError, load_config
+        """As `read`, but a bad file is reported and exits with 1. Warnings are the caller's."""
+        from scheduler.config.load import ConfigError
 
         try:
-            config = load_config(path or self.path, self.registry, gates or self.gates)
-            enabled = {name for each in config.profiles for names in each.plugins.values() for name in names}
-            idle = (f"the plugin {name} is loaded, but no profile enables it" for name in self.registry.given - enabled)
-            return replace(config, warnings=(*self.registry.replaced, *sorted(idle), *config.warnings))
+            return self.read(path, gates)
         except LoadError as error:
             raise click.ClickException(str(error)) from None
         except ConfigError as error:

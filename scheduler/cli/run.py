@@ -19,6 +19,8 @@ from scheduler.serve import ObserveOptions, observe_options
 
 if TYPE_CHECKING:
     from scheduler.config.load import Config
+    from scheduler.framework.gates import Gates
+    from scheduler.plugins.loading import Registry
 
 _FILE: dict[str, Any] = {"type": click.Path(path_type=Path, readable=False), "metavar": "FILE"}
 _ELECTION = ("lease_duration", "renew_deadline", "retry_period", "resource_lock", "resource_name", "resource_namespace")
@@ -66,9 +68,11 @@ def command(configuration: ConfigOptions, observe: ObserveOptions, **flags: Any)
     gc.disable()  # imports and the first LIST make no garbage to speak of; the daemon turns it on again
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start one for each of the host's cores, in vain
     _import_structlog_alone()
+    from scheduler.daemon.settings import Settings, versions_of
     from scheduler.dispatch import logs
 
     logs.configure(flags["logging_format"], flags["verbosity"])
+    files = versions_of(configuration.files)
     config = _with_flags(configuration.load(), flags, click.get_current_context().meta["flag_warnings"])
     for warning in config.warnings:
         logs.log.warning(warning)
@@ -82,8 +86,15 @@ def command(configuration: ConfigOptions, observe: ObserveOptions, **flags: Any)
         _write(config, flags["write_config_to"])
         return
 
+    from scheduler.config.load import ConfigError
     from scheduler.daemon.process import run
-    from scheduler.daemon.settings import Settings
+
+    def read(gates: Gates) -> tuple[Config, Registry]:
+        again = replace(configuration, gates=gates)
+        try:
+            return _with_flags(again.read(), flags, []), again.registry
+        except click.ClickException as error:
+            raise ConfigError([error.message]) from None
 
     settings = Settings(
         config=config,
@@ -93,6 +104,8 @@ def command(configuration: ConfigOptions, observe: ObserveOptions, **flags: Any)
         context=flags["context"],
         master=flags["master"],
         longest_parked=flags["longest_parked"],
+        files=files,
+        read=read,
     )
     sys.exit(run(settings))
 

@@ -57,4 +57,5 @@ def _resolve(document: Any, catalog: Catalog, findings: Findings) -> Config:
         extenders=tuple(file.extenders),
         warnings=(*findings.warnings, *catalog.gates.warnings()),
         defaulted=msgspec.structs.replace(file, profiles=defaulted),
+        document=document,
     )

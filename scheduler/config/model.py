@@ -82,6 +82,8 @@ class Config:
     warnings: tuple[str, ...]
     defaulted: schema.Configuration
     """The file, with its profiles merged with the defaults."""
+    document: Mapping[str, Any]
+    """The file as it was read."""
 
     def as_document(self) -> dict[str, Any]:
         """As a file with every default spelt out, and without secrets."""

@@ -1,4 +1,4 @@
-"""The running scheduler: its parts, and the order in which they start and stop."""
+"""The running scheduler: its parts, and the order in which they start, are replaced and stop."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import random
 import socket
 import uuid
 from collections import Counter
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,59 +16,55 @@ from typing import Any
 import msgspec
 
 from scheduler.config.model import LeaderElection
-from scheduler.daemon.background import keep_running
-from scheduler.daemon.batch_status import keep_statuses
-from scheduler.daemon.rights import WriteRights
+from scheduler.daemon.background import services, until_set
+from scheduler.daemon.generation import Generation, Lasting
+from scheduler.daemon.reload import Reloader
 from scheduler.daemon.settings import Settings
 from scheduler.daemon.watchdog import Watchdog
 from scheduler.dispatch import logs
-from scheduler.dispatch.dispatcher import Dispatcher
-from scheduler.dispatch.live import LiveEffects
+from scheduler.dispatch.live import Writers
 from scheduler.dispatch.logs import log
 from scheduler.engine.engine import Engine
-from scheduler.extenders.attach import attach_extenders
+from scheduler.engine.records import Records
+from scheduler.framework.clock import Clock
+from scheduler.framework.stats import Stats
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
+from scheduler.kube.events import EventWriter
 from scheduler.kube.informer import WatchTiming
-from scheduler.kube.informers import Informers
 from scheduler.kube.lease import Elector, LeaseSettings
-from scheduler.kube.pacing import RateLimit
+from scheduler.kube.status import StatusWriter
 from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.serve import DaemonStatus, Reviewer, serve
 
-_CHORE_SECONDS = 2.0
-# After SIGTERM: for ready Bindings to go, for those that were sent to be answered, and for Events.
-_SENDING_SECONDS, _ANSWER_SECONDS, _EVENT_SECONDS = 1.0, 4.0, 5.0
+_EVENT_SECONDS = 5.0
+"""After SIGTERM, for the last Events to be written."""
+_LOOK_AGAIN_SECONDS = 0.25
 
 
 class Daemon:
     def __init__(self, settings: Settings, client: Client, timing: WatchTiming | None = None) -> None:
-        self._settings, self._client, config = settings, client, settings.config
-        self._rng, self._throttled_log = random.Random(), ThrottledLog()
+        self._client, self._rng, self._throttled_log = client, random.Random(), ThrottledLog()
         self._requests: Counter[tuple[str, str]] = Counter()
         client.on_response = self._count
-        if config.client_connection.qps:
-            client.limit = RateLimit(config.client_connection.qps, config.client_connection.burst)
-        self.engine = Engine(config, settings.registry, settings.gates, longest_parked=settings.longest_parked)
-        self._extenders = attach_extenders(config, self.engine, self._may_write)
-        self._plugins = [each for profile in self.engine.profiles.values() for each in profile.plugins.values()]
-        self.profiling = config.enable_profiling
-        self._dispatcher: Dispatcher | None = None
-        self._lease_client = client.apart()
-        self._informers = Informers(
-            client.unlimited(),  # on the same connections, so that a silent watch gets them all replaced
-            self.engine.kinds,
-            self.engine,
-            throttled_log=self._throttled_log,
-            rng=self._rng,
-            timing=timing or WatchTiming(),
+        self._fenced, self._lease_client = client.fenced(self._may_write), client.apart()
+        self._lasting = Lasting(
+            client, self._may_write, Records(Stats(), Clock()), self._throttled_log, self._rng, timing or WatchTiming()
         )
-        self._informers.on_current = self._caught_up
-        self._elector = self._make_elector(config.leader_election)
-        self._rights = WriteRights(config)
+        self._current = Generation(settings, self._lasting)
+        self._running: dict[Generation, asyncio.Task[None]] = {}
+        """The current one, and during a reload the next."""
+        self._replaced = asyncio.Event()
+        self.reloader = Reloader(settings, client.unlimited(), self._throttled_log, self._rng)
+        self.profiling = settings.config.enable_profiling
+        self._elector = self._make_elector(settings.config.leader_election)
         self._stopping = asyncio.Event()
         self._leading = False
         """From winning the Lease until no more writes may be sent."""
+
+    @property
+    def engine(self) -> Engine:
+        return self._current.engine
 
     def _make_elector(self, election: LeaderElection) -> Elector | None:
         if not election.leader_elect:
@@ -83,67 +79,117 @@ class Daemon:
         )
         return Elector(self._lease_client, lease, throttled_log=self._throttled_log, rng=self._rng)
 
-    def _caught_up(self) -> None:
-        for informer in self._informers.informers:
-            self.engine.set_served(informer.kind, informer.served)
-        self.engine.on_wake()
-
     def stop(self) -> None:
         self._stopping.set()
 
     async def run(self) -> None:
-        """Returns after `stop`. Raises a group with LeaseLost or ObserveError."""
+        """Returns after `stop`. Raises a group with LeaseLost, ObserveError or ConfigError."""
         log.info("starting", profiles=",".join(self.engine.profiles), server=self._client.server)
-        async with self._lease_client, self._extenders, _services() as observing:
-            observing.create_task(serve(self._settings.observe, self), name="observe")
-            async with _services() as tasks:
-                effects = LiveEffects(
-                    self.engine,
-                    self._client,
-                    tasks,
-                    may_write=self._may_write,
-                    throttled_log=self._throttled_log,
-                    rng=self._rng,
-                )
-                dispatcher = self._dispatcher = Dispatcher(self.engine, effects)
-                tasks.create_task(self._informers.run(), name="informers")
-                tasks.create_task(dispatcher.run(self._may_decide), name="dispatcher")
-                tasks.create_task(self._rights.follow(self._client.unlimited()), name="rights")
-                tasks.create_task(self._do_chores(dispatcher, effects), name="chores")
-                if any(plugin.guarded for plugin in self._plugins):
-                    tasks.create_task(Watchdog().run(), name="watchdog")
-                lead = tasks.create_task(self._lead(effects), name="lead")
+        async with self._lease_client, services() as observing:
+            observing.create_task(serve(self._current.settings.observe, self), name="observe")
+            async with services() as self._tasks:
+                tasks, how = self._tasks, dict[str, Any](throttled_log=self._throttled_log, rng=self._rng)
+                # Events tell of what has happened, so they may be written after the Lease is given up.
+                events = EventWriter(self._client, give_way=lambda: self._current.is_busy(), **how)
+                self._writers = Writers(events, StatusWriter(self._fenced, events, tasks, **how))
+                tasks.create_task(events.run(), name="events")
+                tasks.create_task(Watchdog().run(), name="watchdog")
+                configure = tasks.create_task(self._configure(), name="reload")
+                lead = tasks.create_task(self._lead(), name="lead")
                 await self._stopping.wait()
                 log.info("stopping")
-                await self._hand_over(dispatcher, effects, lead)
+                configure.cancel()
+                await asyncio.wait([configure])
+                await self._hand_over(lead)
 
-    async def _lead(self, effects: LiveEffects) -> None:
+    # Generations
+
+    async def _configure(self) -> None:
+        """Nothing is listed before the server's version is known, since that says which kinds count."""
+        settings = await self.reloader.first_settings()
+        first = self._current if settings is self._current.settings else Generation(settings, self._lasting)
+        self._start(first)
+        self._put_in_charge(first)
+        await self.reloader.run(self._replace, self._what_holds_up_the_next)
+
+    def _start(self, generation: Generation) -> None:
+        self._running[generation] = self._tasks.create_task(generation.run(self._writers), name="generation")
+
+    def _put_in_charge(self, generation: Generation) -> None:
+        self._current.in_charge = False
+        self._current, generation.in_charge = generation, True
+        self._client.limit = self._fenced.limit = generation.limit
+        self._replaced.set()
+
+    async def _replace(self, settings: Settings) -> None:
+        """As at a change of leader, but the next hears what only the last knew. If it is cancelled, the last stays."""
+        last, new = self._current, Generation(settings, self._lasting)
+        self._start(new)
+        try:
+            await new.informers.until_current()
+            await self._settle(last)
+            new.informers.doubt()
+            await new.informers.until_current()
+            new.engine.take_over_from(last.engine)
+            self._put_in_charge(new)
+        finally:
+            self._current.resume()
+            retired = self._running.pop(last if new.in_charge else new)
+            retired.add_done_callback(lambda _: asyncio.get_running_loop().call_later(1, _collect_all_garbage))
+            retired.cancel()
+
+    async def _settle(self, last: Generation) -> None:
+        """A Binding that may yet land keeps its room, which only `last` knows of. That schedules on meanwhile."""
+        while True:
+            await last.pause()
+            await last.wind_down()
+            if await last.settled():
+                return
+            doubtful = last.unanswered()
+            last.resume()
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+            while doubtful & last.unanswered():  # noqa: ASYNC110
+                await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+
+    def _what_holds_up_the_next(self) -> str:
+        informers = next(reversed(self._running)).informers
+        if rights := informers.missing_rights():
+            return f"RBAC does not allow it to {', '.join(rights)}"
+        if not informers.current():
+            return f"its cache has not caught up: {', '.join(informers.unsynced()) or 'a watch lags'}"
+        return "a Binding or an eviction has had no definite answer"
+
+    async def _with_the_current(self, work: Callable[[Generation], Coroutine[Any, Any, None]]) -> None:
+        """It starts over with each generation, until it has ended with one."""
+        while True:
+            self._replaced.clear()
+            if await until_set(self._replaced, work(self._current)):
+                return
+
+    # The Lease
+
+    async def _lead(self) -> None:
         """A replica that cannot fill its cache never takes the Lease from one that can."""
-        await self._informers.until_current()
+        await self._with_the_current(lambda generation: generation.informers.until_current())
         gc.freeze()  # what was listed mostly stays, and need not be looked at again
-        cluster = self.engine.cluster
-        log.info("caches are synced", nodes=len(cluster.node_by_uid), pending=len(self.engine.queue.members))
+        log.info(
+            "caches are synced", nodes=len(self.engine.cluster.node_by_uid), pending=len(self.engine.queue.members)
+        )
         async with asyncio.TaskGroup() as tasks:
             if self._elector is not None:
                 tasks.create_task(self._elector.watch(), name="lease watch")
                 await self._elector.acquire()
-                self._informers.doubt()  # the last leader's final Bindings may still be on their way through the watch
+                for generation in self._running:  # the last leader's final Bindings may still be on their way
+                    generation.informers.doubt()
                 tasks.create_task(self._elector.keep(), name="lease")
                 tasks.create_task(self._elector.announce(next(iter(self.engine.profiles))))
             self._leading = True
-            self.engine.on_wake()
-            # What only the leader runs beside scheduling. It is cancelled before the Lease is given up.
-            statuses = keep_statuses(cluster, self._client.credentials, effects.events, self._may_write)
-            tasks.create_task(statuses, name="batch statuses")
-            for plugin in self._plugins:
-                if plugin.overrides("background"):
-                    tasks.create_task(keep_running(plugin), name=f"plugin {plugin.name}")
+            await self._with_the_current(lambda generation: generation.lead(self._writers))
 
-    async def _hand_over(self, dispatcher: Dispatcher, effects: LiveEffects, lead: asyncio.Task[None]) -> None:
-        dispatcher.wind_down()
-        await dispatcher.finished(_SENDING_SECONDS)
+    async def _hand_over(self, lead: asyncio.Task[None]) -> None:
+        await self._current.wind_down()
         self._leading = False
-        settled = await dispatcher.finished(_ANSWER_SECONDS)
+        settled = await self._current.settled()
         lead.cancel()
         await asyncio.wait([lead])
         if self._elector is not None and self._elector.leading():
@@ -153,20 +199,10 @@ class Daemon:
                 log.warning("leaving the Lease to expire, because a Binding that was sent may still land")
         with suppress(TimeoutError):
             async with asyncio.timeout(_EVENT_SECONDS):
-                await effects.events.drained()
-
-    async def _do_chores(self, dispatcher: Dispatcher, effects: LiveEffects) -> None:
-        while True:
-            await asyncio.sleep(_CHORE_SECONDS)
-            effects.tell_of_long_waits(dispatcher.unanswered)
-            if repaired := self.engine.self_check():
-                log.error("the cache was out of step with its objects, and is repaired", what="; ".join(repaired[:5]))
+                await self._writers.events.drained()
 
     def _may_write(self) -> bool:
         return self._leading and (self._elector is None or self._elector.leading())
-
-    def _may_decide(self) -> bool:
-        return self._may_write() and not self._stopping.is_set() and self._informers.current()
 
     def _count(self, code: str, _host: str, method: str) -> None:
         self._requests[method, code] += 1
@@ -174,26 +210,27 @@ class Daemon:
     # For observe
 
     def status(self) -> DaemonStatus:
-        elector = self._elector
+        elector, current = self._elector, self._current
         return DaemonStatus(
-            unsynced=self._informers.unsynced(),
+            unsynced=current.informers.unsynced(),
             missing_rights=[
-                *self._informers.missing_rights(),
-                *self._rights.missing,
+                *current.informers.missing_rights(),
+                *current.rights.missing,
                 *(elector.missing_rights if elector else ()),
             ],
             stopping=self._stopping.is_set(),
             lease=None if elector is None else elector.settings.name,
             leading=elector is None or elector.leading(),
             renewal_overdue=self._leading and not self._may_write(),
-            stalled_seconds=self._dispatcher.stalled_seconds() if self._dispatcher else 0.0,
-            watch_lag_seconds=self._informers.lags(),
+            stalled_seconds=current.stalled_seconds(),
+            watch_lag_seconds=current.informers.lags(),
             api_host=self._client.host,
             requests=dict(self._requests),
+            reloads=self.reloader.outcomes,
         )
 
     def configuration(self) -> Mapping[str, Any]:
-        return self._settings.config.as_document()
+        return self._current.settings.config.as_document()
 
     def set_verbosity(self, level: int) -> None:
         logs.verbosity = level
@@ -213,16 +250,8 @@ class _Reviewer:
         return msgspec.json.decode(await self._client.request("POST", path, body, retries=2), type=dict[str, Any])
 
 
-class _Over(Exception):
-    pass
-
-
-@asynccontextmanager
-async def _services() -> AsyncIterator[asyncio.TaskGroup]:
-    """A TaskGroup that cancels its tasks at the end of the block, where a plain one would wait for them."""
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            yield tasks
-            raise _Over
-    except* _Over:
-        pass
+def _collect_all_garbage() -> None:
+    """An engine is full of cycles, and a frozen one would stay for good."""
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()

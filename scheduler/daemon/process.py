@@ -8,6 +8,7 @@ import signal
 
 import uvloop
 
+from scheduler.config.load import ConfigError
 from scheduler.daemon.daemon import Daemon
 from scheduler.daemon.settings import Settings
 from scheduler.dispatch.logs import log
@@ -32,7 +33,7 @@ def run(settings: Settings) -> int:
     try:
         uvloop.run(_serve(settings))
         code = 0
-    except* (ExtenderError, KubeError, LeaseLost, ObserveError) as failures:
+    except* (ConfigError, ExtenderError, KubeError, LeaseLost, ObserveError) as failures:
         log.error(str(_first(failures)))
     except* SetupError as failures:
         log.error(setup_failure(_first(failures)))
@@ -47,6 +48,7 @@ async def _serve(settings: Settings) -> None:
         daemon = Daemon(settings, client)
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, daemon.stop)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, daemon.reloader.read_again)
         await client.credentials.identity()  # what cannot be read now will not mend itself
         await daemon.run()
 

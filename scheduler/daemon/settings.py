@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import stat
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from scheduler.config.load import Config
 from scheduler.framework.gates import Gates
@@ -21,3 +23,20 @@ class Settings:
     context: str | None = None
     master: str | None = None
     longest_parked: float = 300.0
+    files: Mapping[Path, Hashable] = field(default_factory=dict)
+    """The configuration and the plugin files, by `versions_of` from before they were first read."""
+    read: Callable[[Gates], tuple[Config, Mapping[str, type[Plugin]]]] | None = None
+    """Reads them again. Raises ConfigError or LoadError."""
+
+
+def versions_of(files: Iterable[Path]) -> dict[Path, Hashable]:
+    """Through symbolic links, since the kubelet updates a ConfigMap's files by swapping one."""
+    return {path: _version_of(path) for path in files}
+
+
+def _version_of(path: Path) -> Hashable:
+    try:
+        found = path.stat()
+    except (OSError, ValueError):
+        return None
+    return stat.S_ISREG(found.st_mode) and (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)

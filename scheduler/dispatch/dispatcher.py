@@ -172,6 +172,10 @@ class Dispatcher:
             if preparing := self._preparing.popitem()[1]:
                 preparing.cancel()
 
+    def resume(self) -> None:
+        self._winding_down = False
+        self._news.set()
+
     async def finished(self, seconds: float) -> bool:
         """Whether every Binding and eviction has had its definite answer within that time."""
         with suppress(TimeoutError):

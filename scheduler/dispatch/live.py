@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 import random
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 from scheduler.dispatch import logs
 from scheduler.dispatch.api import PluginApi, reference
@@ -30,12 +30,19 @@ _PREEMPTIONS_AT_ONCE, _MOST_PREEMPTIONS = 24, 96
 _LONG_WAIT_SECONDS = 10.0
 
 
+class Writers(NamedTuple):
+    """They outlive an engine, so that a reload drops nothing that waits to be written."""
+
+    events: EventWriter
+    statuses: status.StatusWriter
+
+
 class LiveEffects(Effects):
     def __init__(
         self,
         engine: Engine,
         client: Client,
-        tasks: asyncio.TaskGroup,
+        writers: Writers,
         *,
         may_write: Callable[[], bool],
         throttled_log: ThrottledLog,
@@ -54,16 +61,13 @@ class LiveEffects(Effects):
             throttled_log=throttled_log,
             rng=rng,
         )
-        # Events tell of what has happened, so they may be written after the Lease is given up.
-        self.events = EventWriter(client, throttled_log=throttled_log, rng=rng, give_way=self._busy)
-        self._statuses = status.StatusWriter(self._client, self.events, tasks, throttled_log=throttled_log, rng=rng)
+        self.events, self._statuses = writers
         self._told_of_wait: dict[str, str] = {}
-        tasks.create_task(self.events.run(), name="events")
 
     def crowded(self) -> bool:
         return self._bindings.crowded or self._preemptions.crowded
 
-    def _busy(self) -> bool:
+    def is_busy(self) -> bool:
         return bool(self._bindings.wanted or self._preemptions.wanted)
 
     async def bound(self, binding: Binding) -> None:

@@ -49,14 +49,14 @@ class Committer:
     ) -> None:
         context = next(iter(profiles.values())).context
         cluster = context.cluster
-        self._config, self._cluster, self._queue, self._roster = config, cluster, queue, roster
+        self._config, self.cluster, self.queue, self._roster = config, cluster, queue, roster
         self._records, self._clock, self._members = records, clock, queue.members
         self.nominations = Nominations(cluster, queue)
         self._announces = context.gates["NominatedNodeNameForExpectation"]
         reservations = reservations_of(cluster)
         self.reserver = None if reservations is None else Reserver(reservations, queue, profiles)
         moves = moves_of(cluster)
-        self._mover = None if moves is None else Mover(moves, cluster, self.nominations, context)
+        self.mover = None if moves is None else Mover(moves, cluster, self.nominations, context)
         self.outbox: deque[Work] = deque()
         self.assumed_at: dict[str, float] = {}
         """By UID and by the clock, the oldest first."""
@@ -84,9 +84,9 @@ class Committer:
             if barrier is not None and barrier.failure is not None:
                 self._give_up(unit, barrier, barrier.failure, list(uids)[i + isinstance(checked, Placement) :], started)
                 break
-        self._queue.move(unit, Place.GONE)
+        self.queue.move(unit, Place.GONE)
         for held in released:
-            if (placed := self._cluster.pods.get(held.uid)) is None or placed.node_name != held.node_name:
+            if (placed := self.cluster.pods.get(held.uid)) is None or placed.node_name != held.node_name:
                 self.nominations.freed(held)
 
     def _barrier_for(self, unit: Queued, uids: list[str]) -> Barrier | None:
@@ -118,13 +118,13 @@ class Committer:
         self._roster.unseat(member)
         if (held := self.nominations.release(placed.uid)) is not None:  # It has been nominated during a pause.
             self.nominations.freed(held)
-        self._cluster.assume(placed)
-        if self._mover is not None:
-            self._mover.arrived(placed)
+        self.cluster.assume(placed)
+        if self.mover is not None:
+            self.mover.arrived(placed)
         self.assumed_at[placed.uid] = self._clock.now()
-        self._queue.changed(POD, Action.ADD, None, placed, "AssignedPodAdd")
+        self.queue.changed(POD, Action.ADD, None, placed, "AssignedPodAdd")
         binding = Binding(member.profile, placement.state, placed, barrier)
-        work = Bind(binding, member, record, started, self._queue.parking.changes)
+        work = Bind(binding, member, record, started, self.queue.parking.changes)
         if (failure := binding.reserve_and_permit()) is None:
             # So that autoscalers and the next leader see the room as taken.
             if self._announces and binding.may_take_long() and self.nominations.announce(member, placed.node_name):
@@ -136,7 +136,7 @@ class Committer:
     def _give_up(self, unit: Queued, barrier: Barrier, failure: Failure, unassumed: list[str], started: float) -> None:
         for member in [self._members[uid] for uid in unit.members]:
             self._fail(member, self._records.draft(member, Evidence(), 0), started, failure)
-            self._queue.retry(self._roster.seat_alone(member, member.first_queued), self._after_an_error(member))
+            self.queue.retry(self._roster.seat_alone(member, member.first_queued), self._after_an_error(member))
         self._settle(barrier, *unassumed)
 
     def bound(self, work: Bind) -> None:
@@ -148,13 +148,13 @@ class Committer:
 
     def failed(self, work: Bind, failure: Failure) -> None:
         """The one rollback. The Binding must be known not to have landed, and never to land."""
-        placed, member, barrier, parking = work.binding.pod, work.member, work.binding.barrier, self._queue.parking
+        placed, member, barrier, parking = work.binding.pod, work.member, work.binding.barrier, self.queue.parking
         work.binding.unreserve()
-        unseen, preempted = parking.changes - work.last_change_seen, placed.uid in self._cluster.doomed
-        if self._cluster.pods.get(placed.uid) is placed:
-            self._cluster.remove_pod(placed.uid)
+        unseen, preempted = parking.changes - work.last_change_seen, placed.uid in self.cluster.doomed
+        if self.cluster.pods.get(placed.uid) is placed:
+            self.cluster.remove_pod(placed.uid)
             del self.assumed_at[placed.uid]
-            self._queue.changed(POD, Action.DELETE, placed, None, "AssignedPodDelete")
+            self.queue.changed(POD, Action.DELETE, placed, None, "AssignedPodDelete")
         keep = ""
         if barrier is not None:
             if placed.uid in barrier.members:
@@ -167,26 +167,26 @@ class Committer:
             return
         unit = self._roster.seat_alone(member, member.first_queued)
         if failure.is_error or barrier is not None:
-            self._queue.retry(unit, self._after_an_error(member))
+            self.queue.retry(unit, self._after_an_error(member))
             return
         # A Pod that was preempted may well fit elsewhere. The room that it gives back is no news to it.
         unit.changed = preempted or not member.pod.schedules_like(placed.on(""))
         unit.last_change_seen = work.last_change_seen if unseen else parking.changes
         wake_on = [Watch(member.pod, frozenset([failure.plugin]))]
-        self._queue.park(unit, wake_on, [failure.plugin], self._after_a_rejection(member), may_hurry=False)
+        self.queue.park(unit, wake_on, [failure.plugin], self._after_a_rejection(member), may_hurry=False)
 
     def _settle(self, barrier: Barrier, *uids: str) -> None:
         barrier.unsettled.difference_update(uids)
         if (barrier.passed or not barrier.unsettled) and self.barriers.get(barrier.gang) is barrier:
             del self.barriers[barrier.gang]
-            self._queue.release(barrier)
+            self.queue.release(barrier)
 
     # Staying pending
 
     def reject(self, unit: Queued, trial: Trial, proposal: Proposal) -> None:
         # What a cleared nomination wakes is no news to the Unit that held it.
         started = trial.started
-        unseen, seconds = self._queue.parking.changes - unit.last_change_seen, perf_counter() - started
+        unseen, seconds = self.queue.parking.changes - unit.last_change_seen, perf_counter() - started
         holds, members = proposal.holds, [self._members[uid] for uid in unit.members]
         victims, moves = self._victims_by_member(unit, proposal), proposal.moves
         for member in members:
@@ -202,7 +202,7 @@ class Committer:
             member.told = proposal.message
             if holds is not None or not self._awaits_word_of_its_victims(uid):
                 self.outbox.append(SetStatus(member.pod, proposal.reason, proposal.message, nominated))
-            evidence = proposal.evidence.get(uid) or Evidence(len(self._cluster.all_rows))
+            evidence = proposal.evidence.get(uid) or Evidence(len(self.cluster.all_rows))
             record = self._records.draft(member, evidence, seconds)
             record.nominated_node = (holds or {}).get(uid, "")
             record.victims = [victim.key for victim in victims.get(uid, ())]
@@ -215,16 +215,16 @@ class Committer:
         outlook = proposal.outlook
         if self.reserver is not None:
             self.reserver.set(unit, outlook.reservation, outlook.displaced)
-        self._queue.parking.takings += bool(holds or outlook.reservation)
+        self.queue.parking.takings += bool(holds or outlook.reservation)
         if not unseen:
-            unit.last_change_seen = self._queue.parking.changes
+            unit.last_change_seen = self.queue.parking.changes
         backoff = self._after_a_rejection(self._members[unit.lead.uid])
         blamed = trial.blockers | set(trial.refusal[:1] if trial.refusal else ())
         if unit.gang is not None and (gathering := trial.profile.context.gathering) is not None:
             backoff = max(self._pace(unit, trial, proposal), backoff * trial.asked)
             blamed.add(gathering.plugin)
         retry_at = outlook.retry_at and self._clock.now() + outlook.retry_at - self._clock.wall() + ROUNDING_SECONDS
-        self._queue.park(unit, proposal.wake_on, blamed, backoff, not (trial.asked or unit.gang), retry_at)
+        self.queue.park(unit, proposal.wake_on, blamed, backoff, not (trial.asked or unit.gang), retry_at)
 
     def _pace(self, unit: Queued, trial: Trial, proposal: Proposal) -> float:
         """A gang backs off by what its attempts cost, not by their number, so that a cheap one keeps its turn."""
@@ -238,7 +238,7 @@ class Committer:
 
     def _awaits_word_of_its_victims(self, uid: str) -> bool:
         """Such a retry has only outrun the watch, and is not worth a write."""
-        cluster = self._cluster
+        cluster = self.cluster
         row = cluster.row_of.get(cluster.holds.node_of(uid))
         return row is not None and any(
             other.uid in cluster.doomed and not other.terminating for other in cluster.pods_on[row].values()
@@ -249,7 +249,7 @@ class Committer:
         holders = {node_name: uid for uid, node_name in reversed((proposal.holds or {}).items())}
         first, found = next(iter(proposal.holds or unit.members)), dict[str, list[Pod]]()
         for victim in proposal.victims:
-            if victim.uid in self._cluster.pods:
+            if victim.uid in self.cluster.pods:
                 found.setdefault(holders.get(victim.node_name, first), []).append(victim)
         return found
 
@@ -258,23 +258,23 @@ class Committer:
             for other in self.nominations.outranked_by(unit.members[uid], node_name):
                 if other.unit is not None and other.unit is not unit:
                     self.outbox.append(SetStatus(other.pod, nominated_node=self.nominations.set(other, "")))
-                    self._queue.wake(other.unit, "NominationCleared")
+                    self.queue.wake(other.unit, "NominationCleared")
 
     def _relocate(self, unit: Queued, proposal: Proposal) -> None:
-        assert self._mover is not None
+        assert self.mover is not None
         self._clear_the_outranked(unit, proposal)
         for move in proposal.moves:
             self._doom(move.pod)
-        self._mover.begin(proposal.moves)
+        self.mover.begin(proposal.moves)
         name = f"{'gang' if unit.gang else 'Pod'} {unit.key}"
         self.outbox.append(Relocate(proposal.moves, self._members[unit.lead.uid], name, proposal.moves[0]))
 
     def not_relocated(self, work: Relocate) -> None:
         """The Unit is tried again, and so gives up its nominations or finds other Pods to move."""
-        assert self._mover is not None
-        self._mover.refused(work.moves[work.made :], work.current.pod)
+        assert self.mover is not None
+        self.mover.refused(work.moves[work.made :], work.current.pod)
         if work.member.unit is not None:
-            self._queue.wake(work.member.unit, "ForceActivate")
+            self.queue.wake(work.member.unit, "ForceActivate")
 
     def _evict(self, unit: Queued, proposal: Proposal, by_member: dict[str, list[Pod]]) -> None:
         lead = self._members[unit.lead.uid]
@@ -303,18 +303,18 @@ class Committer:
     def evicted(self, work: Evict, error: Exception | None = None) -> Queued | None:
         """With an error, some victims may be left. The preemptor's Unit is then returned, to start over."""
         for victim in work.victims if error is not None else ():
-            self._cluster.set_doomed(victim.uid, False)
+            self.cluster.set_doomed(victim.uid, False)
         work.member.evicting -= 1
         if (unit := work.member.unit) is None:
             return None
         unit.evicting -= 1
         if error is None:
-            self._queue.release(unit, "PreemptionDone")
+            self.queue.release(unit, "PreemptionDone")
         return None if error is None else unit
 
     def expel(self, pods: Sequence[Pod], reason: str, message: str) -> None:
         """Those that are bound, and are not on their way out already."""
-        cluster = self._cluster
+        cluster = self.cluster
         known = (cluster.pods[pod.uid] for pod in pods if pod.uid in cluster.pods and pod.uid not in cluster.assumed)
         if victims := [pod for pod in known if not (pod.terminating or pod.uid in cluster.doomed)]:
             for victim in victims:
@@ -322,9 +322,9 @@ class Committer:
             self.outbox.append(Expel(victims, reason, message))
 
     def _doom(self, victim: Pod) -> None:
-        if victim.uid not in self._cluster.doomed:
-            self._cluster.set_doomed(victim.uid, True)
-            self._cluster.evictions.append((self._clock.now(), victim))
+        if victim.uid not in self.cluster.doomed:
+            self.cluster.set_doomed(victim.uid, True)
+            self.cluster.evictions.append((self._clock.now(), victim))
 
     def fail(self, unit: Queued, failure: Failure, started: float | None) -> None:
         """The whole Unit, after an error. `started` is None if it has no attempt to record."""
@@ -335,7 +335,7 @@ class Committer:
                 self._fail(member, self._records.draft(member, Evidence(), perf_counter() - started), started, failure)
         if self.reserver is not None:
             self.reserver.set(unit, None)
-        self._queue.retry(unit, self._after_an_error(self._members[unit.lead.uid]))
+        self.queue.retry(unit, self._after_an_error(self._members[unit.lead.uid]))
 
     def _fail(self, member: Member, record: DecisionRecord, started: float, failure: Failure, keep: str = "") -> None:
         """`keep` is a node on which the Pod is to hold its room until the next try."""

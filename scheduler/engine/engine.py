@@ -25,6 +25,7 @@ from scheduler.engine.queue import Queue
 from scheduler.engine.queued import Place, Queued, Run
 from scheduler.engine.records import Records
 from scheduler.engine.roster import Roster
+from scheduler.engine.succession import take_over
 from scheduler.engine.timers import Timers
 from scheduler.engine.work import MOVED, Bind, Evict, Expel, Fetch, Note, Relocate, Settled
 from scheduler.framework.clock import Clock
@@ -65,14 +66,17 @@ class Engine:
         clock: Clock | None = None,
         random: Random | None = None,
         longest_parked: float = 300,
+        records: Records | None = None,
     ) -> None:
+        """`records` and their counters may be shared with other engines."""
         self.api: Api = api or NoApi()
         self.clock = clock = clock or Clock()
         self.on_wake: Callable[[], None] = lambda: None
         """Called when anything but `step` itself may have given `step` something to do."""
         self.waiting: dict[str, WaitingPod] = {}
         self.timers = Timers(clock)
-        self.cluster, self.stats, random = Cluster(), Stats(), random or Random()
+        self.records = records or Records(Stats(), clock)
+        self.cluster, self.stats, random = Cluster(), self.records.stats, random or Random()
         self.cluster.kept.accounting = gates.accounting()
         self.profiles = {
             spec.name: Profile(registry, Context(self.cluster, gates, clock, random, self, spec, self.stats))
@@ -82,7 +86,6 @@ class Engine:
         protectors = {hook.name: hook for profile in self.profiles.values() for hook in profile.may_evict}
         for profile in self.profiles.values():
             profile.may_evict = list((protectors | {hook.name: hook for hook in profile.may_evict}).values())
-        self.records = Records(self.stats, clock)
         queue = self.queue = Queue(self.cluster, self.profiles, self.stats, clock.now, longest_parked)
         self.kinds: list[Kind[Any]] = list(dict.fromkeys([POD, NODE, *self.cluster.stores, *queue.parking.kinds]))
         """What the driver must list and watch."""
@@ -109,6 +112,11 @@ class Engine:
     def unreadable(self, kind: Kind[Any], raw: Raw, error: Exception, /) -> None:
         self.intake.unreadable(kind, raw, error)
         self.on_wake()
+
+    def take_over_from(self, last: Engine) -> None:
+        """Before the first step, with a cache that shows all that `last` has written."""
+        self.regroup()
+        take_over(self._commit, last._commit)
 
     # For plugins
 

@@ -25,9 +25,17 @@ class Mover:
         moves, now = self._moves, self._wall()
         moves.made_at[:] = [*(at for at in moves.made_at if at > now - _DAY), *[now] * len(planned)]
         for move in planned:
-            moves.under_way[move] = now + move.pod.grace_seconds + PATIENCE_SECONDS
-            self._call_at(moves.under_way[move], self._end_the_lapsed)
-            self._cluster.hold(move.held)
+            self._keep_place(move, now + move.pod.grace_seconds + PATIENCE_SECONDS)
+
+    def take_over_from(self, last: Mover) -> None:
+        self._moves.made_at, self._moves.refused_at = last._moves.made_at, last._moves.refused_at
+        for move, until in last._moves.under_way.items():
+            self._keep_place(move, until)
+
+    def _keep_place(self, move: Move, until: float) -> None:
+        self._moves.under_way[move] = until
+        self._call_at(until, self._end_the_lapsed)
+        self._cluster.hold(move.held)
         self._nominations.changes += 1
 
     def arrived(self, placed: Pod) -> None:

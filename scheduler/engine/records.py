@@ -19,7 +19,7 @@ _MOST_ATTEMPTS_LABELLED = 15
 
 class Records:
     def __init__(self, stats: Stats, clock: Clock) -> None:
-        self._stats, self._clock = stats, clock
+        self.stats, self._clock = stats, clock
         self.recent: deque[DecisionRecord] = deque(maxlen=KEPT)
         """The oldest first."""
         self.sink: Callable[[DecisionRecord], None] | None = None
@@ -47,7 +47,7 @@ class Records:
         )
 
     def conclude(self, member: Member, record: DecisionRecord, started: float, outcome: str, message: str = "") -> None:
-        stats, attempts = self._stats, member.attempts
+        stats, attempts = self.stats, member.attempts
         stats.attempt_seconds[member.profile.name, outcome].observe(perf_counter() - started)
         record.outcome, record.message, record.total_seconds = outcome, message, self._clock.now() - member.first_queued
         if outcome == "scheduled":

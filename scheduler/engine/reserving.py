@@ -39,6 +39,8 @@ class Reserver:
     def __init__(self, reservations: Reservations, queue: Queue, profiles: Mapping[str, Profile]) -> None:
         self._reservations, self._queue, self._holders = reservations, queue, queue.reserving
         self._profiles, self.has_recalled = profiles, False
+        self.inherited: set[str] = set()
+        """The UIDs of Pods that had a reservation before a reload, which their status may not tell of yet."""
         if (gangs := gangs_of(next(iter(profiles.values())).cluster)) is not None:
             gangs.groups.on_change.append(reservations.gang_changed)
         for profile in profiles.values():
@@ -95,7 +97,8 @@ class Reserver:
     def recall(self) -> None:
         """Once, before any room is given: the last leader's reservations are planned anew for the same Units."""
         self.has_recalled, again = True, partial(reserve, even_if_it_fits=True)
-        units = {member.unit for member in self._queue.members.values() if was_reserved_for(member.pod)}
+        members = self._queue.members
+        units = {each.unit for uid, each in members.items() if uid in self.inherited or was_reserved_for(each.pod)}
         for unit in sorted(filter(None, units), key=lambda unit: (unit.rank, unit.turn)):
             with suppress(PluginError):  # It shows at the Unit's own attempt.
                 outlook = finish(attempt(Trial(unit, self._profiles, asks=False), [again]), asyncio.run).outlook

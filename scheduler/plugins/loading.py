@@ -9,8 +9,10 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from scheduler.formats.printable import printable
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from scheduler.framework.plugin import Plugin
 
 ENTRY_POINTS = "berth.plugins"
+_SOURCE = "__berth_source__"
 
 
 class LoadError(Exception):
@@ -36,8 +39,11 @@ class Registry(Mapping[str, "type[Plugin]"]):
         self._installed = {each.name: each for each in entry_points(group=ENTRY_POINTS)}
         self._loaded: dict[str, type[Plugin]] = {}
         origins = {name: f"the entry point {each.value}" for name, each in self._installed.items()}
+        self._modules: list[ModuleType] = []
         for source in dict.fromkeys(sources):
-            for plugin in _plugins_of(source):
+            module = _module_of(source)
+            self._modules += [module] * is_file(source)
+            for plugin in _plugins_of(module, source):
                 if self._loaded.setdefault(plugin.name, plugin) is not plugin:
                     raise LoadError(f"{origins[plugin.name]} and {source} both define a plugin {plugin.name}")
                 origins[plugin.name] = source
@@ -47,6 +53,11 @@ class Registry(Mapping[str, "type[Plugin]"]):
             for name, origin in origins.items()
             if name in self._built_in
         ]
+
+    def put_in_use(self) -> None:
+        """Its files' modules and metrics, in place of those that another Registry has read from the same files."""
+        for module in self._modules:
+            _replace_module(module.__name__, module)
 
     def __getitem__(self, name: str) -> type[Plugin]:
         if name not in self._loaded and (entry := self._installed.get(name)) is not None:
@@ -72,11 +83,17 @@ def _is_plugin(value: object) -> bool:
     return inspect.isclass(value) and issubclass(value, Plugin) and bool(value.points)
 
 
-def _plugins_of(source: str) -> list[type[Plugin]]:
-    is_file = source.endswith(".py") or "/" in source
-    if is_file and not os.path.isfile(source):
+def is_file(source: str) -> bool:
+    return source.endswith(".py") or "/" in source
+
+
+def _module_of(source: str) -> Any:
+    if is_file(source) and not os.path.isfile(source):
         raise LoadError(f"cannot load the plugin {printable(source)}: there is no such file")
-    module = _imported(source, lambda: _run_file(Path(source)) if is_file else importlib.import_module(source))
+    return _imported(source, lambda: _run_file(Path(source)) if is_file(source) else importlib.import_module(source))
+
+
+def _plugins_of(module: ModuleType, source: str) -> list[type[Plugin]]:
     found = [
         value
         for name, value in vars(module).items()
@@ -87,19 +104,49 @@ def _plugins_of(source: str) -> list[type[Plugin]]:
     return found
 
 
-def _run_file(path: Path) -> Any:
+def _run_file(path: Path) -> ModuleType:
+    """Again only if its text has changed, so that an unchanged file keeps its state and its metrics' values."""
     # Under a name of its own, so that a file called queue.py hides no module of that name.
-    name = f"berth_plugin_{path.stem}_{abs(hash(path.resolve())):x}"
-    if name not in sys.modules:
+    name = f"berth_plugin_{path.stem}_{abs(hash(os.path.abspath(path))):x}"
+    source, before = _source_of(path), sys.modules.get(name)
+    if before is None or vars(before)[_SOURCE] != source:
         spec = importlib.util.spec_from_loader(name, SourceFileLoader(name, str(path)))
         assert spec is not None
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        module = importlib.util.module_from_spec(spec)
+        vars(module)[_SOURCE] = source
+        _replace_module(name, module)
         try:
-            exec(compile(_source_of(path), str(path), "exec", dont_inherit=True), vars(module))
+            exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
         except BaseException:
-            del sys.modules[name]
+            _replace_module(name, before)
             raise
     return sys.modules[name]
+
+
+def _replace_module(name: str, module: ModuleType | None) -> None:
+    """Prometheus refuses a second metric of one name, so those of the module that goes must go first."""
+    old = sys.modules.pop(name, None)
+    if module is not None:
+        sys.modules[name] = module
+    if old is None or old is module:
+        return
+    from prometheus_client import REGISTRY
+
+    for metric in _metrics_of(old):
+        with suppress(KeyError):
+            REGISTRY.unregister(metric)
+    for metric in _metrics_of(module) if module else ():
+        with suppress(ValueError):
+            REGISTRY.register(metric)
+
+
+def _metrics_of(module: ModuleType) -> list[Any]:
+    """At its top, or as attributes of its classes."""
+    from prometheus_client.metrics import MetricWrapperBase
+
+    values = list(vars(module).values())
+    inner = [each for owner in values if inspect.isclass(owner) for each in vars(owner).values()]
+    return [each for each in values + inner if isinstance(each, MetricWrapperBase)]
 
 
 def _source_of(path: Path) -> str:

@@ -186,6 +186,12 @@ def _standing(status: DaemonStatus, first_profile: str) -> Iterator[Metric]:
     lag = status.watch_lag_seconds
     yield gauge("berth_watch_lag_seconds", "By how much a watch may be out of date.", lag, "resource")
     yield gauge("berth_missing_rights", "Needed rights that the API server refuses.", len(status.missing_rights))
+    reloads = status.reloads
+    results = {"success": reloads.successes, "failure": reloads.failures}
+    yield counter("berth_config_reloads", "Reloads of the configuration.", results, "result")
+    yield gauge("berth_config_last_reload_successful", "0 if the last reload failed.", int(reloads.is_well))
+    text = "When the configuration in use took effect."
+    yield gauge("berth_config_last_reload_success_timestamp_seconds", text, reloads.last_success)
 
 
 def health_checks(health: Health) -> Metric:

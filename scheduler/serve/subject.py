@@ -12,6 +12,16 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Reloads:
+    successes: int = 0
+    failures: int = 0
+    is_well: bool = True
+    """Whether the last one took effect."""
+    last_success: float = 0.0
+    """In seconds since the epoch. The start counts as one."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class DaemonStatus:
     """The daemon at one moment. Another thread reads it, so it shares nothing that changes later."""
 
@@ -33,6 +43,7 @@ class DaemonStatus:
     api_host: str = ""
     requests: Mapping[tuple[str, str], int] = field(default_factory=dict)
     """API requests so far, by method and status code ("<error>" if no answer came)."""
+    reloads: Reloads = field(default_factory=Reloads)
 
 
 class Reviewer(Protocol):

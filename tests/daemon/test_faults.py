@@ -73,7 +73,7 @@ async def test_a_refusal_does_not_free_the_room_of_an_earlier_try_that_may_still
 
 async def test_a_binding_that_always_fails_holds_up_no_other_and_ends_with_its_pod(stage, monkeypatch):
     monkeypatch.setattr("scheduler.dispatch.live._LONG_WAIT_SECONDS", 0)
-    monkeypatch.setattr("scheduler.daemon.daemon._CHORE_SECONDS", 0.02)
+    monkeypatch.setattr("scheduler.daemon.generation._CHORE_SECONDS", 0.02)
     on_bindings(stage, lambda call: failure(500, "the webhook is down") if call.name == "stuck" else None)
     stage.add_nodes(1)
     stage.add_pod("stuck")

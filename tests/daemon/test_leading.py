@@ -65,8 +65,8 @@ async def test_the_lease_is_released_only_once_the_bindings_under_way_are_answer
 
 
 async def test_the_lease_is_left_to_expire_while_a_binding_may_still_land(stage, monkeypatch):
-    monkeypatch.setattr("scheduler.daemon.daemon._SENDING_SECONDS", 0.05)
-    monkeypatch.setattr("scheduler.daemon.daemon._ANSWER_SECONDS", 0.05)
+    monkeypatch.setattr("scheduler.daemon.generation._SENDING_SECONDS", 0.05)
+    monkeypatch.setattr("scheduler.daemon.generation._ANSWER_SECONDS", 0.05)
     leader, _ = await two_replicas(stage)
     first = holder(stage)
     stage.server.fault = lambda call: failure(504) if call.verb == "bind" else None

@@ -29,7 +29,7 @@ class Approval(Plugin):
 async def waiter(stage, request, monkeypatch):
     """The name of a Pod that holds all of the only node, the daemon, and its plugin."""
     monkeypatch.setattr("scheduler.dispatch.live._LONG_WAIT_SECONDS", 0)
-    monkeypatch.setattr("scheduler.daemon.daemon._CHORE_SECONDS", 0.01)
+    monkeypatch.setattr("scheduler.daemon.generation._CHORE_SECONDS", 0.01)
     stage.add_nodes(1)
     stage.add_pod(request.param, cpu="4")
     daemon = stage.start(plugins=[Approval])
