@@ -33,11 +33,11 @@ class Reloader:
         self._running, self._client, self._throttled_log, self._rng = settings, client, throttled_log, rng
         self._minor = settings.gates.minor
         self._asked = asyncio.Event()
-        self._has_new_files = False
+        self._asks_to_read = self._asks_answered = 0
         self.outcomes = Reloads(last_success=time.time())
 
     def read_again(self) -> None:
-        self._has_new_files = True
+        self._asks_to_read += 1
         self._asked.set()
 
     async def first_settings(self) -> Settings:
@@ -89,8 +89,9 @@ class Reloader:
     async def _reload(self) -> None:
         if self._minor != self._running.gates.minor:
             await self._try(f"the API server is now 1.{self._minor}", self._for_server)
-        if self._has_new_files and await self._try("the files were read again", self._from_files):
-            self._has_new_files = False
+        asks = self._asks_to_read
+        if asks > self._asks_answered and await self._try("the files were read again", self._from_files):
+            self._asks_answered = asks
 
     async def _try(self, why: str, make: Callable[[], Settings]) -> bool:
         settings = None
@@ -109,6 +110,8 @@ class Reloader:
             self._failed(setup_failure(error))
         except (LoadError, ExtenderError, Blocked) as error:
             self._failed(str(error))
+        except (Exception, SystemExit) as error:
+            self._failed(repr(error))
         else:
             for warning in settings.config.warnings:
                 log.warning(warning)
