@@ -10,6 +10,7 @@ from typing import Any, cast
 from scheduler.actions.defragment import await_moves, defragment
 from scheduler.actions.place import place
 from scheduler.actions.preempt import preempt
+from scheduler.actions.prospect import prospect_of
 from scheduler.actions.reserve import reserve
 from scheduler.actions.search import Search
 from scheduler.actions.trial import Steps, Trial
@@ -52,7 +53,7 @@ def attempt(trial: Trial, actions: Sequence[Action] = ACTIONS) -> Steps[Proposal
         trial.end_turn()
     proposal = proposal or Proposal(message=trial.reason)
     if not proposal.placements:
-        proposal.evidence, proposal.wake_on = trial.evidence, list(_watches(trial))
+        proposal.evidence, proposal.wake_on = trial.evidence, _wake_on(trial, proposal)
         if unit.gang is not None:
             waits = " preemption: it waits for victims to leave." if proposal.holds and not trial.outlook.text else ""
             proposal.message = _shortfall(trial, unit.gang) + waits
@@ -114,12 +115,18 @@ def _shortfall(trial: Trial, gang: Gang) -> str:
     return f"{text}: {trial.reason}" if trial.reason else f"{text}."
 
 
+def _wake_on(trial: Trial, proposal: Proposal) -> list[Watch]:
+    """The bounds speak of starting as things are, and so not of a reservation or of Pods to move."""
+    unit, watches = trial.unit, list(_watches(trial))
+    if (prospect := prospect_of(trial, _holds_room(trial, proposal))) is not None:
+        concern = prospect.concern(trial.refusal and trial.refusal[1])
+        watches = [each._replace(concern=concern, chances=prospect if unit.gang else None) for each in watches]
+    return watches + [Watch(unit.lead, others) for others in (trial.outlook.waits_for, trial.wakers) if others]
+
+
 def _watches(trial: Trial) -> Iterator[Watch]:
     """Whatever any member waits for."""
     policies = {hook.name for hook in trial.profile.may_evict} | set(trial.refusal[:1] if trial.refusal else ())
-    policies |= trial.wakers
-    if trial.outlook.waits_for:
-        yield Watch(trial.unit.lead, trial.outlook.waits_for)
     if trial.profile.context.reserving and (quotas := quotas_of(trial.cluster)) and quotas.of(trial.unit.team):
         policies.add(RESERVATION_YIELDS)
     if trial.room is None:

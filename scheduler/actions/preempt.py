@@ -13,7 +13,7 @@ from scheduler.actions.eligibility import Eligibility
 from scheduler.actions.room import Domain, Split
 from scheduler.actions.search import Search
 from scheduler.actions.trial import Steps, Trial
-from scheduler.actions.victims import Preemptor, importance, preemptor_of
+from scheduler.actions.victims import evicts_by_priority, importance, preemptor_of
 from scheduler.batch.gangs import gangs_of
 from scheduler.cache.arrays import Mask, Rows
 from scheduler.framework.proposal import Placement, Proposal
@@ -136,12 +136,9 @@ class _Together:
         return self._gangs is not None and self._gangs.is_member(pod)
 
     def _reach(self) -> Mask:
-        """The rows on which there may be victims. Of a PostFilter that is not Berth's search, nothing is known."""
+        """The rows on which there may be victims."""
         trial = self._trial
-        strangers = any(
-            hook.plugin.guarded and not isinstance(hook.plugin, Preemptor) for hook in trial.profile.post_filter
-        )
-        if strangers or trial.guaranteed:
+        if trial.guaranteed or not evicts_by_priority(trial.profile):
             return np.ones(self._cluster.size, dtype=np.bool_)
         reach: Mask = self._cluster.lowest_priority < trial.unit.priority
         return reach

@@ -107,12 +107,12 @@ class Room:
                 inside &= column.codes == column.code_of.get(value, -1)
         return inside
 
-    def _allowed(self, role: Role) -> Mask:
+    def allowed(self, role: Role) -> Mask:
         return allowed_rows(role.profile, role.pods[0])
 
     def slots(self, role: Role, domain: Domain, emptied: Mask | None = None, only: str = "") -> Ints:
         """For each row, at most how many of the role fit; on `emptied` rows, if they ran nothing else."""
-        slots = (self._allowed(role) & self.inside(role, domain) if domain else self._allowed(role)) * _PLENTY
+        slots = (self.allowed(role) & self.inside(role, domain) if domain else self.allowed(role)) * _PLENTY
         for resource, amount in role.needs:
             if only in ("", resource):
                 slots = np.minimum(slots, self._free(resource, emptied) // amount)
@@ -163,6 +163,6 @@ class Room:
             (int(self.slots(role, (), only=need[0]).sum()) - len(role.pods), need)
             for role in self.roles
             for need in role.needs
-            if self._allowed(role).any()
+            if self.allowed(role).any()
         ]
         return min(found)[1] if found and min(found)[0] < 0 else None

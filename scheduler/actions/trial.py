@@ -16,6 +16,7 @@ from scheduler.cache.arrays import Mask, Rows
 from scheduler.cache.transaction import Transaction
 from scheduler.framework.decide import Decision, decide, run_post_filters
 from scheduler.framework.filtering import take_fetched
+from scheduler.framework.patience import Patience, Unfinished
 from scheduler.framework.plugin import Plan
 from scheduler.framework.profile import Profile
 from scheduler.framework.proposal import NO_OUTLOOK, Evidence, Placement, evidence_of
@@ -25,6 +26,7 @@ from scheduler.framework.unit import Unit
 from scheduler.objects.pod import Pod
 
 _T = TypeVar("_T")
+_FEW_TERMS = 8
 Ask = Callable[[], Coroutine[Any, Any, None]]
 """Fetches one answer from outside for the attempt. It does not raise."""
 Steps = Generator[Sequence[Ask], None, _T]
@@ -47,6 +49,8 @@ class Trial:
     _inherited: Mapping[str, str] = {}
     """By UID, the node that is held for a member as the replacement of a moved Pod."""
     _is_fork = _looks_ahead = False
+    is_slow = False
+    """A decision of it has had more to work out than fits in one stretch."""
 
     def __init__(self, unit: Unit, profiles: Mapping[str, Profile], *, asks: bool = True, scores: bool = False) -> None:
         """Without `asks` nothing outside has a say. With `scores` even a lone node is scored, for `explain`."""
@@ -187,10 +191,12 @@ class Trial:
         assert self.room is not None
         pod = self.unit.members[uid]
         inside = self.room.inside(self.room.role_of[pod.uid], self.domain).nonzero()[0]
+        # This cannot pause, so it does without the scores where those might take long.
+        pick = (lambda feasible: 0) if len(pod.constraints.preferences) > _FEW_TERMS else None
         for rows in inside[inside == self.cluster.row_of.get(node_name, -1)], inside:
             state = self._state(pod, unasked=[node_name])
             try:
-                if (found := self._decided(state, pod, Rows(rows), None)) is not None:
+                if (found := self._decided(state, pod, Rows(rows), pick)) is not None:
                     return found
             except Question:  # There is no time for one, so the next attempt must ask it.
                 break
@@ -207,13 +213,23 @@ class Trial:
     def _answered(
         self, uid: str, within: Callable[[], Rows] | None, pick: Callable[[Rows], int] | None
     ) -> Steps[Placement | None]:
-        """After each question it is decided afresh, on the cluster as it is by then."""
-        while True:
-            state = self._state(pod := self.unit.members[uid], self.transaction.vacated)
-            try:
-                return self._decided(state, pod, None if within is None else within(), pick)
-            except Question as question:
-                yield from self._await(state, question)
+        """After each question or pause it is decided afresh, on the cluster as it is by then."""
+        patience = Patience(self.profile.context.clock)
+        try:
+            while True:
+                state = self._state(pod := self.unit.members[uid], self.transaction.vacated)
+                state.patience = patience
+                try:
+                    return self._decided(state, pod, None if within is None else within(), pick)
+                except Question as question:
+                    yield from self._await(state, question)
+                except Unfinished:
+                    self.is_slow = True
+                    yield from self._pause(())
+                finally:
+                    state.patience = None
+        finally:
+            patience.end()
 
     def _decided(
         self, state: CycleState, pod: Pod, rows: Rows | None, pick: Callable[[Rows], int] | None
@@ -252,7 +268,10 @@ class Trial:
         return partial(state.answer, question)
 
     def _await(self, state: CycleState, question: Question) -> Steps[None]:
-        yield [self._ask(state, question)]
+        return self._pause([self._ask(state, question)])
+
+    def _pause(self, asks: Sequence[Ask]) -> Steps[None]:
+        yield asks
         if self.unit.gang is None and not self._is_fork:  # It has nothing in the Transaction, so it is judged anew.
             self.evidence.clear()
             self.begin()

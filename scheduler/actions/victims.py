@@ -295,6 +295,11 @@ def preemptor_of(profile: Profile) -> Preemptor | None:
     return min(found, key=lambda plugin: plugin.guarded, default=None)
 
 
+def evicts_by_priority(profile: Profile) -> bool:
+    """Or by a guarantee. Of a PostFilter that is not Berth's search, nothing is known."""
+    return not any(hook.plugin.guarded and not isinstance(hook.plugin, Preemptor) for hook in profile.post_filter)
+
+
 def _nearest(candidates: list[Candidate], neighbours: Neighbours) -> list[Candidate]:
     """Of those that violate the fewest budgets."""
     closeness = neighbours.closeness()

@@ -199,8 +199,13 @@ class Reservations:
         if self._cluster.node(node_name) is None:
             return False
         row = self._cluster.row_of[node_name]
-        may_evict = self._cluster.lowest_priority.item(row) < pod.priority
-        return may_evict or (self._fits(pod, node_name) and not self.keeps_out(pod, row))
+        if self._cluster.lowest_priority.item(row) >= pod.priority:
+            return self._fits(pod, node_name) and not self.keeps_out(pod, row)
+        room, offered = self._cluster.room_after_evictions, self._cluster.resources.allocatable[row]
+        return all(n <= room(row, r, pod.priority) for r, n in pod.requests.items() if r in offered)
+
+    def has_any_on(self, row: int) -> bool:
+        return any(row in self._by_rows(each).wanted for each in self.by_key.values())
 
     def _fits(self, pod: Pod, node_name: str) -> bool:
         resources, row = self._cluster.resources, self._cluster.row_of[node_name]

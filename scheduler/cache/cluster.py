@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
@@ -13,13 +13,14 @@ from scheduler.cache.arrays import Ints, Rows
 from scheduler.cache.codes import CodeColumn, V
 from scheduler.cache.holds import Holds, Rivals
 from scheduler.cache.ledger import Ledger
+from scheduler.cache.outranked import Outranked
 from scheduler.cache.queries import Queries
 from scheduler.cache.resources import Resources
 from scheduler.cache.store import Store
 from scheduler.objects.kept import Kept
 from scheduler.objects.meta import Kind, T
 from scheduler.objects.node import Node
-from scheduler.objects.pod import Pod
+from scheduler.objects.pod import Pod, share
 
 _L = TypeVar("_L", bound=Ledger)
 _M = TypeVar("_M")
@@ -57,6 +58,9 @@ class Cluster:
         self.lowest_priority: Ints = np.zeros(0, dtype=np.int64)
         self.resources = Resources()
         self.queries = Queries(self.pods, self.row_of)
+        self.outranked = Outranked(self.pods, self.row_of)
+        self.label_keys: Counter[str] = Counter()
+        """How many nodes have each."""
         self.stores: dict[Kind[Any], Store[Any]] = {}
         self.ledgers: dict[Hashable, tuple[Ledger, Callable[[], Ledger]]] = {}
         self.shared: dict[Hashable, Any] = {}
@@ -96,6 +100,9 @@ class Cluster:
         return [*self.pods_on[row].values(), *self.rivals_on(row, pod)]
 
     def label(self, key: str) -> CodeColumn[str]:
+        """All keys that no node has share one column, so a Pod that makes some up displaces no real one."""
+        if key not in self.label_keys:
+            return self.code_columns.get(None) or self.code_column(None, lambda node: None)
         return self.code_columns.get(key) or self.code_column(key, lambda node: node.labels.get(key))
 
     def code_column(self, key: Hashable, value_of: Callable[[Node], V | None]) -> CodeColumn[V]:
@@ -119,6 +126,20 @@ class Cluster:
                 del self._memos[next(iter(self._memos))]
             self._memos[key] = found
         return found
+
+    def room_after_evictions(self, row: int, resource: str, priority: int) -> int:
+        """What is free on a node once every Pod below that priority has left it."""
+        room = self.resources.free(row, resource)
+        if self.lowest_priority.item(row) < priority:
+            room += sum(share(pod, resource) for pod in self.pods_on[row].values() if pod.priority < priority)
+        return room
+
+    def forget_idle(self) -> None:
+        """What was worked out for Pods that may have left. All of it is made again on demand."""
+        self._memos.clear()
+        self.outranked.sums.clear()
+        for queries in self.queries, *(rivals.queries for rivals in self.holds.rivals.values()):
+            queries.forget_idle()
 
     def store(self, kind: Kind[T]) -> Store[T]:
         """Asking for a kind before the engine starts is what has it watched."""
@@ -172,6 +193,11 @@ class Cluster:
         if new is not None:
             self.node_by_uid[new.uid] = new
         self.resources.offer(row, new.allocatable if new else {})
+        self.label_keys.update(iter(new.labels if new else ()))
+        for label in old.labels if old else ():
+            self.label_keys[label] -= 1
+            if not self.label_keys[label]:
+                del self.label_keys[label]
         for key, column in list(self.code_columns.items()):
             column.update(row, new)
             if column.stale:
@@ -245,6 +271,7 @@ class Cluster:
             self.lowest_priority[row] = pod.priority
         self.resources.count(row, pod, 1)
         self.queries.count(row, pod, 1)
+        self.outranked.count(row, pod, 1)
         for ledger, _ in self.ledgers.values():
             ledger.add(pod, row)
 
@@ -261,6 +288,7 @@ class Cluster:
             self.lowest_priority[row] = min([other.priority for other in self.pods_on[row].values()], default=NO_PODS)
         self.resources.count(row, pod, -1)
         self.queries.count(row, pod, -1)
+        self.outranked.count(row, pod, -1)
         for ledger, _ in self.ledgers.values():
             ledger.remove(pod, row)
         self._free_row(row)

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Collection, Iterable, Mapping
+from itertools import accumulate, islice
 
 import msgspec
 
 from scheduler.cache.counts import Counts
 from scheduler.cache.selector_index import SelectorIndex
+from scheduler.objects.excess import size_of
 from scheduler.objects.pod import Pod
 from scheduler.objects.selectors import Selector
 
 _MOST_QUERIES = 4096
-_MOST_INDEXED_KEYS = 64
+_MOST_INDEXED_KEYS, _NEW_KEYS_PER_QUERY = 64, 4
+_FEW_CANDIDATES, _MOST_TESTED = 8, 500
+"""The second is in keys and values of selectors, against which one Pod is tested when it comes or goes."""
 # No label has this key, so namespaces can share the labels' index.
 _NAMESPACE = ""
 
@@ -43,21 +47,50 @@ class Queries:
         self._index: SelectorIndex[PodQuery] = SelectorIndex()
         self._by_label: dict[str, dict[str, set[str]]] = {}
         """UIDs by key and value, for only those keys that a query has named."""
+        self.pins: Counter[PodQuery] = Counter()
+        """Those that a paused decision has had built."""
+        self._used: dict[PodQuery, int] = {}
+        self._uses = self._uses_when_tidied = 0
 
     def __getitem__(self, query: PodQuery) -> Counts:
         counts = self.counts.get(query)
+        self._uses = self._used[query] = self._uses + 1
         if counts is not None:
             self.counts.move_to_end(query)
             return counts
         if len(self.counts) >= _MOST_QUERIES:
-            self.drop(next(iter(self.counts)))
+            self._drop_unpinned(self.counts, 1)
         counts = self.counts[query] = self.build(query)
         self._index.add(query, query.namespaces, query.selector)
         return counts
 
     def drop(self, query: PodQuery) -> None:
-        del self.counts[query]
+        del self.counts[query], self._used[query]
         self._index.discard(query)
+
+    def _drop_unpinned(self, queries: Iterable[PodQuery], most: int | None = None) -> None:
+        for query in list(islice((each for each in queries if each not in self.pins), most)):
+            self.drop(query)
+
+    def unpin(self, query: PodQuery) -> None:
+        self.pins[query] -= 1
+        if not self.pins[query]:
+            del self.pins[query]
+
+    def forget_idle(self) -> None:
+        """Those that nobody has asked for since the last call, and the labels that only they named."""
+        self._drop_unpinned(query for query, last in self._used.items() if last <= self._uses_when_tidied)
+        self._uses_when_tidied = self._uses
+        named = {each.key for query in self.counts for each in query.selector.expressions}
+        named.update([_NAMESPACE] if self.counts else [])
+        self._by_label = {key: uids for key, uids in self._by_label.items() if key in named}
+
+    def _thinned(self, candidates: list[PodQuery]) -> list[PodQuery]:
+        """However many queries have been asked, a Pod pays for the latest only. The rest are built anew if need be."""
+        latest = sorted((each for each in candidates if each not in self.pins), key=self._used.__getitem__)[::-1]
+        tested = accumulate(1 + size_of(query.selector) for query in latest)
+        self._drop_unpinned(query for query, total in zip(latest, tested, strict=True) if total > _MOST_TESTED)
+        return [query for query in candidates if query in self.counts]
 
     def build(self, query: PodQuery) -> Counts:
         counts = Counts()
@@ -72,7 +105,9 @@ class Queries:
         ]
         if query.namespaces is not None:
             demanded.append((_NAMESPACE, query.namespaces))
-        choices = [[self._by_value(key).get(value, ()) for value in values] for key, values in demanded]
+        # Each key that is new to the index takes a look at every Pod, so one query brings only a few.
+        new = sorted({key for key, _ in demanded} - self._by_label.keys())[_NEW_KEYS_PER_QUERY:]
+        choices = [[self._by_value(key).get(v, ()) for v in values] for key, values in demanded if key not in new]
         narrowest: Iterable[Iterable[str]] = min(choices, key=lambda sets: sum(map(len, sets)), default=[self._pods])
         return [pod for uids in narrowest for uid in uids if query.matches(pod := self._pods[uid])]
 
@@ -97,6 +132,7 @@ class Queries:
                 by_value[value].remove(pod.uid)
                 if not by_value[value]:
                     del by_value[value]
-        for query in self._index.candidates(pod.namespace, pod.labels):
+        candidates = self._index.candidates(pod.namespace, pod.labels)
+        for query in self._thinned(candidates) if len(candidates) > _FEW_CANDIDATES else candidates:
             if query.matches(pod):
                 self.counts[query].add(row, sign)

@@ -10,6 +10,8 @@ from scheduler.objects.selectors import Selector
 K = TypeVar("K", bound=Hashable)
 _Anchor = tuple[str, str, str]
 _ANY = ""
+_MOST_SCOPES = 16
+"""Of one key. With more it is filed once for all namespaces, or its anchors would be their number times its values."""
 
 
 class SelectorIndex(Generic[K]):
@@ -21,9 +23,12 @@ class SelectorIndex(Generic[K]):
         self._anchors: dict[K, list[_Anchor]] = {}
         self._everywhere = 0
 
+    def __bool__(self) -> bool:
+        return bool(self._anchors)
+
     def add(self, key: K, namespaces: Collection[str] | None, selector: Selector) -> None:
         """`namespaces` is None for all of them."""
-        scopes = (_ANY,) if namespaces is None else namespaces
+        scopes = (_ANY,) if namespaces is None or len(namespaces) > _MOST_SCOPES else namespaces
         choices = [
             list({(scope, expression.key, value) for scope in scopes for value in expression.values})
             for expression in selector.expressions

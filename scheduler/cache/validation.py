@@ -70,6 +70,11 @@ def _indexes(cluster: Cluster) -> Iterator[str]:
     indexed = {(image, row, size) for image, sizes in cluster.images.items() for row, size in sizes.items()}
     if indexed != {(image, row, size) for row, node in nodes.items() for image, size in node.images.items()}:
         yield "the images"
+    if cluster.label_keys != Counter(key for node in nodes.values() for key in node.labels):
+        yield "the label keys"
+    for below, sums in cluster.outranked.sums.items():
+        if sums.by_row != cluster.outranked.build(*below).by_row or not sums.is_sound():
+            yield f"the sums up to the priority {below}"
     for query, counts in cluster.queries.counts.items():
         expected = Counter(row for row, pod in on_rows.values() if query.matches(pod))
         if counts.by_row != expected or not counts.is_sound():

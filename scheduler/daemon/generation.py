@@ -91,6 +91,7 @@ class Generation:
             while True:
                 await asyncio.sleep(_CHORE_SECONDS)
                 effects.tell_of_long_waits(dispatcher.unanswered)
+                self.engine.tidy()
                 if repaired := self.engine.self_check():
                     what = "; ".join(repaired[:5])
                     log.error("the cache was out of step with its objects, and is repaired", what=what)

@@ -132,7 +132,11 @@ class Reloader:
         """From what was read before, since the file may be bad by now, or have been a pipe."""
         running, gates = self._running, self._running.gates.for_server(self._minor)
         resolved = resolve_config(running.config.document, running.registry, gates)
-        return replace(running, gates=gates, config=replace(running.config, profiles=resolved.profiles, defaulted=resolved.defaulted))
+        return replace(
+            running,
+            gates=gates,
+            config=replace(running.config, profiles=resolved.profiles, defaulted=resolved.defaulted),
+        )
 
     def _from_files(self) -> Settings:
         running, old = self._running, self._running.config

@@ -69,6 +69,7 @@ class Survey:
         self.statuses = [Status(), Status.unresolvable(CANNOT_ALLOCATE)]
         """By code. An error is that of a selector, and ends the Pod's attempt."""
         self._looks: WeakKeyDictionary[Shelf, _Look] = WeakKeyDictionary()
+        self._unfinished: WeakKeyDictionary[Shelf, list[Fit | None]] = WeakKeyDictionary()
         self._stocks = _Interned[_Stock]()
         self._lineups = _Interned[tuple[tuple[int, int, int], ...]]()
         """Shelves in order, each as its place among the shared ones, a number for its pool, and its stock."""
@@ -192,12 +193,7 @@ class Survey:
             return look
         pool = self._inventory.pools[shelf.pool]
         flaw = POOL_INVALID if pool.invalid else POOL_INCOMPLETE if pool.incomplete and self._wants_all else ""
-        fits = [] if look is None else look.fits
-        for item in shelf.items if look is None and not flaw else ():
-            if not in_time():
-                raise OutOfTime
-            if (fit := self.wants.fit(item)) is not None:
-                fits.append(fit)
+        fits = look.fits if look is not None else [] if flaw else self._fits(shelf, in_time)
         items, offers = [], []
         for fit in fits:
             if (offer := self.wants.offer(fit)) is not None:
@@ -205,6 +201,14 @@ class Survey:
                 offers.append(offer)
         look = self._looks[shelf] = _Look(shelf.stamp, fits, items, self._stocks.number(_Stock(tuple(offers), flaw)))
         return look
+
+    def _fits(self, shelf: Shelf, in_time: Callable[[], bool]) -> list[Fit]:
+        found = self._unfinished.setdefault(shelf, [])
+        for item in shelf.items[len(found) :]:
+            if not in_time():
+                raise OutOfTime
+            found.append(self.wants.fit(item))
+        return [fit for fit in self._unfinished.pop(shelf) if fit is not None]
 
     def _offers(self, local: int, shared: int) -> tuple[list[Offer], str]:
         """Of two lineups together, and what is wrong with any of their pools."""

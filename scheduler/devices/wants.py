@@ -24,6 +24,8 @@ from scheduler.objects.devices import (
 from scheduler.objects.quantity import Quantity, nanos
 
 _UNKNOWN_TYPE = Attribute()
+_MOST_SELECTORS = 64
+"""That differ, of all a Pod's claims and their classes. Each may run for every device."""
 
 
 class Ask(NamedTuple):
@@ -53,6 +55,7 @@ class Wants:
     def __init__(self, claims: Sequence[ResourceClaim], inventory: Inventory) -> None:
         """Raises Blocked or ClaimError for claims that no node can serve."""
         self._inventory = inventory
+        self._expressions: set[str] = set()
         self.asks: list[Ask] = []
         self.attributes: list[str] = []
         """The one that each constraint compares."""
@@ -118,6 +121,11 @@ class Wants:
             for number, selector in enumerate(listed):
                 if selector.cel is None:
                     raise ClaimError(f"{where}, selector #{number}: Berth does not implement its type")
+                self._expressions.add(selector.cel.expression)
+                if len(self._expressions) > _MOST_SELECTORS:
+                    raise Blocked(
+                        f"its claims have more than the {_MOST_SELECTORS} CEL selectors that this scheduler takes"
+                    )
                 selectors.append((f"{owner}: selector #{number}", compiled(selector.cel.expression)))
         return Ask(name, exact, device_class, tuple(selectors))
 

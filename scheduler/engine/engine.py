@@ -50,7 +50,8 @@ _SHORTEST_SLICE_SECONDS = 0.05
 """Of one attempt, before it pauses."""
 _SLICE_PER_REDO = 4
 """A slice grows with the Transaction, so that undoing and redoing that takes at most a third of the time."""
-_REST_PER_SLICE = 0.1
+_REST_PER_SLICE, _REST_PER_SLICE_OF_ONE_POD = 0.1, 0.5
+_TIDY_SECONDS = 20.0
 
 
 class Engine:
@@ -98,6 +99,9 @@ class Engine:
         self.paused_gangs: dict[Queued, Trial] = {}
         self._self_check = SelfCheck(self.cluster)
         self._cycles = 0
+        self._rest_until = 0.0
+        """No paused attempt goes on before this, or two of them could leave no turn to anyone else."""
+        self._next_tidy = clock.now() + _TIDY_SECONDS
 
     # For informers
 
@@ -187,7 +191,9 @@ class Engine:
             self.timers.run()
         if (unit := self.queue.pop()) is None:
             return False
-        if unit.committing or not self._sets_aside(unit):
+        if unit.run is not None and unit.run.is_resting and (rest := self._rest_until - self.clock.now()) > 0:
+            self.queue.resume(unit, after=rest)
+        elif unit.committing or not self._sets_aside(unit):
             self._go_on(unit, unit.run or Run(trial := Trial(unit, self.profiles), self._cycle(unit, trial)))
         return True
 
@@ -247,7 +253,10 @@ class Engine:
             seconds = max(seconds, _SLICE_PER_REDO * (now() - resumed))
         self.stats.timing_plugins = self._cycles % _TIME_PLUGINS_EVERY == 0
         self._cycles += 1
-        asks = next((asks for asks in run.steps if asks or now() - resumed > seconds), None)
+        # However many slow ones are queued, each holds the Pods behind it up for one stretch only.
+        is_behind = run.paused_at is None and resumed < self._rest_until
+        steps = (asks for asks in run.steps if asks or now() - resumed > seconds or (is_behind and trial.is_slow))
+        asks = next(steps, None)
         self.stats.timing_plugins = False
         if asks is None:
             self._end(unit)
@@ -257,8 +266,11 @@ class Engine:
         if unit.gang is not None:
             self.paused_gangs[unit] = trial
         self.outbox.extend(Fetch(unit, run, ask) for ask in asks)
-        if not asks:
-            self.queue.resume(unit, after=_REST_PER_SLICE * seconds)
+        run.is_resting = not asks
+        if run.is_resting:
+            rest = seconds * (_REST_PER_SLICE if unit.gang else _REST_PER_SLICE_OF_ONE_POD)
+            self._rest_until = max(self._rest_until, now() + rest)
+            self.queue.resume(unit, after=rest)
 
     def _changes(self) -> tuple[int, int]:
         return self.queue.parking.changes, self._nominations.changes
@@ -339,6 +351,12 @@ class Engine:
             self.queue.wake_parked(list(self.queue.parking.since), "ForceActivate")
             self.on_wake()
         return repaired
+
+    def tidy(self) -> None:
+        """Call it every few seconds. What a Pod has made the cache keep is then gone within a minute of it."""
+        if self.clock.now() >= self._next_tidy:
+            self._next_tidy = self.clock.now() + _TIDY_SECONDS
+            self.cluster.forget_idle()
 
     def debug(self) -> dict[str, Any]:
         """Assumed Pods, queues and nominations, as plain data."""

@@ -14,7 +14,7 @@ from scheduler.engine.heap import UnitHeap
 from scheduler.engine.queued import Queued
 from scheduler.framework.plugin import DEFAULT_HINTS, Action, Hint
 from scheduler.framework.profile import Profile
-from scheduler.framework.proposal import Watch
+from scheduler.framework.proposal import Concern, Watch
 from scheduler.framework.reservation import RESERVATION
 from scheduler.framework.stats import Stats
 from scheduler.objects.meta import Kind
@@ -37,6 +37,7 @@ class _Cause(NamedTuple):
     old: Any
     new: Any
     event: str
+    is_sure: bool = True
 
 
 @dataclass(slots=True, eq=False)
@@ -61,7 +62,7 @@ class Parking:
         self.groups: dict[Hashable, Group] = {}
         self.stirred: dict[Group, None] = {}
         """Those with causes."""
-        self._by_rejecter: dict[_Rejecter, dict[Group, None]] = {}
+        self._by_concern: dict[Concern | None, dict[_Rejecter, dict[Group, None]]] = {}
         self._hints: dict[_Change, list[tuple[_Rejecter, Hint]]] = {}
         self._cares_about: dict[_Rejecter, list[_Change | str]] = {}
         self.changes = 0
@@ -88,13 +89,13 @@ class Parking:
 
     def add(self, unit: Queued, wake_on: Sequence[Watch], blamed: Collection[str], apart: Hashable) -> None:
         """Units share a group only if they agree in `apart`."""
-        watches = {(watch.pod.shape(), *watch[1:], apart): watch for watch in wake_on}
+        watches: dict[Hashable, Watch] = {(watch.pod.shape(), *watch[1:], apart): watch for watch in wake_on}
         unit.parked_as, unit.blamed, self.since[unit] = list(watches), blamed, self._clock()
         for key, watch in watches.items():
             if (group := self.groups.get(key)) is None:
                 group = self.groups[key] = Group(watch, self._rejecters(watch))
                 for rejecter in group.rejecters:
-                    self._by_rejecter.setdefault(rejecter, {})[group] = None
+                    self._by_concern.setdefault(watch.concern, {}).setdefault(rejecter, {})[group] = None
             group.units[unit] = group.unstirred[unit] = None
 
     def remove(self, unit: Queued) -> None:
@@ -105,10 +106,18 @@ class Parking:
             if not group.units:
                 del self.groups[key]
                 self.stirred.pop(group, None)
-                for rejecter in group.rejecters:
-                    del self._by_rejecter[rejecter][group]
+                self._unfile(group)
         del self.since[unit]
         unit.parked_as = ()
+
+    def _unfile(self, group: Group) -> None:
+        for rejecter in group.rejecters:
+            by_rejecter = self._by_concern[group.watch.concern]
+            del by_rejecter[rejecter][group]
+            if not by_rejecter[rejecter]:
+                del by_rejecter[rejecter]
+            if not by_rejecter:
+                del self._by_concern[group.watch.concern]
 
     def pods_by_plugin(self) -> Counter[tuple[str, str]]:
         """By profile and plugin. A Pod counts under each plugin that rejected it."""
@@ -146,7 +155,7 @@ class Parking:
         self._count(plugin)
         cause = _Cause(Hint(POD, test=lambda pod, old, new: test(pod)), plugin, None, None, "ForceActivate")
         for group in self.groups.values():
-            if plugin in group.watch.plugins and self._test(group.watch, *cause):
+            if plugin in group.watch.plugins and self._test(group.watch, cause):
                 self._stir(group, cause)
 
     def helped_by(self, kind: Kind[Any], action: Action, old: Any, new: Any, event: str) -> list[Queued]:
@@ -155,19 +164,30 @@ class Parking:
         if not self.groups:
             return []
         helped: dict[Group, None] = {}
+        concerned = [
+            by_rejecter
+            for concern, by_rejecter in self._by_concern.items()
+            if kind is not POD or concern is None or any(map(concern.covers, filter(None, (old, new))))
+        ]
         for rejecter, hint in self._hints.get(change, ()):
-            for group in self._by_rejecter.get(rejecter, ()):
-                if group in helped or not self._test(group.watch, hint, rejecter[1], old, new, event):
+            cause = _Cause(hint, rejecter[1], old, new, event)
+            for group in (group for by_rejecter in concerned for group in by_rejecter.get(rejecter, ())):
+                if group in helped or not self._test(group.watch, cause):
                     continue
-                if hint.while_true:
-                    self._stir(group, _Cause(hint, rejecter[1], old, new, event))
+                if kind is POD and (chances := group.watch.chances) is not None:
+                    # Several Holds may end with one event, so only a Pod's own amounts tell what has come free.
+                    if not (hint.is_about_room and event == "AssignedPodDelete") or chances.gains_by(old):
+                        self._stir(group, cause if hint.while_true else cause._replace(hint=Hint(POD)), is_sure=False)
+                elif hint.while_true:
+                    self._stir(group, cause)
                 else:
                     helped[group] = None
         return [unit for group in helped for unit in group.units]
 
-    def _stir(self, group: Group, cause: _Cause) -> None:
-        self.stirred[group], group.tested_at = None, (self.changes, self.takings)
-        group.causes.append(cause)
+    def _stir(self, group: Group, cause: _Cause, is_sure: bool = True) -> None:
+        """Unless it is sure, the gang's chances are weighed when it is next in line, once for a burst of changes."""
+        self.stirred[group], group.tested_at = None, (self.changes, self.takings) if is_sure else None
+        group.causes.append(cause._replace(is_sure=is_sure))
         for unit in group.unstirred:
             group.in_line.push(unit.rank, unit)
         group.unstirred.clear()
@@ -179,7 +199,9 @@ class Parking:
             first, causes = group.in_line.first(), group.causes
             if first is not None and group.tested_at != now:
                 group.tested_at = now
-                while causes and not self._test(group.watch, *causes[-1]):
+                if (chances := group.watch.chances) is not None and not chances.could_start():
+                    causes[:] = [cause for cause in causes if cause.is_sure]
+                while causes and not self._test(group.watch, causes[-1]):
                     causes.pop()
             if first is not None and causes:
                 found[first] = causes[-1].event
@@ -188,7 +210,8 @@ class Parking:
                 del self.stirred[group]
         return found
 
-    def _test(self, watch: Watch, hint: Hint, plugin: str, old: Any, new: Any, event: str) -> bool:
+    def _test(self, watch: Watch, cause: _Cause) -> bool:
+        hint, plugin, old, new, event, _ = cause
         if hint.test is None or not watch.tested:
             return True
         started, pod = perf_counter(), watch.pod

@@ -32,6 +32,8 @@ class Run:
     steps: Steps[None]
     unanswered: int = 0
     paused_at: float | None = None
+    is_resting: bool = False
+    """It was paused for the sake of others, and not for an answer."""
     changes: Hashable = None
     """How many the cluster had had by then."""
 

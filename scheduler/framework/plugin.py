@@ -69,6 +69,8 @@ class Hint(NamedTuple):
     test: Callable[[Pod, Any, Any], bool] | None = None
     while_true: bool = False
     """The test judges the cluster as it is, so Pods are woken one by one, in their order, for as long as it holds."""
+    is_about_room: bool = False
+    """Of POD: only the amounts that the Pod has freed on its node can help."""
 
 
 DEFAULT_HINTS = (Hint(NODE), Hint(POD, Action.UPDATE | Action.DELETE))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -35,6 +35,27 @@ class Placement(NamedTuple):
     evidence: Evidence
 
 
+class Concern(NamedTuple):
+    """The only Pods whose coming, going or change can matter to a Unit."""
+
+    resources: frozenset[str]
+    """Those that request any of these."""
+    team: str
+    """And those of this team, if there is one."""
+
+    def covers(self, pod: Pod) -> bool:
+        has_any = "pods" in self.resources or not self.resources.isdisjoint(pod.demand.requests)
+        return has_any or pod.team == self.team
+
+
+class Chances(Protocol):
+    """Of a gang, for which one member's hints cannot speak."""
+
+    def could_start(self) -> bool: ...
+
+    def gains_by(self, old: Pod) -> bool: ...
+
+
 class Watch(NamedTuple):
     """The hints of these plugins wake the Unit, and are asked about this member."""
 
@@ -42,6 +63,9 @@ class Watch(NamedTuple):
     plugins: frozenset[str]
     tested: bool = True
     """False if it stands for members that their hints could tell apart, so that any change of a hint's kind counts."""
+    concern: Concern | None = None
+    chances: Chances | None = None
+    """Another Pod wakes it only while these say so too."""
 
 
 class Outlook(NamedTuple):

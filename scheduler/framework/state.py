@@ -6,6 +6,9 @@ from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from scheduler.cache.arrays import Ints, Rows
+from scheduler.cache.counts import Counts
+from scheduler.cache.queries import PodQuery, Queries
+from scheduler.framework.patience import Patience
 from scheduler.framework.status import Status
 from scheduler.framework.unit import Unit
 from scheduler.objects.pod import Pod
@@ -57,6 +60,7 @@ class CycleState(dict[Hashable, Any]):
     """Those of its gang's other members, who are gone from the cache."""
     unasked: Collection[str] = ()
     """Nodes about which no extender is asked: it could not know that their victims are to leave."""
+    patience: Patience | None = None
 
     def __init__(self, answers: dict[Hashable, Any] | None = None) -> None:
         self.answers = answers
@@ -65,6 +69,10 @@ class CycleState(dict[Hashable, Any]):
         """Plugins that have no say about this Pod, for want of what they fetch."""
         self.scratch: dict[Hashable, Any] = {}
         self.skipped_filters: set[str] = set()
+
+    def counts(self, queries: Queries, query: PodQuery) -> Counts:
+        """It may end the decision for a pause."""
+        return queries[query] if self.patience is None else self.patience.counts(queries, query)
 
     def ask(self, key: Hashable, fetch: Callable[[], Awaitable[_T]]) -> _T:
         """The result of `fetch`, or its exception raised again. Only call this if `answers` is not None."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -13,6 +14,7 @@ from scheduler.objects.selectors import LabelSelector, NodeAffinity, Selector, s
 from scheduler.objects.taints import Toleration
 
 _T = TypeVar("_T")
+_SMALL_BYTES = 1024
 
 
 class _Term(Struct):
@@ -77,7 +79,7 @@ class Spread(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
     match_label_keys: tuple[str, ...] = ()
 
 
-class Constraints(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
+class Constraints(msgspec.Struct, frozen=True, cache_hash=True, weakref=True):
     node_selector: Selector
     node_affinity: NodeAffinity
     tolerations: tuple[Toleration, ...]
@@ -90,16 +92,15 @@ class Constraints(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
 
 def constraints_of(namespace: str, spec: PodSpec) -> Constraints:
     """Raises `msgspec.ValidationError` for a field of the wrong type."""
-    return _compile(
-        namespace,
-        bytes(spec.node_selector),
-        bytes(spec.affinity),
-        bytes(spec.tolerations),
-        bytes(spec.topology_spread_constraints),
-    )
+    labels, affinity = bytes(spec.node_selector), bytes(spec.affinity)
+    tolerations, spread = bytes(spec.tolerations), bytes(spec.topology_spread_constraints)
+    if len(labels) + len(affinity) + len(tolerations) + len(spread) <= _SMALL_BYTES:
+        return _compile_small(namespace, labels, affinity, tolerations, spread)
+    if (found := _large.get(key := (namespace, labels, affinity, tolerations, spread))) is None:
+        found = _large[key] = _compile(*key)
+    return found
 
 
-@lru_cache(maxsize=8192)
 def _compile(namespace: str, node_selector: bytes, affinity: bytes, tolerations: bytes, spread: bytes) -> Constraints:
     def term(spelt: _Term) -> Term:
         by_labels = None if spelt.namespace_selector is None else selector_of(spelt.namespace_selector)
@@ -121,6 +122,11 @@ def _compile(namespace: str, node_selector: bytes, affinity: bytes, tolerations:
             for each in side.preferred
         ),
     )
+
+
+_compile_small = lru_cache(maxsize=8192)(_compile)
+_large: WeakValueDictionary[tuple[str, bytes, bytes, bytes, bytes], Constraints] = WeakValueDictionary()
+"""Replicas share them, and they go with the last."""
 
 
 def read_spread(json: bytes) -> tuple[Spread, ...]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from scheduler.objects import excess
 from scheduler.objects.constraints import Constraints, constraints_of
 from scheduler.objects.declared_features import needed_features
 from scheduler.objects.kept import NOTHING_MORE, Kept
@@ -27,10 +28,6 @@ class HostPort(NamedTuple):
     protocol: str
     port: int
     address: str
-
-    def clashes_with(self, other: HostPort) -> bool:
-        shared = self.address == other.address or "0.0.0.0" in (self.address, other.address)
-        return shared and self.port == other.port and self.protocol == other.protocol
 
 
 class Pod(msgspec.Struct, gc=False):
@@ -181,7 +178,7 @@ def read_pod(obj: PodObject, raw: bytes | msgspec.Raw, kept: Kept = NOTHING_MORE
     constraints = constraints_of(meta.namespace, spec)
     native_name = spec.scheduling_group.pod_group_name if spec.scheduling_group else ""
     may_preempt, namespace = spec.preemption_policy != "Never", intern(meta.namespace)
-    return Pod(
+    pod = Pod(
         meta.uid,
         meta.name,
         namespace,
@@ -221,6 +218,17 @@ def read_pod(obj: PodObject, raw: bytes | msgspec.Raw, kept: Kept = NOTHING_MORE
         membership_of(meta, native_name, spec.priority, may_preempt) if native_name or meta.annotations else None,
         needed_features(bytes(raw)) if kept.needed_features else (),
     )
+    return _within_limits(pod) if pending else pod
+
+
+def _within_limits(pod: Pod) -> Pod:
+    """One that passes a limit is refused, and asks for nothing, so that no part of Berth spends time on it."""
+    sizes = len(pod.demand.requests), len(pod.ports), len(pod.volumes), len(pod.resource_claims)
+    if not (refusal := excess.of_constraints(pod.constraints) or excess.of_amounts(*sizes)):
+        return pod
+    nothing = read_pod(PodObject(), b"")
+    asked = ("demand", "constraints", "ports", "volumes", "resource_claims")
+    return msgspec.structs.replace(pod, refusal=refusal, **{field: getattr(nothing, field) for field in asked})
 
 
 def _bound_at(obj: PodObject) -> str:
@@ -232,12 +240,12 @@ def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
     lasting = spec.containers
     if spec.init_containers:
         lasting += tuple(container for container in spec.init_containers if container.restart_policy == "Always")
-    ports: tuple[HostPort, ...] = ()
+    ports = []
     for container in lasting:
         for port in container.ports:
             if port.host_port > 0:
-                ports += (HostPort(port.protocol or "TCP", port.host_port, port.host_ip or "0.0.0.0"),)
-    return ports
+                ports.append(HostPort(port.protocol or "TCP", port.host_port, port.host_ip or "0.0.0.0"))
+    return tuple(ports)
 
 
 def share(pod: Pod, resource: str) -> int:

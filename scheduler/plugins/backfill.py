@@ -48,7 +48,13 @@ class Backfill(Plugin):
     def hints(self) -> Iterable[Hint]:
         """A reservation that moves or ends shows as its Pods leaving their nodes."""
         may_let_in = self._reservations.may_let_in
-        yield Hint(POD, Action.UPDATE | Action.DELETE, lambda pod, old, new: may_let_in(pod, old.node_name), True)
+        yield Hint(
+            POD,
+            Action.UPDATE | Action.DELETE,
+            lambda pod, old, new: may_let_in(pod, old.node_name),
+            while_true=True,
+            is_about_room=True,
+        )
         yield Hint(NODE, Action.UPDATE, lambda pod, old, new: may_let_in(pod, new.name), True)
         yield from self._reservations.limit_hints()
 

@@ -47,14 +47,14 @@ NOT_AVAILABLE = "resourceclaim not available on the node"
 NOT_SERVED = f"spec.resourceClaims needs the API {RESOURCE_CLAIMS.api_version}, which this cluster does not serve"
 LEFT_BEHIND = "cannot schedule extended resource claim"
 
-_LONGEST_ATTEMPT = 1.0
-"""Seconds, since no other Pod is decided meanwhile. The next attempt goes on from where this one stopped."""
+_LONGEST_ATTEMPT, _LONGEST_WITH_PAUSES = 1.0, 10.0
+"""In seconds. The next attempt goes on from where this one stopped."""
 _UNSEARCHED = Status.unresolvable("not searched for devices in time")
 
 
 @dataclass(slots=True)
 class _Attempt:
-    ends: float
+    in_time: Callable[[], bool]
     allocated: list[Booking] = field(default_factory=list)
     unallocated: list[ResourceClaim] = field(default_factory=list)
     needs: list[Need] = field(default_factory=list)
@@ -107,7 +107,7 @@ class DynamicResources(Plugin):
             return Status.unresolvable(NOT_SERVED)
         now = self.context.clock.now()
         self._book.expire(now)
-        attempt = _Attempt(now + _LONGEST_ATTEMPT)
+        attempt = _Attempt(partial(self._is_in_time, state, now + _LONGEST_ATTEMPT))
         try:
             for claim in self._book.claims_of(pod):
                 self._sort(pod, claim, attempt)
@@ -121,6 +121,11 @@ class DynamicResources(Plugin):
             attempt.needs = [need for need in needs_of(pod) if need.resource in served]
         state.scratch[self] = attempt
         return None
+
+    def _is_in_time(self, state: CycleState, ends: float) -> bool:
+        if state.patience is None:
+            return self.context.clock.now() < ends
+        return state.patience.before_more_work() < _LONGEST_WITH_PAUSES
 
     def _sort(self, pod: Pod, claim: ResourceClaim, attempt: _Attempt) -> None:
         if (allocation := self._book.allocation_of(claim)) is None:
@@ -184,7 +189,7 @@ class DynamicResources(Plugin):
             claims, survey = self._search(attempt, pod, lacking)
         except ClaimError:  # More extended resources than one claim can hold. A device plugin may still have them.
             return np.ones(len(rows), dtype=np.int64), [Status(), Status.unresolvable(CANNOT_ALLOCATE)]
-        codes = survey.codes(rows, lambda: self.context.clock.now() < attempt.ends)
+        codes = survey.codes(rows, attempt.in_time)
         for code, status in enumerate(survey.statuses):
             if status.code is Code.ERROR and (codes == code).any():
                 raise PluginError("Filter", self.name, name_claims(status.message, claims))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import numpy as np
 
 from scheduler.cache.arrays import Ints
@@ -23,15 +25,16 @@ class ImageLocality(Plugin):
         return 0 if scores is None else scores[nodes.index]
 
     def _scores(self, images: tuple[str, ...]) -> Ints | None:
-        held = [sizes for image in images if (sizes := self.cluster.images.get(_with_tag(image)))]
+        named = Counter(map(_with_tag, images)).items()
+        held = [(sizes, times) for image, times in named if (sizes := self.cluster.images.get(image))]
         if not held:
             return None
         most = _FULL_MARKS_PER_CONTAINER * len(images)
         total = np.zeros(self.cluster.size, dtype=np.int64)
-        for sizes in held:
+        for sizes, times in held:
             # Scaled by its spread, so that the first node to pull an image does not draw every replica.
             worth = int(next(iter(sizes.values())) * (len(sizes) / len(self.cluster.all_rows)))
-            total[np.fromiter(sizes, np.int64, len(sizes))] += min(worth, most)
+            total[np.fromiter(sizes, np.int64, len(sizes))] += min(worth * times, most)
         return MAX_SCORE * (np.clip(total, _WORTHLESS_BELOW, most) - _WORTHLESS_BELOW) // (most - _WORTHLESS_BELOW)
 
 

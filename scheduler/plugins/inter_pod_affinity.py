@@ -16,11 +16,12 @@ from scheduler.framework.plugin import Action, Hint, Plugin
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import SKIP, Rejections, Status
 from scheduler.objects.constraints import Term
+from scheduler.objects.excess import MOST_REQUIRED_TERMS
 from scheduler.objects.kinds import NAMESPACE
 from scheduler.objects.node import NODE
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
-from scheduler.rules.affinity_terms import Force, Namespaces, Required, RunningTerms
+from scheduler.rules.affinity_terms import Namespaces, Pull, Required, RunningTerms
 from scheduler.rules.args import InterPodAffinityArgs
 from scheduler.rules.scoring import MAX_SCORE
 from scheduler.rules.topology import topology_of
@@ -29,6 +30,10 @@ _NO_PEER = Status.unresolvable("node(s) didn't match pod affinity rules")
 _AVOIDS = Status.unschedulable("node(s) didn't match pod anti-affinity rules")
 _REPELLED = Status.unschedulable("node(s) didn't satisfy existing pods anti-affinity rules")
 _MOST_NAMED = 3
+
+
+def _repellers(placed: Pod) -> tuple[Term, ...]:
+    return placed.constraints.anti_affinity[:MOST_REQUIRED_TERMS]
 
 
 class InterPodAffinity(Plugin):
@@ -56,7 +61,7 @@ class InterPodAffinity(Plugin):
         def conflicts(other: Pod | None) -> bool:
             return other is not None and (
                 any(selects(term, other) for term in own.anti_affinity)
-                or any(selects(term, pod) for term in other.constraints.anti_affinity)
+                or any(selects(term, pod) for term in _repellers(other))
             )
 
         # The last peer's going helps too, if it leaves the Pod to be the first of its group.
@@ -65,10 +70,10 @@ class InterPodAffinity(Plugin):
         return conflicts(old) and (new is None or new.labels != (old and old.labels))
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
-        selecting = state.scratch[self] = self._running.selecting(pod, self._namespaces)
+        pulls = state.scratch[self] = self._running.pulls(pod, self._namespaces, self.cluster)
         if pod.constraints.affinity or pod.constraints.anti_affinity:
             return None
-        return None if selecting and any(force is Required.ANTI_AFFINITY for _, force, _ in selecting) else SKIP
+        return None if pulls and any(pull.force is Required.ANTI_AFFINITY for pull in pulls) else SKIP
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         at = nodes.index
@@ -76,7 +81,8 @@ class InterPodAffinity(Plugin):
         for term in pod.constraints.anti_affinity:
             query = self._namespaces.query(term)
             change = None if nodes.delta is None else nodes.delta.matching(query)
-            checks.append((self._around(term.topology_key, [self.cluster.queries[query]], change)[at] > 0, _AVOIDS))
+            counts = state.counts(self.cluster.queries, query)
+            checks.append((self._around(term.topology_key, [counts], change)[at] > 0, _AVOIDS))
         checks += [(repelling[at] > 0, _REPELLED) for repelling in self._repelling(state, pod, nodes.delta)]
         return Rejections.first_of(checks)
 
@@ -106,19 +112,20 @@ class InterPodAffinity(Plugin):
     def _repelling(self, state: CycleState, pod: Pod, delta: Delta | None) -> Iterator[Ints]:
         """For each topology, how many terms of the Pods around each row repel this one."""
         by_key: dict[str, list[Counts]] = {}
-        for term, force, counts in state.scratch[self]:
+        for key, force, counts in state.scratch[self]:
             if force is Required.ANTI_AFFINITY:
-                by_key.setdefault(term.topology_key, []).append(counts)
+                by_key.setdefault(key, []).append(counts)
         delta = delta if delta and delta.pods else None
         for other in delta.added() if delta else ():
-            for term in other.constraints.anti_affinity:
-                by_key.setdefault(term.topology_key, [])
+            for term in _repellers(other):
+                if term.topology_key in self.cluster.label_keys:
+                    by_key.setdefault(term.topology_key, [])
         for key, each in by_key.items():
             change = None if delta is None else delta.total((self, key), partial(self._repels, pod, key))
             yield self._around(key, each, change)
 
     def _repels(self, pod: Pod, key: str, other: Pod) -> int:
-        terms = other.constraints.anti_affinity
+        terms = _repellers(other)
         return sum(term.topology_key == key and self._namespaces.selects(term, pod) for term in terms) if terms else 0
 
     def describe(self, state: CycleState, pod: Pod, row: int, reason: str) -> str:
@@ -134,7 +141,8 @@ class InterPodAffinity(Plugin):
                 (term, self.cluster.queries[self._namespaces.query(term)]) for term in pod.constraints.anti_affinity
             ]
         else:
-            terms = [(term, counts) for term, force, counts in state.scratch[self] if force is Required.ANTI_AFFINITY]
+            selecting = self._running.selecting(pod, self._namespaces, self.cluster.label_keys)
+            terms = [(term, pull.counts) for term, pull in selecting if pull.force is Required.ANTI_AFFINITY]
         found = (self._describe_conflict(term, counts, row, own=reason == _AVOIDS.message) for term, counts in terms)
         return "; ".join(filter(None, found)) or "it conflicts with a Pod that is nominated to this node"
 
@@ -156,17 +164,20 @@ class InterPodAffinity(Plugin):
         preferences = pod.constraints.preferences
         if self.args.ignore_preferred_terms_of_existing_pods and not preferences:
             return SKIP
-        selecting: list[tuple[Term, Force, Counts]] | None = state.scratch.get(self)
-        pulls = [(term, weight, self.cluster.queries[self._namespaces.query(term)]) for term, weight in preferences]
-        for term, force, counts in self._running.selecting(pod, self._namespaces) if selecting is None else selecting:
+        cluster = self.cluster
+        theirs: list[Pull] | None = state.scratch.get(self)
+        pulls = [
+            (term.topology_key, weight, state.counts(cluster.queries, self._namespaces.query(term)))
+            for term, weight in preferences
+            if term.topology_key in cluster.label_keys
+        ]
+        for key, force, counts in self._running.pulls(pod, self._namespaces, cluster) if theirs is None else theirs:
             if force is not Required.ANTI_AFFINITY:
-                pulls.append((term, force if isinstance(force, int) else self.args.hard_pod_affinity_weight, counts))
+                pulls.append((key, force if isinstance(force, int) else self.args.hard_pod_affinity_weight, counts))
         total, by_key = None, dict[str, Ints]()
-        for term, weight, counts in pulls:
-            if weight and counts:
-                topology = topology_of(self.cluster, term.topology_key)
-                if np.count_nonzero(sums := topology.sums(counts)):
-                    by_key[term.topology_key] = by_key.get(term.topology_key, 0) + sums * weight
+        for key, weight, counts in pulls:
+            if weight and counts and np.count_nonzero(sums := topology_of(cluster, key).sums(counts)):
+                by_key[key] = by_key.get(key, 0) + sums * weight
         # Summed by domain first, so that each topology is spread over the nodes once however many terms use it.
         for key, sums in by_key.items():
             pull = topology_of(self.cluster, key).spread_out(sums, nodes)

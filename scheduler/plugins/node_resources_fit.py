@@ -73,7 +73,7 @@ class NodeResourcesFit(Plugin):
         return is_extended(name) and (name in self._ignored or name.partition("/")[0] in self._ignored_groups)
 
     def hints(self) -> Iterable[Hint]:
-        yield Hint(POD, Action.UPDATE | Action.DELETE, self._pod_made_room, while_true=True)
+        yield Hint(POD, Action.UPDATE | Action.DELETE, self._pod_made_room, while_true=True, is_about_room=True)
         yield Hint(NODE, Action.UPDATE, self._node_grew)
         if inventory_of(self.context) is not None:
             yield Hint(DEVICE_CLASSES, test=lambda pod, *_: any(map(self._left_to_devices, pod.requests)))
@@ -99,7 +99,11 @@ class NodeResourcesFit(Plugin):
         for name, amount in self._unignored(pod):
             if self._left_to_devices(name) and not advertises(self.context, cluster.resources.allocatable[row], name):
                 continue
-            room = cluster.resources.allocatable[row].get(name, 0) if may_evict else cluster.resources.free(row, name)
+            room = (
+                cluster.room_after_evictions(row, name, pod.priority)
+                if may_evict
+                else cluster.resources.free(row, name)
+            )
             if amount > room - sum(share(other, name) for other in held):
                 return False
         reservations = reservations_of(cluster) if self.context.reserving else None

@@ -104,7 +104,7 @@ class PodTopologySpread(Plugin):
         for spread in constraints:
             query, topology = _query(pod, spread), topology_of(self.cluster, spread.topology_key)
             eligible, domains = self._eligible(pod, spread, keys)
-            by_domain = self.cluster.queries[query].by_domain(topology.column, eligible)
+            by_domain = state.counts(self.cluster.queries, query).by_domain(topology.column, eligible)
             fewest = int(by_domain[domains].min(initial=_NO_DOMAIN)) if len(domains) >= spread.min_domains else 0
             allowed = spread.max_skew - spread.selector.matches(pod.labels)
             tallies.append(_Tally(spread, query, topology, eligible, by_domain, domains, fewest, allowed))
@@ -135,6 +135,8 @@ class PodTopologySpread(Plugin):
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         constraints = state.scratch[self, "soft"] = self._constraints(pod, required=False)
+        for spread in constraints[:-1] if pod.constraints.spread else ():  # Here it can pause between them.
+            state.counts(self.cluster.queries, _query(pod, spread))
         return None if constraints else SKIP
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:

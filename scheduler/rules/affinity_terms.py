@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from enum import Enum
+from typing import NamedTuple
 
+from scheduler.cache.cluster import Cluster
 from scheduler.cache.counts import Counts
 from scheduler.cache.ledger import Ledger
 from scheduler.cache.queries import PodQuery
 from scheduler.cache.selector_index import SelectorIndex
 from scheduler.cache.store import Store
 from scheduler.objects.constraints import Constraints, Term
+from scheduler.objects.excess import MOST_PREFERRED_TERMS, MOST_REQUIRED_TERMS
 from scheduler.objects.meta import Object
 from scheduler.objects.pod import Pod
 from scheduler.objects.selectors import EVERYTHING, Selector
 
 _MOST_SCOPES = 1024
+_FEW_TERMS, _MOST_SUMS = 16, 256
 
 
 class Required(Enum):
@@ -27,10 +32,23 @@ Force = Required | int
 """A number is the weight of a preference."""
 
 
-def _terms_of(constraints: Constraints) -> Iterator[tuple[Term, Force]]:
-    yield from ((term, Required.AFFINITY) for term in constraints.affinity)
-    yield from ((term, Required.ANTI_AFFINITY) for term in constraints.anti_affinity)
-    yield from constraints.preferences
+class Pull(NamedTuple):
+    """Of the Pods on each node, on a Pod that they select."""
+
+    topology_key: str
+    force: Force
+    counts: Counts
+
+
+def _counted_terms(own: Constraints) -> list[tuple[Term, Force]]:
+    """A Pod that was placed by other means counts with no more terms than one that Berth would place."""
+    required: list[tuple[Term, Force]] = [(term, Required.ANTI_AFFINITY) for term in own.anti_affinity]
+    required += ((term, Required.AFFINITY) for term in own.affinity)
+    return [*required[:MOST_REQUIRED_TERMS], *own.preferences[:MOST_PREFERRED_TERMS]]
+
+
+def _label_keys(term: Term) -> Iterator[str]:
+    return (each.key for each in term.selector.expressions)
 
 
 class RunningTerms(Ledger):
@@ -38,32 +56,81 @@ class RunningTerms(Ledger):
 
     def __init__(self) -> None:
         self._counts: dict[tuple[Term, Force], Counts] = {}
-        self._index: SelectorIndex[tuple[Term, Force]] = SelectorIndex()
+        self._indexes: dict[str, SelectorIndex[tuple[Term, Force]]] = {}
+        """By topology key."""
+        self._named: Counter[str] = Counter()
+        """The label keys of the terms' selectors."""
+        self._summed: dict[Hashable, list[Pull]] = {}
 
     def add(self, pod: Pod, row: int) -> None:
         own = pod.constraints
         if own.affinity or own.anti_affinity or own.preferences:
-            for key in _terms_of(own):
+            self._summed.clear()
+            for key in _counted_terms(own):
                 if (counts := self._counts.get(key)) is None:
                     counts, term = self._counts.setdefault(key, Counts()), key[0]
-                    self._index.add(key, term.namespaces if term.namespace_selector is None else None, term.selector)
+                    index = self._indexes.setdefault(term.topology_key, SelectorIndex())
+                    index.add(key, term.namespaces if term.namespace_selector is None else None, term.selector)
+                    self._named.update(_label_keys(term))
                 counts.add(row, 1)
 
     def remove(self, pod: Pod, row: int) -> None:
         own = pod.constraints
         if own.affinity or own.anti_affinity or own.preferences:
-            for key in _terms_of(own):
+            self._summed.clear()
+            for key in _counted_terms(own):
                 self._counts[key].add(row, -1)
                 if not self._counts[key]:
-                    del self._counts[key]
-                    self._index.discard(key)
+                    self._forget(key)
+
+    def _forget(self, key: tuple[Term, Force]) -> None:
+        del self._counts[key]
+        (index := self._indexes[key[0].topology_key]).discard(key)
+        if not index:
+            del self._indexes[key[0].topology_key]
+        for label in _label_keys(key[0]):
+            self._named[label] -= 1
+            if not self._named[label]:
+                del self._named[label]
 
     def contents(self) -> object:
-        return {key: counts.by_row for key, counts in self._counts.items()}
+        return {key: counts.by_row for key, counts in self._counts.items()}, self._named, set(self._indexes)
 
-    def selecting(self, pod: Pod, namespaces: Namespaces) -> list[tuple[Term, Force, Counts]]:
-        candidates = self._index.candidates(pod.namespace, pod.labels)
-        return [(*key, self._counts[key]) for key in candidates if namespaces.selects(key[0], pod)]
+    def _candidates(self, pod: Pod, node_labels: Collection[str]) -> list[tuple[Term, Force]]:
+        """A term whose topology key no node has is without effect, and is not looked at."""
+        few, many = sorted((self._indexes, node_labels), key=len)
+        return [each for key in few if key in many for each in self._indexes[key].candidates(pod.namespace, pod.labels)]
+
+    def selecting(self, pod: Pod, namespaces: Namespaces, node_labels: Collection[str]) -> Iterator[tuple[Term, Pull]]:
+        for key in self._candidates(pod, node_labels):
+            if namespaces.selects(key[0], pod):
+                yield key[0], Pull(key[0].topology_key, key[1], self._counts[key])
+
+    def pulls(self, pod: Pod, namespaces: Namespaces, cluster: Cluster) -> list[Pull]:
+        """Many are summed by topology, once for all Pods that the terms cannot tell apart."""
+        if not self._counts:
+            return []
+        likeness = None
+        if len(self._counts) > _FEW_TERMS:
+            named = frozenset(each for each in pod.labels.items() if each[0] in self._named)
+            likeness = pod.namespace, named, namespaces.version, cluster.node_version
+            if (known := self._summed.get(likeness)) is not None:
+                return known
+        pulls = [pull for _, pull in self.selecting(pod, namespaces, cluster.label_keys)]
+        if likeness is not None:
+            if len(self._summed) >= _MOST_SUMS:
+                del self._summed[next(iter(self._summed))]
+            pulls = self._summed[likeness] = _summed(pulls) if len(pulls) > _FEW_TERMS else pulls
+        return pulls
+
+
+def _summed(pulls: list[Pull]) -> list[Pull]:
+    sums: dict[tuple[str, Force], Counts] = defaultdict(Counts)
+    for key, force, counts in pulls:
+        total, weight = (sums[key, 1], force) if isinstance(force, int) else (sums[key, force], 1)
+        for row, count in counts.by_row.items():
+            total.add(row, count * weight)
+    return [Pull(*key, counts) for key, counts in sums.items()]
 
 
 class Namespaces:
@@ -73,6 +140,10 @@ class Namespaces:
         self._store = store
         self._selected: dict[Selector, frozenset[str]] = {}
         store.listen(lambda old, new: self._selected.clear())
+
+    @property
+    def version(self) -> int:
+        return self._store.version
 
     def selects(self, term: Term, pod: Pod) -> bool:
         namespace = self._store.get(pod.namespace)

@@ -8,7 +8,7 @@ from scheduler.cache.arrays import Ints, Mask
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.codes import CodeColumn
 from scheduler.objects.constraints import Constraints
-from scheduler.objects.selectors import Expression, NodeSelector, NodeSelectorTerm
+from scheduler.objects.selectors import Expression, NodeSelector, NodeSelectorTerm, as_integer
 from scheduler.objects.taints import Taint, Toleration, untolerated
 
 HARD_EFFECTS = ("NoSchedule", "NoExecute")
@@ -19,14 +19,23 @@ def present(cluster: Cluster) -> Mask:
     return cluster.memo(present, lambda: np.array([node is not None for node in cluster.nodes], dtype=np.bool_))
 
 
-def _accepted(column: CodeColumn[str], expression: Expression) -> Mask:
+def _accepted(cluster: Cluster, column: CodeColumn[str], expression: Expression) -> Mask:
     """Without a test for each value where that can be avoided, since a label may have one for each node."""
     if expression.operator in ("In", "NotIn"):
         among = column.among(expression.values)
         return among if expression.operator == "In" else ~among
     if expression.operator in ("Exists", "DoesNotExist"):
         return np.not_equal(column.codes, 0) if expression.operator == "Exists" else np.equal(column.codes, 0)
-    return column.where(expression.accepts)
+    if expression.problem():
+        return column.where(expression.accepts)
+
+    def parse() -> tuple[Ints, Mask]:
+        parsed = [None if value is None else as_integer(value) for value in column.values]
+        return np.array([n or 0 for n in parsed], dtype=np.int64), np.array([n is not None for n in parsed])
+
+    (numbers, are_numbers), bound = cluster.memo((as_integer, column), parse), int(expression.values[0])
+    accepted: Mask = (are_numbers & (numbers > bound if expression.operator == "Gt" else numbers < bound))[column.codes]
+    return accepted
 
 
 def matching_term(cluster: Cluster, term: NodeSelectorTerm) -> Mask:
@@ -34,10 +43,10 @@ def matching_term(cluster: Cluster, term: NodeSelectorTerm) -> Mask:
         return np.zeros(cluster.size, dtype=np.bool_)
     mask = present(cluster)
     for expression in term.match_expressions:
-        mask = mask & _accepted(cluster.label(expression.key), expression)
+        mask = mask & _accepted(cluster, cluster.label(expression.key), expression)
     for field in term.match_fields:
         if field.key == "metadata.name":
-            mask = mask & _accepted(cluster.code_column(matching_term, lambda node: node.name), field)
+            mask = mask & _accepted(cluster, cluster.code_column(matching_term, lambda node: node.name), field)
         else:
             mask = mask & field.accepts("")
     return mask
@@ -60,7 +69,7 @@ def matching_pod(cluster: Cluster, constraints: Constraints) -> Mask:
     def compute() -> Mask:
         mask = present(cluster) if required is None else matching(cluster, required)
         for expression in labels.expressions:
-            mask = mask & _accepted(cluster.label(expression.key), expression)
+            mask = mask & _accepted(cluster, cluster.label(expression.key), expression)
         return mask
 
     return cluster.memo((matching_pod, labels, required), compute)

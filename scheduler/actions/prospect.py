@@ -1,0 +1,123 @@
+"""What must change before a Unit that has failed could start, so that other Pods' coming and going lets it sleep."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from scheduler.actions.room import Role, Room
+from scheduler.actions.trial import Trial
+from scheduler.actions.victims import evicts_by_priority
+from scheduler.batch.claimed import is_of_devices
+from scheduler.batch.gangs import gangs_of
+from scheduler.batch.quotas import quotas_of
+from scheduler.batch.reservations import reservations_of
+from scheduler.cache.arrays import Ints
+from scheduler.framework.proposal import Concern
+from scheduler.framework.status import PluginError, Status
+from scheduler.objects.pod import Pod, share
+
+
+class Prospect:
+    """Its bounds are generous, so it may wake a Unit in vain but never keeps one asleep that could start."""
+
+    def __init__(self, trial: Trial) -> None:
+        unit = self._unit = trial.unit
+        self._cluster, self._admit = trial.cluster, trial.profile.admit
+        self._room = trial.room or Room(unit.pods, trial.profiles)
+        self._priority = max(pod.priority for pod in unit.members.values())
+        self._topology_key = unit.gang.topology_key if unit.gang else ""
+        self._was_refused = trial.refusal is not None
+
+    def could_start(self) -> bool:
+        """As the cluster is now."""
+        if not self._was_refused and self._slots() >= self._unit.minimum:
+            return True
+        try:
+            verdicts = [status for hook in self._admit if (status := hook(self._unit)) is not None]
+        except PluginError:  # It shows at the attempt.
+            return True
+        if any(status.is_guarantee for status in verdicts):
+            return True
+        # Once it is admitted it has something new to be told, and may get a reservation.
+        return self._was_refused and not any(status.rejects for status in verdicts)
+
+    def gains_by(self, old: Pod) -> bool:
+        """Whether the Pod that has just left a node had anything of which the members were short there."""
+        cluster = self._cluster
+        if (row := cluster.row_of.get(old.node_name)) is None:
+            return False
+        offered, most = cluster.resources.allocatable[row], dict[str, int]()
+        for role in self._room.roles:
+            members = min([len(role.pods), *(offered.get(resource, 0) // amount for resource, amount in role.needs)])
+            for resource, amount in role.needs:
+                most[resource] = most.get(resource, 0) + members * amount
+        reservations = reservations_of(cluster)
+        is_kept = cluster.holds.on(row) or (reservations is not None and reservations.has_any_on(row))
+        freed = {resource: share(old, resource) for resource, needed in most.items() if needed}
+        return any(n and (is_kept or cluster.resources.free(row, r) - n < most[r]) for r, n in freed.items())
+
+    def concern(self, refusal: Status | None) -> Concern | None:
+        """Of a resource that is enough to keep it from starting, whatever becomes of the others."""
+        if refusal is not None:
+            # What is kept for another job's minResources may end with any of its members.
+            is_promised = (gangs := gangs_of(self._cluster)) is not None and gangs.with_min_resources
+            lacking = [] if is_promised else list(refusal.lacking)
+        else:
+            named = dict.fromkeys(resource for role in self._room.roles for resource, _ in role.needs)
+            # Fewer Pods have GPUs than have CPUs.
+            rarest_first = sorted(named, key=lambda resource: ("/" not in resource, resource == "pods"))
+            lacking = next(([each] for each in rarest_first if self._slots(each) < self._unit.minimum), [])
+        if not lacking or any(map(is_of_devices, lacking)):
+            return None
+        quota = (quotas := quotas_of(self._cluster)) and quotas.of(self._unit.team)
+        # What its own team gives up of another resource may bring it within a min, and so let it reclaim.
+        return Concern(frozenset(lacking), self._unit.team if quota and quota.min.keys() - lacking else "")
+
+    def _slots(self, only: str = "") -> int:
+        """In the domain with the most, once every Pod of a lower priority has left."""
+        if not self._topology_key:
+            return sum(min(len(role.pods), int(self._slots_of(role, only).sum())) for role in self._room.roles)
+        column = self._cluster.label(self._topology_key)
+        fits = np.zeros(len(column.values))
+        for role in self._room.roles:
+            fits += np.minimum(np.bincount(column.codes, self._slots_of(role, only), len(fits)), len(role.pods))
+        return int(fits[1:].max(initial=0))
+
+    def _slots_of(self, role: Role, only: str) -> Ints:
+        cluster = self._cluster
+        slots: Ints = self._room.allowed(role) * len(role.pods)
+        for resource, amount in role.needs:
+            if only in ("", resource):
+                room = cluster.resources[resource].free
+                if outranked := cluster.outranked.of(self._priority, resource):
+                    room = room + outranked.column(cluster.size)
+                slots = np.minimum(slots, np.maximum(room, 0) // amount)
+        return slots
+
+
+def prospect_of(trial: Trial, holds_room: bool) -> Prospect | None:
+    """None where no bound can be trusted: it holds room, or may evict by more than priority or for a quota."""
+    unit, cluster = trial.unit, trial.cluster
+    if holds_room or trial.guaranteed or cluster.resources.clamped or not evicts_by_priority(trial.profile):
+        return None
+    if trial.refusal is not None and _may_evict_for(trial.refusal[1], unit.members.values(), trial):
+        return None
+    return Prospect(trial)
+
+
+def _may_evict_for(refusal: Status, members: Iterable[Pod], trial: Trial) -> bool:
+    """If not now, then not later: a Pod that comes can free no more than it has brought."""
+    cluster, priority = trial.cluster, max(pod.priority for pod in members)
+    if not refusal.lacking or cluster.lowest_priority.min(initial=priority) >= priority:
+        return False
+    if not any(is_of_devices(each) or cluster.outranked.of(priority, each) for each in refusal.lacking):
+        return False
+    gangs = gangs_of(cluster)
+    return any(
+        pod.priority < priority
+        and (refusal.among is None or refusal.among(pod))
+        and (pod.resource_claims or any(share(pod, each) for each in refusal.lacking) or (gangs and gangs.of(pod)))
+        for pod in cluster.pods.values()
+    )
