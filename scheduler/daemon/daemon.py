@@ -107,7 +107,8 @@ class Daemon:
     async def _configure(self) -> None:
         """Nothing is listed before the server's version is known, since that says which kinds count."""
         settings = await self.reloader.first_settings()
-        first = self._current if settings is self._current.settings else Generation(settings, self._lasting)
+        guessed_right = settings.gates.minor == self._current.settings.gates.minor
+        first = self._current if guessed_right else Generation(settings, self._lasting)
         self._start(first)
         self._put_in_charge(first)
         await self.reloader.run(self._replace, self._what_holds_up_the_next)

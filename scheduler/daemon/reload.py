@@ -16,7 +16,7 @@ from scheduler.extenders.errors import ExtenderError
 from scheduler.framework.guard import Blocked
 from scheduler.framework.profile import SetupError
 from scheduler.kube.client import Client
-from scheduler.kube.errors import KubeError
+from scheduler.kube.errors import ApiError, CredentialsError, KubeError, NoAnswer, Unreachable
 from scheduler.kube.pacing import Backoff
 from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.kube.version import server_minor
@@ -32,6 +32,7 @@ class Reloader:
     def __init__(self, settings: Settings, client: Client, throttled_log: ThrottledLog, rng: random.Random) -> None:
         self._running, self._client, self._throttled_log, self._rng = settings, client, throttled_log, rng
         self._minor = settings.gates.minor
+        self._warned = set(settings.config.warnings)
         self._asked = asyncio.Event()
         self._asks_to_read = self._asks_answered = 0
         self.outcomes = Reloads(last_success=time.time())
@@ -45,8 +46,9 @@ class Reloader:
         backoff = Backoff(0.1, 2.0, self._rng)
         while not await self._learn_version():
             await backoff.wait()
-        if self._minor != self._running.gates.minor:
-            self._running = self._for_server()
+        self._running = self._for_server()
+        for warning in self._running.config.warnings:
+            log.warning(warning)
         return self._running
 
     async def run(self, replace_with: Callable[[Settings], Awaitable[None]], hindrance: Callable[[], str]) -> None:
@@ -83,7 +85,7 @@ class Reloader:
             self._minor = self._running.gates.for_server(await server_minor(self._client)).minor
         except KubeError as error:
             self._throttled_log.add("cannot read the API server's version", error)
-            return not error.transient
+            return not (error.transient and isinstance(error, ApiError | CredentialsError | NoAnswer | Unreachable))
         return True
 
     async def _reload(self) -> None:
@@ -132,11 +134,10 @@ class Reloader:
         """From what was read before, since the file may be bad by now, or have been a pipe."""
         running, gates = self._running, self._running.gates.for_server(self._minor)
         resolved = resolve_config(running.config.document, running.registry, gates)
-        return replace(
-            running,
-            gates=gates,
-            config=replace(running.config, profiles=resolved.profiles, defaulted=resolved.defaulted),
-        )
+        # Those about the file have been given, with its name and line in front.
+        news = tuple([each for each in resolved.warnings if not any(old.endswith(each) for old in self._warned)])
+        config = replace(running.config, profiles=resolved.profiles, defaulted=resolved.defaulted, warnings=news)
+        return replace(running, gates=gates, config=config)
 
     def _from_files(self) -> Settings:
         running, old = self._running, self._running.config

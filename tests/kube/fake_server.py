@@ -69,6 +69,7 @@ class FakeServer:
         """What discovery lists."""
         self.muted = set()
         """Plurals whose watches deliver nothing for now."""
+        self.minor = 34
         self.version = self._oldest = 1
         self._history = []
         self._watches = set()
@@ -145,6 +146,8 @@ class FakeServer:
 
     def _answer(self, call):
         stored = self.objects[call.plural]
+        if call.path == "/version":
+            return web.json_response({"major": "1", "minor": str(self.minor)})
         if call.verb == "discover":
             return web.json_response({"resources": [{"name": name} for name in self.custom - self.absent]})
         if call.verb == "list":
