@@ -243,7 +243,7 @@ class DynamicResources(Plugin):
         scores = np.zeros(self.cluster.size, dtype=np.int64)
         for lacking, part in by_what_they_lack(self.context, nodes, sorted({need.resource for need in attempt.needs})):
             if (found := attempt.searches.get(lacking)) is not None:
-                scores[part.index] = found[1].preferences(part, lambda: self.context.clock.now() < attempt.ends)
+                scores[part.index] = found[1].preferences(part, attempt.in_time)
         return normalized(
             scores[nodes.index] + sum(each.claim.preference(each.allocation) for each in attempt.allocated)
         )

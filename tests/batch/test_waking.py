@@ -113,7 +113,8 @@ def test_it_sleeps_through_pods_that_take_nothing_that_it_lacks():
     )
     assert attempts(cluster.run()) == 1
     assert attempts(cluster.add(pod("web", {"cpu": "1"}, nodeName="a")).delete("web").advance(20)) == 1
-    assert attempts(cluster.delete("x").run()) == 2
+    assert attempts(cluster.add(node("b", {GPU: "11"})).advance(20)) == 2
+    assert len(placed(cluster.delete("x").advance(20), "g")) == 12
 
 
 def test_a_gang_whose_attempts_are_costly_backs_off_for_at_most_the_longest_backoff():
@@ -128,8 +129,8 @@ def test_a_large_gang_backs_off_by_its_size_even_if_it_needs_no_decision():
 
     def attempts_in_a_second_of_churn():
         before = attempts(cluster)
-        for _ in range(50):
-            cluster.add(pod("web", {"cpu": "1"}, nodeName="a")).delete("web").advance(0.02)
+        for i in range(50):
+            cluster.add(node("a", {"cpu": str(5 + i % 2)})).advance(0.02)
         return attempts(cluster) - before
 
     # At first it spends what it has saved up.

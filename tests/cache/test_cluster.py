@@ -120,6 +120,7 @@ def test_memos_are_bounded_by_the_size_of_a_column(cells, kept, monkeypatch):
 @pytest.mark.parametrize(("column", "most"), [(Cluster.label, 256), (lambda c, key: c.resources[key], 64)])
 def test_columns_are_kept_up_to_a_limit(column, most):
     cluster = cluster_of("a")
+    cluster.set_node(node("a", labels=dict.fromkeys(["one more", *(f"key{i}" for i in range(most))], "x")))
     made = [column(cluster, f"key{i}") for i in range(most)]
     assert column(cluster, "key0") is made[0]
     column(cluster, "one more")
@@ -128,10 +129,11 @@ def test_columns_are_kept_up_to_a_limit(column, most):
 
 def test_a_label_column_is_dropped_once_it_has_outlived_most_of_its_values():
     cluster = cluster_of("a")
+    cluster.set_node(node("a", labels={"key": "0"}))
     column = cluster.label("key")
-    for i in range(15):
+    for i in range(1, 15):
         cluster.set_node(node("a", labels={"key": str(i)}))
-    assert cluster.label("key") is column and column.version == 15
+    assert cluster.label("key") is column and column.version == 14
     assert column.among(["14", "unknown"]).tolist() == [True] + [False] * 7
     cluster.set_node(node("a", labels={"key": "last"}))
     assert cluster.label("key").values == [None, "last"]

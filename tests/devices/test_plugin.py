@@ -264,9 +264,10 @@ def test_a_broken_selector_fails_only_its_pod_and_names_its_claim():
 def test_an_attempt_that_runs_out_of_time_goes_on_where_it_stopped():
     nodes = [each for i in range(6) for each in (node(f"n{i}"), resource_slice(f"n{i}", i + 1))]
     rig = Rig(*nodes, device_class(), claim("p", count=6))
-    rig.clock.tick = 0.11
+    rig.clock.tick = 2.1
     rig.put(user("p"))
-    rig.engine.step()
+    while not rig.engine.outbox:
+        rig.engine.step()
     assert "timed out trying to allocate devices" in rig.engine.outbox[0].message
     for _ in range(6):
         rig.run(after=10)
