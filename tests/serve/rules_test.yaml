@@ -35,6 +35,20 @@ tests:
           - exp_labels: {severity: critical, job: berth}
             exp_annotations: {summary: "No replica holds the Lease, so no Pod is scheduled."}
 
+  - name: a failed reload counts on any replica, until it is mended
+    interval: 1m
+    input_series:
+      - {series: 'berth_config_last_reload_successful{job="berth", instance="a"}', values: 1 0 0 1x20}
+      - {series: 'berth_config_last_reload_successful{job="berth", instance="b"}', values: 1 0x9 1x10}
+    alert_rule_test:
+      - {alertname: BerthReloadFailed, eval_time: 5m}
+      - alertname: BerthReloadFailed
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: berth, instance: b}
+            exp_annotations: {summary: "A replica runs on its old configuration, and may not start again with the new one."}
+      - {alertname: BerthReloadFailed, eval_time: 11m}
+
   - name: gauges that must stay low
     interval: 1m
     input_series:

@@ -32,6 +32,13 @@ groups:
         annotations:
           summary: The API server refuses requests that Berth needs. /readyz?verbose names them.
 
+      - alert: BerthReloadFailed
+        expr: min by (job, instance) (berth_config_last_reload_successful{job="berth"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A replica runs on its old configuration, and may not start again with the new one.
+
       - alert: BerthWatchLagging
         expr: max by (job, instance, resource) (berth_watch_lag_seconds{job="berth"}) > 120
         for: 5m
