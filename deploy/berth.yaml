@@ -276,7 +276,7 @@ metadata:
 spec:
   replicas: 2
   strategy:
-    # A config that Berth refuses never becomes ready, and so never takes down the last replica that works.
+    # Replicas that never become ready never take down the last one that works.
     rollingUpdate:
       maxSurge: 1
       maxUnavailable: 1
@@ -291,10 +291,9 @@ spec:
         app.kubernetes.io/name: berth
         app.kubernetes.io/version: 0.1.0
       annotations:
-        checksum/config: "52101e6687567b56b98f20b04a752ff344616316e68dd0e3f5f9e60c558b05d8"
+        checksum/config: "32990559c9847b727240e9b8c99aa0e69b7ad9f77810fcab7db70d290ddec84d"
     spec:
       serviceAccountName: berth
-      priorityClassName: "berth"
       enableServiceLinks: false
       securityContext:
         fsGroup: 65532
@@ -305,6 +304,7 @@ spec:
           type: RuntimeDefault
       nodeSelector:
         kubernetes.io/os: linux
+      priorityClassName: "berth"
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -319,6 +319,19 @@ spec:
         - name: berth
           image: "localhost/berth:0.1.0"
           imagePullPolicy: IfNotPresent
+          resources:
+            requests:
+              cpu: 100m
+              memory: 256Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: config, mountPath: /etc/berth, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
           args:
             - run
             - --config=/etc/berth/config.yaml
@@ -345,19 +358,6 @@ spec:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}
             periodSeconds: 5
             timeoutSeconds: 5
-          resources:
-            requests:
-              cpu: 100m
-              memory: 256Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
-          terminationMessagePolicy: FallbackToLogsOnError
-          volumeMounts:
-            - {name: config, mountPath: /etc/berth, readOnly: true}
-            - {name: tmp, mountPath: /tmp}
       volumes:
         - name: config
           configMap:
@@ -365,3 +365,29 @@ spec:
         - name: tmp
           emptyDir:
             sizeLimit: 64Mi
+---
+# Outside kube-system, a renewal of the Lease would otherwise queue behind Berth's own Bindings.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: berth-lease
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  priorityLevelConfiguration:
+    name: leader-election
+  # The lowest number wins. The built-in schema for all ServiceAccounts has 9000.
+  matchingPrecedence: 250
+  distinguisherMethod:
+    type: ByUser
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: berth, namespace: "berth-system"}
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          verbs: [get, create, update]
+          namespaces: ["berth-system"]

@@ -4,5 +4,5 @@ description: A second Kubernetes scheduler that decides as kube-scheduler does, 
 type: application
 version: 0.1.0
 appVersion: "0.1.0"
-kubeVersion: ">=1.31.0-0"
+kubeVersion: ">=1.30.0-0"
 keywords: [scheduler, batch, gpu]

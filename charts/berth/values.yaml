@@ -93,6 +93,14 @@ rbac:
   # More ClusterRole rules, for what your plugins watch or write.
   extraRules: []
 
+# Gives the Lease's requests the API server's priority level for elections. `enabled` follows rbac.create unless set.
+flowSchema: {}
+
+# Before an upgrade or rollback, a Job tries the new flags, configuration and plugins in the new image. If Berth refuses
+# them, Helm stops and changes nothing.
+upgradeCheck:
+  enabled: true
+
 serviceAccount:
   annotations: {}
 

@@ -37,6 +37,7 @@ class Container:
     token: str
     """May read /metrics."""
     root: Path
+    pod: dict
 
     def metric(self, name, **labels):
         answer = call(self.port, "/metrics", self.token)
@@ -66,21 +67,7 @@ class Kubelet:
     def run(self, pod):
         """Returns once the Pod's probes pass and it is marked ready."""
         (spec,) = pod["spec"]["containers"]
-        root, port = Path(tempfile.mkdtemp(dir=self._folder)), free_port()
-        root.chmod(0o755)
-        volumes = {volume["name"]: volume for volume in pod["spec"]["volumes"]}
-        for mount in spec["volumeMounts"]:
-            self._mount(volumes[mount["name"]], Path(f"{root}{mount['mountPath']}"))
-
-        env = {each["name"]: _value(each, pod) for each in spec["env"]}
-        args = [re.sub(r"\$\((\w+)\)", lambda found: env[found[1]], arg) for arg in spec["args"]]
-        args = [arg.replace("=/", f"={root}/") for arg in args]
-        # With no namespaces of its own, it needs another port, and its token is not at the well-known path.
-        args += [f"--secure-port={port}", "--bind-address=127.0.0.1"]
-        account = pod["spec"]["serviceAccountName"]
-        env |= {"KUBECONFIG": self._credentials(account, root), "HOME": root / "tmp", "TMPDIR": root / "tmp"}
-        process = self._plane.spawn(pod["metadata"]["name"], self._image.argv(args, env), cwd=root)
-
+        process, port, root = self._start(pod)
         for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
             request = spec[probe]["httpGet"]
             assert request["scheme"] == "HTTPS"
@@ -89,18 +76,54 @@ class Kubelet:
         ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
         path = f"{self._plane.api.path(pod)}/status"
         self._plane.api.request("PATCH", path, {"status": ready}, "application/strategic-merge-patch+json")
-        return Container(process, port, self._plane.service_account_token(f"{account}-metrics", NAMESPACE), root)
+        token = self._plane.service_account_token(f"{pod['spec']['serviceAccountName']}-metrics", NAMESPACE)
+        return Container(process, port, token, root, pod)
 
-    def _mount(self, volume, path):
-        path.mkdir(parents=True)
-        if "emptyDir" in volume:
-            path.chmod(0o777)
-            return
+    def run_to_the_end(self, pod):
+        """For a Job's Pod. Reports how it ended, and returns its process."""
+        process, _, _ = self._start(pod)
+        self._plane.api.patch(pod, {"status": {"phase": "Failed" if process.wait(120) else "Succeeded"}}, "status")
+        return process
+
+    def update_volumes(self, container):
+        """What the kubelet does within a minute or so of a ConfigMap's change."""
+        self._mount_all(container.pod, container.root)
+
+    def _start(self, pod):
+        (spec,) = pod["spec"]["containers"]
+        root, port = Path(tempfile.mkdtemp(dir=self._folder)), free_port()
+        root.chmod(0o755)
+        self._mount_all(pod, root)
+        env = {each["name"]: _value(each, pod) for each in spec["env"]}
+        args = [re.sub(r"\$\((\w+)\)", lambda found: env[found[1]], arg) for arg in spec["args"]]
+        # With no network of its own, it needs another port.
+        args += [f"--secure-port={port}", "--bind-address=127.0.0.1"]
+        return self._plane.spawn(pod["metadata"]["name"], self._argv(pod, root, args, env), cwd=root), port, root
+
+    def _argv(self, pod, root, args, env):
+        """With no root of its own, it finds neither its mounts nor its token at their paths."""
+        args = [re.sub(r"=/(?!dev/)", f"={root}/", arg) for arg in args]
+        kubeconfig = self._credentials(pod["spec"]["serviceAccountName"], root)
+        return self._image.argv(args, env | {"KUBECONFIG": kubeconfig, "HOME": root / "tmp", "TMPDIR": root / "tmp"})
+
+    def _mount_all(self, pod, root):
+        volumes = {volume["name"]: volume for volume in pod["spec"]["volumes"]}
+        for mount in pod["spec"]["containers"][0]["volumeMounts"]:
+            assert not mount.keys() & {"subPath", "subPathExpr"}, "the kubelet never updates such a mount"
+            volume, path = volumes[mount["name"]], Path(f"{root}{mount['mountPath']}")
+            path.mkdir(parents=True, exist_ok=True)
+            if "emptyDir" in volume:
+                path.chmod(0o777)
+            else:
+                project(self._files_of(volume), path)
+
+    def _files_of(self, volume):
+        files = {}
         for source in volume["projected"]["sources"] if "projected" in volume else [volume]:
             wanted = source["configMap"]
             data = self._plane.api.get(f"/api/v1/namespaces/{NAMESPACE}/configmaps/{wanted['name']}")["data"]
-            for item in wanted.get("items") or [{"key": key, "path": key} for key in data]:
-                (path / item["path"]).write_text(data[item["key"]])
+            files |= {item["path"]: data[item["key"]] for item in wanted["items"]} if "items" in wanted else data
+        return files
 
     def _credentials(self, account, root):
         (root / "token").write_text(self._plane.service_account_token(account, NAMESPACE))
@@ -110,6 +133,21 @@ class Kubelet:
         )
         (root / "kubeconfig").write_text(json.dumps(kubeconfig))
         return root / "kubeconfig"
+
+
+def project(files, folder):
+    """Each file is a link through `..data`, so that one rename changes them all."""
+    version = Path(tempfile.mkdtemp(prefix="..", dir=folder))
+    version.chmod(0o755)
+    for name, text in files.items():
+        (version / name).write_text(text)
+    (folder / "..next").symlink_to(version.name)
+    (folder / "..next").replace(folder / "..data")
+    linked = {each.name for each in folder.iterdir() if not each.name.startswith("..")}
+    for name in files.keys() - linked:
+        (folder / name).symlink_to(f"..data/{name}")
+    for name in linked - files.keys():
+        (folder / name).unlink()
 
 
 def _value(variable, pod):

@@ -38,15 +38,15 @@ def attempt(*argv, env=None, **options):
     return subprocess.run([str(each) for each in argv], env=environment, capture_output=True, text=True, **options)
 
 
-def template(values, release="berth"):
+def template(values, release="berth", *flags):
     """The finished `helm template`, which may have failed."""
-    argv = ["template", release, CHART, f"--namespace={NAMESPACE}", f"--kube-version={KUBERNETES_VERSION}"]
+    argv = ["template", release, CHART, f"--namespace={NAMESPACE}", f"--kube-version={KUBERNETES_VERSION}", *flags]
     return attempt(program("helm"), *argv, "--values=-", input=yaml.safe_dump(values), env={"KUBECONFIG": os.devnull})
 
 
-def rendered(release="berth", **values):
+def rendered(release="berth", *flags, **values):
     """The chart's objects by kind and name."""
-    done = template(values, release)
+    done = template(values, release, *flags)
     assert done.returncode == 0, done.stderr
     return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(done.stdout) if each}
 
@@ -66,6 +66,7 @@ class Admin:
     """helm and kubectl, pointed at one control plane and kept out of the user's home."""
 
     def __init__(self, plane):
+        self._plane = plane
         self.env = {"KUBECONFIG": str(plane.kubeconfig()), "HOME": str(plane.dir)}
 
     def kubectl(self, *argv):
@@ -75,6 +76,23 @@ class Admin:
         return run(program("helm"), *argv, f"--namespace={NAMESPACE}", env=self.env, **options)
 
     def install(self, release="berth", *flags, **values):
-        """Installs or upgrades, in a namespace that enforces `restricted`. Returns the notes."""
+        """Installs or upgrades, in a namespace that enforces `restricted`. Returns the notes.
+
+        It skips the check of an upgrade, which would wait for a kubelet.
+        """
         self.kubectl("apply", "-f", "deploy/namespace.yaml")
-        return self.helm("upgrade", "--install", release, CHART, "--values=-", *flags, input=yaml.safe_dump(values))
+        argv = ["upgrade", "--install", "--no-hooks", release, CHART, "--values=-", *flags]
+        return self.helm(*argv, input=yaml.safe_dump(values))
+
+    def helm_with_check(self, kubelet, *argv, **values):
+        """Runs an upgrade or rollback and its check's Pod. Returns both processes, ended. Needs the Job controller."""
+        api, pods = self._plane.api, f"/api/v1/namespaces/{NAMESPACE}/pods?labelSelector=job-name"
+        earlier = {each["metadata"]["uid"] for each in api.items(pods)}
+        flags = [f"--values={self._plane.write('values.json', values)}"] if values else []
+        helm = self._plane.spawn("helm", [program("helm"), *argv, *flags, f"--namespace={NAMESPACE}"], self.env)
+        (pod,) = helm.wait_until(
+            lambda: [each for each in api.items(pods) if each["metadata"]["uid"] not in earlier], "the check's Pod"
+        )
+        check = kubelet.run_to_the_end(pod)
+        helm.wait(120)
+        return helm, check

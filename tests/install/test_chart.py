@@ -83,15 +83,90 @@ def test_only_load_aware_may_read_measured_use():
     assert added == {("list", "metrics.k8s.io", "nodes")}
 
 
-def test_pods_are_replaced_when_what_they_read_changes():
-    def checksum(**values):
-        return rendered(**values)["Deployment", "berth"]["spec"]["template"]["metadata"]["annotations"][
-            "checksum/config"
-        ]
+def pod_of(**values):
+    return rendered(**{"plugins": {"files": {"rule": "1"}}} | values)["Deployment", "berth"]["spec"]["template"]
 
-    changes = [{}, {"config": {"percentageOfNodesToScore": 50}}, *({"plugins": {"files": {"a": x}}} for x in "12")]
-    assert len({checksum(**values) for values in changes}) == len(changes)
-    assert checksum(replicas=3) == checksum()
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"config": {"percentageOfNodesToScore": 50}},
+        {"config": {"clientConnection": {"qps": 100}}},
+        {"plugins": {"files": {"rule": "2"}}},
+        {"preset": "gpu", "nodePool": {"pool": "a"}, "extraSchedulerNames": ["volcano"]},
+        {"replicas": 3},
+    ],
+)
+def test_pods_stay_when_they_can_reload_the_change(values):
+    assert pod_of(**values) == pod_of()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"schedulerName": "another-lease"},
+        {"config": {"leaderElection": {"leaseDuration": "30s"}}},
+        {"config": {"clientConnection": {"kubeconfig": "/etc/other/kubeconfig"}}},
+        {"config": {"enableProfiling": False}},
+        {"featureGates": {"DRADeviceTaints": True}},
+        {"plugins": {"files": {"rule": "1", "added": "2"}}},
+    ],
+)
+def test_pods_are_replaced_when_the_change_needs_a_start(values):
+    assert pod_of(**values) != pod_of()
+
+
+def test_pods_are_replaced_when_the_audit_policy_changes():
+    first, second = (pod_of(audit={"enabled": True, "rules": [{"level": level}]}) for level in ("None", "Metadata"))
+    assert first != second
+
+
+def test_only_an_upgrade_is_checked_and_a_value_turns_that_off():
+    plain = rendered().keys()
+    hooks = {("Job", "berth-check"), ("ConfigMap", "berth-check")}
+    assert rendered("berth", "--is-upgrade").keys() - plain == hooks
+    assert rendered("berth", "--is-upgrade", upgradeCheck=None).keys() - plain == hooks
+    assert rendered("berth", "--is-upgrade", upgradeCheck={"enabled": False}).keys() == plain
+
+
+def test_the_check_reads_what_a_replica_would_and_is_not_taken_for_one():
+    chart = rendered(
+        "berth",
+        "--is-upgrade",
+        plugins={"files": {"rule": "last\n"}, "configMaps": [{"name": "mine", "file": "rack.py"}]},
+        audit={"enabled": True, "volume": {"persistentVolumeClaim": {"claimName": "log"}}},
+        extraArgs=["--plugin", "installed"],
+        image={"tag": "next"},
+    )
+    assert chart["ConfigMap", "berth-check"]["data"] == chart["ConfigMap", "berth"]["data"]
+    check, replica = chart["Job", "berth-check"]["spec"]["template"], chart["Deployment", "berth"]["spec"]["template"]
+    (checking,), (running,) = check["spec"]["containers"], replica["spec"]["containers"]
+    assert checking["args"] == [*running["args"], "--write-config-to=/dev/null"]
+    assert [field for field in checking if checking[field] != running[field]] == ["name", "args", "env"]
+    assert checking["env"] == [*running["env"], {"name": "BERTH_CHECK_FOR", "value": "v1.34.3"}]
+    assert [each for each in check["spec"]["volumes"] if each not in replica["spec"]["volumes"]] == [
+        {"name": "config", "configMap": {"name": "berth-check"}},
+        {"name": "audit", "emptyDir": {}},
+    ]
+    assert not chart["Service", "berth"]["spec"]["selector"].items() <= check["metadata"]["labels"].items()
+
+
+@pytest.mark.parametrize(
+    ("values", "made"),
+    [
+        ({"flowSchema": None}, True),
+        ({"flowSchema": {"enabled": False}}, False),
+        ({"rbac": {"create": False}}, False),
+        ({"rbac": {"create": False}, "flowSchema": {"enabled": True}}, True),
+    ],
+)
+def test_the_flow_schema_comes_with_the_roles_unless_set(values, made):
+    assert (("FlowSchema", "berth-lease") in rendered(**values)) == made
+
+
+def test_the_oldest_kubernetes_is_that_of_the_manual():
+    assert template({"admissionPolicy": {"enabled": True}}, "berth", "--kube-version=1.30.0-eks-1").returncode == 0
+    assert "kubeVersion" in template({}, "berth", "--kube-version=1.29.9").stderr
 
 
 @pytest.mark.parametrize("source", ["a = '{{ .Values }}'\n", "  x: y\r\n\t# é\n\n\n", "no newline", "---\n"])

@@ -1,6 +1,10 @@
 """The real helm installs the chart, and the daemon runs as the Deployment says."""
 
+import http.client
 import json
+import re
+import ssl
+from contextlib import closing
 
 import pytest
 
@@ -10,6 +14,7 @@ from tests.integration.support import node, pod, wait_bound, wait_event, wait_fo
 
 LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+FLOW_CONTROL = "/apis/flowcontrol.apiserver.k8s.io/v1"
 
 
 def test_a_release_is_installed_upgraded_and_removed(api, admin, kubelet):
@@ -36,7 +41,8 @@ def test_a_release_is_installed_upgraded_and_removed(api, admin, kubelet):
     new.assert_never_refused()
 
     admin.helm("uninstall", "berth")
-    left = admin.kubectl("get", "clusterroles,clusterrolebindings,priorityclasses,deployments", "-A", "-o=json")
+    kinds = "clusterroles,clusterrolebindings,priorityclasses,flowschemas,deployments"
+    left = admin.kubectl("get", kinds, "-A", "-o=json")
     assert [each for each in json.loads(left)["items"] if "berth" in each["metadata"]["name"]] == []
 
 
@@ -62,3 +68,37 @@ def test_two_shards_keep_to_their_own_pods_nodes_and_leases(plane, api, admin, k
         shard.assert_never_refused()
     with pytest.raises(ApiError, match="403"):
         plane.api_as(plane.service_account_token("east-berth", NAMESPACE)).get(f"{LEASES}/west")
+
+
+def flow_of(plane, token, method, path):
+    """The FlowSchema and the priority level that the answer's headers name."""
+    tls = ssl.create_default_context(cafile=plane.ca_path)
+    with closing(http.client.HTTPSConnection("127.0.0.1", plane.port, context=tls)) as connection:
+        connection.request(method, path, headers={"Authorization": f"Bearer {token}"})
+        headers = connection.getresponse().headers
+    objects = [
+        *plane.api.items(f"{FLOW_CONTROL}/flowschemas"),
+        *plane.api.items(f"{FLOW_CONTROL}/prioritylevelconfigurations"),
+    ]
+    names = {each["metadata"]["uid"]: each["metadata"]["name"] for each in objects}
+    return tuple(names.get(headers[f"X-Kubernetes-PF-{kind}-UID"]) for kind in ("FlowSchema", "PriorityLevel"))
+
+
+def test_only_the_lease_has_the_priority_of_elections(plane, api, admin, kubelet):
+    election, ordinary = ("berth-lease", "leader-election"), ("service-accounts", "workload-low")
+    admin.install()
+    token = plane.service_account_token("berth", NAMESPACE)
+    wait_for(lambda: flow_of(plane, token, "GET", f"{LEASES}/berth") == election, "the FlowSchema to take effect")
+    assert flow_of(plane, token, "PUT", f"{LEASES}/berth") == election
+    assert flow_of(plane, token, "POST", LEASES) == election
+    assert flow_of(plane, token, "POST", "/api/v1/namespaces/default/pods/web/binding") == ordinary
+    assert flow_of(plane, plane.service_account_token("other", NAMESPACE), "GET", f"{LEASES}/berth") == ordinary
+
+    def dispatched():
+        series = r'apiserver_flowcontrol_dispatched_requests_total{flow_schema="berth-lease",\S+ (\d+)'
+        return int(re.search(series, api.request("GET", "/metrics").decode())[1])
+
+    before = dispatched()
+    container = kubelet.run_release()
+    wait_for(container.leads, "the daemon to lead")
+    wait_for(lambda: dispatched() >= before + 3, "the daemon's own read, creation and renewal", every=0.5)

@@ -188,3 +188,10 @@ A profile that names the plugin under multiPoint, or sets that point, keeps its 
 {{- end -}}
 {{- toYaml $files -}}
 {{- end -}}
+
+{{/* The parts of those files that a running Berth does not reload, so that a change of them must replace the Pods. */}}
+{{- define "berth.neverReloaded" -}}
+{{- $config := include "berth.config" . | fromYaml -}}
+{{- $policy := get (include "berth.files" . | fromYaml) "audit-policy.yaml" -}}
+{{- toJson (list $config.leaderElection ($config.clientConnection).kubeconfig $config.enableProfiling $policy) -}}
+{{- end -}}

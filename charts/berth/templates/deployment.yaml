@@ -1,5 +1,4 @@
 {{- $name := include "berth.fullname" . -}}
-{{- $auditFiles := and .Values.audit.enabled .Values.audit.volume -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -7,7 +6,7 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
-    # A config that Berth refuses never becomes ready, and so never takes down the last replica that works.
+    # Replicas that never become ready never take down the last one that works.
     rollingUpdate:
       maxSurge: 1
       maxUnavailable: {{ ternary 1 0 (gt (int .Values.replicas) 1) }}
@@ -19,22 +18,13 @@ spec:
       labels:
         {{- merge (include "berth.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
-        checksum/config: {{ include "berth.files" . | sha256sum | quote }}
+        checksum/config: {{ include "berth.neverReloaded" . | sha256sum | quote }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
-      serviceAccountName: {{ $name }}
+      {{- include "berth.podFields" . | nindent 6 }}
       priorityClassName: {{ .Values.priorityClassName | default $name | quote }}
-      enableServiceLinks: false
-      securityContext:
-        {{- toYaml .Values.podSecurityContext | nindent 8 }}
-      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" }}
-      {{- with get $.Values $field }}
-      {{ $field }}:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- end }}
       affinity:
         {{- if .Values.affinity }}
         {{- toYaml .Values.affinity | nindent 8 }}
@@ -50,18 +40,11 @@ spec:
         {{- end }}
       containers:
         - name: berth
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "berth.containerFields" . | nindent 10 }}
           args:
             {{- include "berth.args" . | nindent 12 }}
           env:
-            - name: POD_NAME
-              valueFrom:
-                fieldRef:
-                  fieldPath: metadata.name
-            {{- with .Values.extraEnv }}
-            {{- toYaml . | nindent 12 }}
-            {{- end }}
+            {{- include "berth.env" . | nindent 12 }}
           ports:
             - name: https
               containerPort: 10259
@@ -83,56 +66,5 @@ spec:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}
             periodSeconds: 5
             timeoutSeconds: 5
-          resources:
-            {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
-          terminationMessagePolicy: FallbackToLogsOnError
-          volumeMounts:
-            - {name: config, mountPath: /etc/berth, readOnly: true}
-            - {name: tmp, mountPath: /tmp}
-            {{- if .Values.tls.secretName }}
-            - {name: tls, mountPath: /etc/berth-tls, readOnly: true}
-            {{- end }}
-            {{- if .Values.plugins.configMaps }}
-            - {name: plugins, mountPath: /etc/berth-plugins, readOnly: true}
-            {{- end }}
-            {{- if $auditFiles }}
-            - {name: audit, mountPath: /var/log/berth}
-            {{- end }}
-            {{- with .Values.extraVolumeMounts }}
-            {{- toYaml . | nindent 12 }}
-            {{- end }}
       volumes:
-        - name: config
-          configMap:
-            name: {{ $name }}
-        - name: tmp
-          emptyDir:
-            sizeLimit: 64Mi
-        {{- with .Values.tls.secretName }}
-        - name: tls
-          secret:
-            secretName: {{ quote . }}
-        {{- end }}
-        {{- with .Values.plugins.configMaps }}
-        - name: plugins
-          projected:
-            sources:
-              {{- range . }}
-              - configMap:
-                  name: {{ quote .name }}
-                  items:
-                    - {key: {{ quote .file }}, path: {{ quote .file }}}
-              {{- end }}
-        {{- end }}
-        {{- if $auditFiles }}
-        - name: audit
-          {{- toYaml .Values.audit.volume | nindent 10 }}
-        {{- end }}
-        {{- with .Values.extraVolumes }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+        {{- include "berth.volumes" (list . $name .Values.audit.volume) | nindent 8 }}
