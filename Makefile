@@ -8,7 +8,7 @@ LOCK := requirements.lock
 LOWEST ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/berth/lowest
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 
-.PHONY: help venv lock test lowest lint mutants demo bench deploy kind metrics
+.PHONY: help venv lock test lowest lint mutants demo bench deploy image kind metrics
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-7s %s\n", $$1, $$2}' Makefile
@@ -60,6 +60,9 @@ bench: $(VENV) ## Run the benchmarks (ARGS go to python -m benchmarks)
 
 deploy: $(VENV) ## Write deploy/ anew from the chart; touches no cluster
 	$(BIN)/python scripts/render_deploy.py
+
+image: $(VENV) ## Build the image with buildah, as root, and run it as the chart does on a local control plane
+	$(BIN)/pytest --capture=no tests/install/built_image.py $(ARGS)
 
 kind: ## Build the image, install it in a kind cluster and check that it places a Pod
 	@sh scripts/kind.sh
