@@ -121,7 +121,10 @@ def _wake_on(trial: Trial, proposal: Proposal) -> list[Watch]:
     if (prospect := prospect_of(trial, _holds_room(trial, proposal))) is not None:
         concern = prospect.concern(trial.refusal and trial.refusal[1])
         watches = [each._replace(concern=concern, chances=prospect if unit.gang else None) for each in watches]
-    return watches + [Watch(unit.lead, others) for others in (trial.outlook.waits_for, trial.wakers) if others]
+    if (outlook := trial.outlook).waits_for:
+        shape = prospect.likeness if prospect and unit.gang else None
+        watches.append(Watch(unit.lead, outlook.waits_for, concern=outlook.concern, shape=shape))
+    return [*watches, Watch(unit.lead, trial.wakers)] if trial.wakers else watches
 
 
 def _watches(trial: Trial) -> Iterator[Watch]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 
@@ -29,6 +29,23 @@ class Prospect:
         self._priority = max(pod.priority for pod in unit.members.values())
         self._topology_key = unit.gang.topology_key if unit.gang else ""
         self._was_refused = trial.refusal is not None
+        self.likeness = self._likeness(trial)
+
+    def _likeness(self, trial: Trial) -> Hashable:
+        unit, gangs = self._unit, gangs_of(self._cluster)
+        if (
+            gangs is None
+            or unit.gang is None
+            or unit.has_begun
+            or unit.min_tasks
+            or any(pod.resource_claims for pod in unit.pods)
+            or not all(hook.plugin._admits_by_amounts for hook in self._admit)
+        ):
+            return self
+        leads = [(role.pods[0], len(role.pods)) for role in self._room.roles]
+        roles = [(pod.scheduler_name, pod.constraints, *pod.requests.items(), count) for pod, count in leads]
+        terms = unit.minimum, unit.gang.queue, self._topology_key, *gangs.min_resources(unit.gang).items()
+        return unit.team, self._priority, self._was_refused, trial.retry_at is None, terms, *roles
 
     def could_start(self) -> bool:
         """As the cluster is now."""
@@ -65,10 +82,7 @@ class Prospect:
             is_promised = (gangs := gangs_of(self._cluster)) is not None and gangs.with_min_resources
             lacking = [] if is_promised else list(refusal.lacking)
         else:
-            named = dict.fromkeys(resource for role in self._room.roles for resource, _ in role.needs)
-            # Fewer Pods have GPUs than have CPUs.
-            rarest_first = sorted(named, key=lambda resource: ("/" not in resource, resource == "pods"))
-            lacking = next(([each] for each in rarest_first if self._slots(each) < self._unit.minimum), [])
+            lacking = next(([each] for each in self._room.rarest_first() if self._slots(each) < self._unit.minimum), [])
         if not lacking or any(map(is_of_devices, lacking)):
             return None
         quota = (quotas := quotas_of(self._cluster)) and quotas.of(self._unit.team)

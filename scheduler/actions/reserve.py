@@ -17,7 +17,7 @@ from scheduler.batch.reservations import Reservations, owner_of, reservations_of
 from scheduler.batch.timeline import OVERDUE_SECONDS, Opening
 from scheduler.cache.arrays import Mask
 from scheduler.framework.context import Reserving
-from scheduler.framework.proposal import Outlook, Placement, Proposal
+from scheduler.framework.proposal import Concern, Outlook, Placement, Proposal
 from scheduler.framework.reservation import ROOM_TO_RESERVE, TURN_TO_RESERVE, Reservation
 from scheduler.framework.status import Code
 from scheduler.objects.node import Node
@@ -80,9 +80,10 @@ class _Planner:
             return _behind()
         self._ahead.avoided = lambda: self._reservations.all_rows(rivals)
         free_of_rivals = ~self._ahead.avoided()
-        found = yield from self._nearest(search, {role: rows & free_of_rivals for role, rows in usable.items()})
-        if found is None:
-            return _behind(ROOM_TO_RESERVE) if rivals else _hopeless(unit.pods)
+        usable = {role: rows & free_of_rivals for role, rows in usable.items()}
+        if (found := (yield from self._nearest(search, usable))) is None:
+            outlook = _behind(ROOM_TO_RESERVE) if rivals else _hopeless(unit.pods)
+            return outlook._replace(concern=self._concern(search, usable))
         own = {pod.node_name for pod in found.pods}
         displaced = [each for each in outranked if any(pod.node_name in own for pod in each.pods)]
         if not (found.start or found.unlimited or refusal or displaced or even_if_it_fits):
@@ -96,6 +97,20 @@ class _Planner:
         if search.topology.required:
             usable &= self._cluster.label(search.topology.required[-1]).codes != 0
         return usable
+
+    def _concern(self, search: Search, usable: dict[Role, Mask]) -> Concern | None:
+        """The Pods that stay for good, and whose leaving alone could let it reserve."""
+        room, minimum = search.room, self._unit.minimum
+        if room.within(search.home, np.ones(self._cluster.size, dtype=np.bool_)) < minimum:
+            return Concern(frozenset(), "")
+        for resource in room.rarest_first():
+            if sum(self._ever_fit(role, rows, resource) for role, rows in usable.items()) < minimum:
+                return Concern(frozenset([resource]), "")
+        return None
+
+    def _ever_fit(self, role: Role, rows: Mask, resource: str) -> int:
+        needs, most = [need for need in role.needs if need[0] == resource], min(len(role.pods), self._unit.minimum)
+        return min(most, len(self._timeline.openings(rows.nonzero()[0].tolist(), needs, most)))
 
     def _nearest(self, search: Search, usable: dict[Role, Mask]) -> Steps[Reservation | None]:
         """In the narrowest domain that it prefers, unless only a wider one has an end in sight."""

@@ -107,6 +107,11 @@ class Room:
                 inside &= column.codes == column.code_of.get(value, -1)
         return inside
 
+    def rarest_first(self) -> list[str]:
+        """The resources that its members need. Fewer Pods have GPUs than have CPUs."""
+        named = dict.fromkeys(resource for role in self.roles for resource, _ in role.needs)
+        return sorted(named, key=lambda resource: ("/" not in resource, resource == "pods"))
+
     def allowed(self, role: Role) -> Mask:
         return allowed_rows(role.profile, role.pods[0])
 

@@ -163,12 +163,12 @@ class Promises:
         if (gangs := gangs_of(self._cluster)) is None:
             return
 
-        def changed(pod: Pod, old: Any, new: Any) -> bool:
+        def changed(old: Any, new: Any) -> bool:
             had = old.gang().min_resources
             return bool(had) and (new is None or new.gang().min_resources != had)
 
-        def ended(pod: Pod, old: Any, new: Any) -> bool:
+        def ended(old: Any, new: Any) -> bool:
             return (member := gangs.as_member(new)) is not None and member.gang in gangs.with_min_resources
 
-        yield from (Hint(kind, Action.UPDATE | Action.DELETE, changed) for kind in gangs.kinds)
-        yield from (Hint(store.kind, Action.ADD, ended) for store in gangs.groups.ended)
+        yield from (Hint(kind, Action.UPDATE | Action.DELETE, only_if=changed) for kind in gangs.kinds)
+        yield from (Hint(store.kind, Action.ADD, only_if=ended) for store in gangs.groups.ended)

@@ -112,11 +112,10 @@ class Quotas:
     def hints(self, test: Callable[[], bool] = lambda: True) -> list[Hint]:
         """For a change to any team's terms."""
 
-        def has_changed(pod: Pod, old: Any, new: Any) -> bool:
-            same = old and new and (old.spec, old.metadata.annotations) == (new.spec, new.metadata.annotations)
-            return not same and test()
+        def has_changed(old: Any, new: Any) -> bool:
+            return not (old and new and (old.spec, old.metadata.annotations) == (new.spec, new.metadata.annotations))
 
-        return [Hint(store.kind, test=has_changed) for store in self.stores]
+        return [Hint(store.kind, test=lambda pod, old, new: test(), only_if=has_changed) for store in self.stores]
 
     def _note(self, old: ElasticQuota | None, new: ElasticQuota | None) -> None:
         changed = new or old

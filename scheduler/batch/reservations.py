@@ -215,15 +215,21 @@ class Reservations:
         """For a Pod that is kept out, when a limit that is not on the Pod itself changes."""
 
         def of_its_job(pod: Pod, old: Job | None, new: Job) -> bool:
-            is_its = pod.controller is not None and pod.controller.uid == new.metadata.uid
-            return is_its and (old is None or old.limits != new.limits)
+            return pod.controller is not None and pod.controller.uid == new.metadata.uid
+
+        def has_new_limits(old: Job | None, new: Job) -> bool:
+            return old is None or old.limits != new.limits
 
         def of_its_group(pod: Pod, old: Any, new: Any) -> bool:
-            return pod.group == new.key and _max_runtime(old) != _max_runtime(new)
+            return bool(pod.group == new.key)
 
-        yield Hint(self.limits.jobs.kind, Action.ADD | Action.UPDATE, of_its_job)
+        def has_new_runtime(old: Any, new: Any) -> bool:
+            return _max_runtime(old) != _max_runtime(new)
+
+        written = Action.ADD | Action.UPDATE
+        yield Hint(self.limits.jobs.kind, written, of_its_job, only_if=has_new_limits)
         if (gangs := gangs_of(self._cluster)) is not None:
-            yield from (Hint(kind, Action.ADD | Action.UPDATE, of_its_group) for kind in gangs.kinds)
+            yield from (Hint(kind, written, of_its_group, only_if=has_new_runtime) for kind in gangs.kinds)
 
     def with_its_gang(self, pod: Pod) -> list[Pod]:
         """And the members that could do no work without it."""

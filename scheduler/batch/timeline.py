@@ -52,7 +52,7 @@ class _Rows(Ledger):
         return None
 
 
-def may_stay_for_good(pod: Pod) -> bool:
+def _may_stay_for_good(pod: Pod) -> bool:
     """Of one that has no end, or is overdue: a service, or a Pod that is stuck in terminating."""
     return pod.terminating or (pod.controller is not None and pod.controller.kind in _SERVICES)
 
@@ -70,6 +70,13 @@ class Timeline:
         """The Pods that may ever leave, the first first, with their ends. Those with none come last."""
         return self._row(row, self._wall()).departures
 
+    def stays_for_good(self, pod: Pod) -> bool:
+        """No reservation counts on its room."""
+        if not _may_stay_for_good(pod):
+            return False
+        end = self._limits.end(pod, now := self._wall())
+        return end == math.inf or end + OVERDUE_SECONDS < now
+
     def _row(self, row: int, now: float) -> _Row:
         if self._node_version != self._cluster.node_version:
             self._node_version = self._cluster.node_version
@@ -78,7 +85,7 @@ class Timeline:
             pods = self._cluster.pods_on[row].values()
             ends = [(self._limits.end(pod, now), pod) for pod in pods]
             ends = [(end if end + OVERDUE_SECONDS >= now else math.inf, pod) for end, pod in ends]
-            ends = [(end, pod) for end, pod in ends if end < math.inf or not may_stay_for_good(pod)]
+            ends = [(end, pod) for end, pod in ends if end < math.inf or not _may_stay_for_good(pod)]
             ends.sort(key=lambda each: (each[0], each[1].key))
             known = self.rows.known[row] = _Row(ends)
         return known

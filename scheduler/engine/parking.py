@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -29,6 +29,8 @@ _Rejecter = tuple[str, str]
 """A profile and a plugin."""
 _Change = tuple[Kind[Any], Action]
 _ACTIONS = (Action.ADD, Action.UPDATE, Action.DELETE)
+_MANY = 4
+"""So many gangs' hints cost more than one look at their common chances."""
 
 
 class _Cause(NamedTuple):
@@ -45,6 +47,8 @@ class Group:
     watch: Watch
     """Of the first, whose Pod stands for all."""
     rejecters: list[_Rejecter]
+    likeness: Hashable
+    """Of its chances, or None."""
     units: dict[Queued, None] = field(default_factory=dict)
     causes: list[_Cause] = field(default_factory=list)
     """Changes that may still help, by hints that are `while_true`."""
@@ -55,6 +59,20 @@ class Group:
     tested_at: Hashable = None
 
 
+_ByLikeness = dict[Hashable, dict[Group, None]]
+
+
+class _Verdicts(dict[Hashable, bool]):
+    """Of gangs' chances, for as long as the cluster does not change."""
+
+    def could_start(self, group: Group) -> bool:
+        if (chances := group.watch.chances) is None:
+            return True
+        if (verdict := self.get(group.likeness)) is None:
+            verdict = self[group.likeness] = chances.could_start()
+        return verdict
+
+
 class Parking:
     def __init__(self, profiles: Mapping[str, Profile], stats: Stats, clock: Callable[[], float]) -> None:
         self._profiles, self._stats, self._clock = profiles, stats, clock
@@ -62,7 +80,7 @@ class Parking:
         self.groups: dict[Hashable, Group] = {}
         self.stirred: dict[Group, None] = {}
         """Those with causes."""
-        self._by_concern: dict[Concern | None, dict[_Rejecter, dict[Group, None]]] = {}
+        self._by_concern: dict[Concern | None, dict[_Rejecter, _ByLikeness]] = {}
         self._hints: dict[_Change, list[tuple[_Rejecter, Hint]]] = {}
         self._cares_about: dict[_Rejecter, list[_Change | str]] = {}
         self.changes = 0
@@ -89,13 +107,15 @@ class Parking:
 
     def add(self, unit: Queued, wake_on: Sequence[Watch], blamed: Collection[str], apart: Hashable) -> None:
         """Units share a group only if they agree in `apart`."""
-        watches: dict[Hashable, Watch] = {(watch.pod.shape(), *watch[1:], apart): watch for watch in wake_on}
+        watches: dict[Hashable, Watch] = {(each.shape or each.pod.shape(), *each[1:], apart): each for each in wake_on}
         unit.parked_as, unit.blamed, self.since[unit] = list(watches), blamed, self._clock()
         for key, watch in watches.items():
             if (group := self.groups.get(key)) is None:
-                group = self.groups[key] = Group(watch, self._rejecters(watch))
+                likeness = (watch.chances.likeness, apart) if watch.chances else None
+                group = self.groups[key] = Group(watch, self._rejecters(watch), likeness)
                 for rejecter in group.rejecters:
-                    self._by_concern.setdefault(watch.concern, {}).setdefault(rejecter, {})[group] = None
+                    by_likeness = self._by_concern.setdefault(watch.concern, {}).setdefault(rejecter, {})
+                    by_likeness.setdefault(likeness, {})[group] = None
             group.units[unit] = group.unstirred[unit] = None
 
     def remove(self, unit: Queued) -> None:
@@ -113,7 +133,9 @@ class Parking:
     def _unfile(self, group: Group) -> None:
         for rejecter in group.rejecters:
             by_rejecter = self._by_concern[group.watch.concern]
-            del by_rejecter[rejecter][group]
+            del by_rejecter[rejecter][group.likeness][group]
+            if not by_rejecter[rejecter][group.likeness]:
+                del by_rejecter[rejecter][group.likeness]
             if not by_rejecter[rejecter]:
                 del by_rejecter[rejecter]
             if not by_rejecter:
@@ -169,9 +191,11 @@ class Parking:
             for concern, by_rejecter in self._by_concern.items()
             if kind is not POD or concern is None or any(map(concern.covers, filter(None, (old, new))))
         ]
+        verdicts = _Verdicts() if kind is POD else None
         for rejecter, hint in self._hints.get(change, ()):
             cause = _Cause(hint, rejecter[1], old, new, event)
-            for group in (group for by_rejecter in concerned for group in by_rejecter.get(rejecter, ())):
+            waiting = [by_rejecter[rejecter] for by_rejecter in concerned if rejecter in by_rejecter]
+            for group in _hopeful(waiting, verdicts) if waiting and self._applies(cause) else ():
                 if group in helped or not self._test(group.watch, cause):
                     continue
                 if kind is POD and (chances := group.watch.chances) is not None:
@@ -194,12 +218,12 @@ class Parking:
 
     def next_in_line(self) -> dict[Queued, str]:
         """The first Unit of each group that a change may still help, with the name of that event."""
-        found, now = {}, (self.changes, self.takings)
+        found, now, verdicts = {}, (self.changes, self.takings), _Verdicts()
         for group in list(self.stirred):
             first, causes = group.in_line.first(), group.causes
             if first is not None and group.tested_at != now:
                 group.tested_at = now
-                if (chances := group.watch.chances) is not None and not chances.could_start():
+                if not verdicts.could_start(group):
                     causes[:] = [cause for cause in causes if cause.is_sure]
                 while causes and not self._test(group.watch, causes[-1]):
                     causes.pop()
@@ -209,6 +233,13 @@ class Parking:
                 causes.clear()
                 del self.stirred[group]
         return found
+
+    def _applies(self, cause: _Cause) -> bool:
+        try:
+            return cause.hint.only_if is None or cause.hint.only_if(cause.old, cause.new)
+        except Exception as error:
+            _log.error("A queueing hint failed, so Pods are retried", plugin=cause.plugin, error=repr(error))
+            return True
 
     def _test(self, watch: Watch, cause: _Cause) -> bool:
         hint, plugin, old, new, event, _ = cause
@@ -223,3 +254,10 @@ class Parking:
             helps, verdict = True, "Error"
         self._stats.hint_seconds[plugin, event, verdict].observe(perf_counter() - started)
         return helps
+
+
+def _hopeful(waiting: list[_ByLikeness], verdicts: _Verdicts | None) -> Iterator[Group]:
+    for by_likeness in waiting:
+        for alike in by_likeness.values():
+            if verdicts is None or len(alike) < _MANY or verdicts.could_start(next(iter(alike))):
+                yield from alike

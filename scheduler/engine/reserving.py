@@ -14,7 +14,6 @@ from scheduler.actions.trial import Trial
 from scheduler.batch.gangs import gangs_of
 from scheduler.batch.quotas import quotas_of
 from scheduler.batch.reservations import Reservations
-from scheduler.batch.timeline import may_stay_for_good
 from scheduler.engine.queue import Queue
 from scheduler.engine.queued import Place, Queued
 from scheduler.framework.filtering import allowed_rows
@@ -47,19 +46,25 @@ class Reserver:
             if profile.context.reserving is not None:
                 test = partial(self._may_have_its_turn, profile, profile.context.reserving.depth)
                 queue.parking.declare(profile, TURN_TO_RESERVE, [Hint(RESERVATION, test=test, while_true=True)])
-                room = Hint(POD, Action.DELETE, lambda pod, old, new: may_stay_for_good(old))
+                room = Hint(POD, Action.UPDATE | Action.DELETE, only_if=self._opens_room)
                 queue.parking.declare(profile, ROOM_TO_RESERVE, [room, Hint(NODE, Action.UPDATE)])
                 if (quotas := quotas_of(profile.cluster)) is not None:
                     yields = [Hint(store.kind, test=self._may_yield) for store in quotas.stores]
                     yields.append(Hint(POD, test=self._may_yield, while_true=True))
                     queue.parking.declare(profile, RESERVATION_YIELDS, yields)
 
+    def _opens_room(self, old: Pod, new: Pod | None) -> bool:
+        stays = self._reservations.timeline.stays_for_good
+        return stays(old) and (new is None or not stays(new))
+
     def _may_yield(self, pod: Pod, old: object, new: object) -> bool:
         return self._reservations.yields_room_to(pod)
 
     def _may_have_its_turn(self, profile: Profile, depth: int, pod: Pod, old: Reservation, new: object) -> bool:
         usable = self._reservations.usable(pod, allowed_rows(profile, pod))
-        return sum(not each.has_begun for each in self._reservations.rivals(pod, usable)) < depth
+        # The Pod stands for others, so a reservation that it has got meanwhile is ahead of them.
+        own = filter(None, map(self._reservations.by_key.get, (pod.uid, pod.group)))
+        return sum(not each.has_begun for each in (*self._reservations.rivals(pod, usable), *own)) < depth
 
     def set(self, unit: Queued, new: Reservation | None, displaced: Collection[Reservation] = ()) -> None:
         """Of a Unit that is being attempted, in place of any that it has."""

@@ -71,6 +71,8 @@ class Hint(NamedTuple):
     """The test judges the cluster as it is, so Pods are woken one by one, in their order, for as long as it holds."""
     is_about_room: bool = False
     """Of POD: only the amounts that the Pod has freed on its node can help."""
+    only_if: Callable[[Any, Any], bool] | None = None
+    """`only_if(old, new)` runs once for a change, however many wait, and spares them all the test where it is false."""
 
 
 DEFAULT_HINTS = (Hint(NODE), Hint(POD, Action.UPDATE | Action.DELETE))
@@ -102,6 +104,8 @@ class Plugin:
     guarded: ClassVar[bool] = False
     """Its calls go through `GuardedHook`, which kube-scheduler's own plugins are spared for speed."""
     filter_reads: ClassVar[Reads] = Reads.ANYTHING
+    _admits_by_amounts: ClassVar[bool] = False
+    """Its `admit` answers alike for gangs of one `Prospect.likeness`, so that one of them can be asked for all."""
     background_informs: ClassVar[bool] = True
     """False if no decision depends on its `background`, so that a what-if need not say that it is left out."""
 
@@ -114,6 +118,8 @@ class Plugin:
             cls.points |= {Point.PRE_FILTER}
         if cls.overrides("order"):
             cls.points |= {Point.QUEUE_SORT}
+        if "admit" in cls.__dict__:
+            cls._admits_by_amounts = cls.__dict__.get("_admits_by_amounts", False)
 
     @classmethod
     def overrides(cls, method: str) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -51,6 +51,9 @@ class Concern(NamedTuple):
 class Chances(Protocol):
     """Of a gang, for which one member's hints cannot speak."""
 
+    likeness: Hashable
+    """Gangs that agree in it agree in `could_start`."""
+
     def could_start(self) -> bool: ...
 
     def gains_by(self, old: Pod) -> bool: ...
@@ -66,6 +69,8 @@ class Watch(NamedTuple):
     concern: Concern | None = None
     chances: Chances | None = None
     """Another Pod wakes it only while these say so too."""
+    shape: Hashable = None
+    """All that those hints read of the Unit, where that is less than its member's shape."""
 
 
 class Outlook(NamedTuple):
@@ -81,6 +86,8 @@ class Outlook(NamedTuple):
     """By the wall clock, when it is worth another attempt even if nothing changes."""
     waits_for: frozenset[str] = frozenset()
     """Before it can have a reservation, as names for a Watch."""
+    concern: Concern | None = None
+    """Of that Watch."""
 
 
 NO_OUTLOOK = Outlook()

@@ -56,6 +56,8 @@ class _Excess(NamedTuple):
 
 
 class CapacityScheduling(Preemptor):
+    _admits_by_amounts = True
+
     class Args(Preemptor.Args):  # type: ignore[misc]
         write_status: bool = True
 

@@ -15,6 +15,8 @@ _RETRY_SECONDS = 30
 
 
 class Coscheduling(Plugin):
+    _admits_by_amounts = True
+
     class Args(sdk.Args):
         permit_waiting_time_seconds: int = 60
         pod_group_backoff_seconds: int = 0
@@ -55,7 +57,7 @@ class Coscheduling(Plugin):
             *self._promises.hints(),
             Hint(NODE, Action.UPDATE | Action.DELETE, self._node_may_help),
             Hint(POD, Action.UPDATE | Action.DELETE, self._pod_may_help),
-            *(Hint(kind, Action.UPDATE, _has_new_terms) for kind in self._gangs.kinds),
+            *(Hint(kind, Action.UPDATE, _is_its_group, only_if=_has_new_terms) for kind in self._gangs.kinds),
             *(self._volcano.hints() if self._volcano else ()),
         ]
 
@@ -177,8 +179,12 @@ class Coscheduling(Plugin):
             self.call_at(until if until > now else now + _RETRY_SECONDS, self._evict_survivors)
 
 
-def _has_new_terms(pod: Pod, old: Any, new: Any) -> bool:
-    return (old.metadata.annotations, old.spec) != (new.metadata.annotations, new.spec) and new.key == pod.group
+def _has_new_terms(old: Any, new: Any) -> bool:
+    return (old.metadata.annotations, old.spec) != (new.metadata.annotations, new.spec)
+
+
+def _is_its_group(pod: Pod, old: Any, new: Any) -> bool:
+    return bool(new.key == pod.group)
 
 
 def _by_nodes(promises: list[Any], resource: str) -> Iterable[list[Any]]:

@@ -17,6 +17,8 @@ _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?/[a-z0-9]([-.a-z0-9]{0,25
 
 
 class FairShare(Plugin):
+    _admits_by_amounts = True
+
     class Args(sdk.Args):
         half_life: str = "168h"
         min_runtime: str = "1h"

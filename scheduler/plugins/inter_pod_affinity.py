@@ -49,7 +49,7 @@ class InterPodAffinity(Plugin):
         return (
             Hint(POD, test=self._pod_may_help),
             Hint(NODE, Action.UPDATE | Action.DELETE, lambda pod, old, new: new is None or old.labels != new.labels),
-            Hint(NAMESPACE, test=lambda pod, old, new: (old and old.metadata.labels) != (new and new.metadata.labels)),
+            Hint(NAMESPACE, only_if=lambda old, new: (old and old.metadata.labels) != (new and new.metadata.labels)),
         )
 
     def _pod_may_help(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:

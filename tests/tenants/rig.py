@@ -28,9 +28,11 @@ class Busy(GpuCluster):
 
     longest_turn = 0
 
-    def __init__(self, count=NODES, **args):
+    def __init__(self, count=NODES, own=(), **args):
         with mock.patch("scheduler.dispatch.fake_cluster.VirtualClock", _CpuClock):
-            super().__init__(config=config((*POLICIES, "GpuPacking"), **args))
+            super().__init__(
+                config=config((*POLICIES, "GpuPacking", *(each.name for each in own)), **args), plugins=own
+            )
 
         self.add(*nodes(count, labels=lambda i: {"rack": str(i // 20), "number": str(i)}))
         self.add(*(job(f"old{i}", 2, on=f"n{i % count}", cpu=1, labels={"app": "old"}) for i in range(3 * count)))
@@ -72,6 +74,9 @@ class Busy(GpuCluster):
             assert self.add(job("plain", gpus, cpu=1, labels={"run": str(i)}, **more)).work().node_of("plain")
             self.delete("plain").work()
         return (time.process_time() - started) / count
+
+    def hints_run(self):
+        return sum(sum(each.counts) for each in self.engine.stats.hint_seconds.values())
 
     def all_attempts(self):
         return sum(sum(each.counts) for each in self.engine.stats.algorithm_seconds.values())

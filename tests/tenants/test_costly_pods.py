@@ -61,7 +61,8 @@ LIMITS = {
     "kinds of resource": (50, with_resources),
     "host ports": (20_000, with_ports),
     "persistent volumes": (256, lambda n: {"volumes": list(map(volume, range(n)))}),
-    "resourceClaims": (64, lambda n: {"resourceClaims": [{"name": f"c{i}", "resourceClaimName": "c"} for i in range(n)]}),
+    "resourceClaims": (64, lambda n: {"resourceClaims": [{"name": f"c{i}", "resourceClaimName": "c"}
+                                                         for i in range(n)]}),
 }  # fmt: skip
 
 
@@ -95,7 +96,7 @@ def test_a_plain_pod_passes_the_wide_ones_ahead_of_it_and_they_are_placed_too():
 @capped
 def test_a_wide_pod_is_placed_though_pods_come_and_go_in_each_of_its_pauses():
     cluster = Busy().add(pod("wide", affinity=wide(500)))
-    for i in range(2000):
+    for i in range(2000):  # noqa: B007
         turns = iter([False, True])
         cluster.add(job("other", 0, on="n0")).delete("other").work(until=lambda: next(turns))  # noqa: B023
         if cluster.node_of("wide"):
@@ -176,7 +177,8 @@ def with_devices(cluster, count):
 
 @capped
 def test_costly_cel_selectors_let_other_pods_by():
-    costly = f"{list(range(20))}.all(a, {list(range(20))}.all(b, device.attributes['gpu.example.com'].serial + a + b >= 0))"
+    numbers = list(range(20))
+    costly = f"{numbers}.all(a, {numbers}.all(b, device.attributes['gpu.example.com'].serial + a + b >= 0))"
     cluster = with_devices(Busy(), NODES // 5).add(claim("p", selectors=cel(costly)), user("p"), job("plain", 1))
     assert cluster.work(until=lambda: cluster.node_of("plain")).node_of("p") is None
     assert cluster.work().node_of("p") and cluster.longest_turn < LONGEST_TURN

@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduler.sdk import Plugin, Status
 from tests.shapes import GPU, apart, term
 from tests.sharing.cluster import gang, job, member, pod_group, team
 from tests.tenants.rig import LONGEST_TURN, Busy, capped
@@ -29,7 +30,6 @@ WAITING = {
         *(job(f"g-lone{i}", 8, labels={"n": str(i)}, nodeSelector={"number": "7"}) for i in range(20)),
     ],
     "one rack only": lambda: stuck(20, group={"topology_key": "number"}),
-    "kept apart": lambda: stuck(20, gpus=2, affinity=apart(term("old"))),
     "can never fit": lambda: stuck(20, gpus=9),
 }
 
@@ -46,6 +46,53 @@ def test_pods_that_come_and_go_wake_no_job_that_they_cannot_help(case, waited, g
     cluster.churn(10, gpus, nodeSelector={"number": "19"}, limit=1)
     cluster.clock.elapsed += 11
     assert cluster.work().running("g") == [] and cluster.all_attempts() - before <= 10 + 10 * reserved
+
+
+def test_jobs_that_anti_affinity_keeps_out_sleep_while_other_resources_come_free():
+    cluster = emptied(Busy(20), 0).add(*stuck(20, size=5, gpus=2, affinity=apart(term("old")))).work()
+    before = cluster.all_attempts()
+    cluster.churn(10)
+    assert cluster.running("g") == [] and cluster.all_attempts() == before + 10
+
+
+def test_only_a_service_that_held_its_gpus_wakes_a_job_with_no_room_to_reserve():
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "web", "controller": True}
+    services = [job("server", 2, on="n0"), *(job(f"web{i}", 0, on="n0", cpu=1) for i in range(5))]
+    for each in services:
+        each["metadata"]["ownerReferences"] = [owner]
+    cluster = Busy(1).add(*services, *stuck(1, size=1)).work()
+    cluster.clock.elapsed += 3600
+    before = cluster.work().all_attempts()
+    cluster.clock.elapsed += 11
+    for i in range(5):
+        cluster.delete(f"web{i}").work()
+    assert cluster.all_attempts() == before and not cluster.reserved()
+    services[0]["metadata"]["deletionTimestamp"] = "2099-01-01T00:00:00Z"
+    assert len(cluster.add(services[0]).work().reserved()) == 1
+
+
+def test_a_reservation_that_ends_wakes_one_of_those_behind_it():
+    cluster = Busy(20).add(*stuck(50)).work()
+    cluster.clock.elapsed += 3600
+    before, reserved = cluster.work().all_attempts(), len(cluster.reserved())
+    for i in range(5):
+        cluster.clock.elapsed += 11
+        cluster.delete(f"g{i}x0").delete(f"g{i}x1").work()
+    assert len(cluster.reserved()) == reserved > 0 and cluster.all_attempts() - before <= 5 * (reserved + 1)
+
+
+def test_a_policy_that_tells_like_gangs_apart_is_asked_about_each():
+    class Tickets(Plugin):
+        def admit(self, unit):
+            is_its_turn = unit.key == "default/g7x" and not self.cluster.pods.keys() & blockers
+            return None if is_its_turn else Status.unschedulable("no ticket")
+
+    blockers = set()
+    cluster = emptied(Busy(20, own=[Tickets]), 0, 1)
+    blockers.update(uid for uid, pod in cluster.engine.cluster.pods.items() if pod.name == "old5")
+    assert cluster.add(*stuck(10)).work().running("g") == []
+    cluster.clock.elapsed += 11
+    assert cluster.delete("old5").work().running("g") == ["g7x0", "g7x1"]
 
 
 def test_freed_room_wakes_only_as_many_gangs_as_it_holds():
@@ -72,8 +119,10 @@ def test_a_gang_wakes_when_the_victims_that_are_left_become_enough():
 @capped
 def test_thousands_of_waiting_gangs_cost_a_plain_pod_next_to_nothing():
     cluster = Busy()
-    alone = cluster.churn()
-    assert cluster.add(*stuck(2000)).work().churn() < 5 * alone and cluster.longest_turn < LONGEST_TURN
+    cluster.add(*stuck(2000)).work()
+    before = cluster.hints_run()
+    cluster.churn(20), cluster.churn(20, gpus=1)
+    assert cluster.hints_run() - before < 200 and cluster.longest_turn < LONGEST_TURN
     cluster.clock.elapsed += 11
     assert len(emptied(cluster, 0, 1, nodes=500).work().running("g")) == 2 and cluster.longest_turn < LONGEST_TURN
 
