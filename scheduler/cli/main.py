@@ -20,7 +20,10 @@ class _Commands(click.Group):
     def main(self, *args: Any, **settings: Any) -> Any:
         filter_output()
         sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # If it is closed, the file `-` is empty.
-        return super().main(*args, **settings)
+        try:
+            return super().main(*args, **settings)
+        except OSError as error:  # Such as a full disk under standard output.
+            sys.exit(f"Error: {error}")
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         names = (module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]))

@@ -148,3 +148,10 @@ def test_a_traceback_cannot_steer_a_terminal_or_start_a_line_of_the_log(text):
     line = logs._as_json(None, "error", entry())
     assert line.isprintable() and json.loads(line)["why"] == text
     assert json.loads(printable_json(json.dumps([text], indent=1, ensure_ascii=False).encode())) == [text]
+
+
+def test_a_full_disk_under_the_output_is_named():
+    with open("/dev/full", "w") as full:
+        argv = [sys.executable, "-m", "scheduler", "--help"]
+        done = subprocess.run(argv, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert (done.returncode, done.stderr) == (1, "Error: [Errno 28] No space left on device\n")
