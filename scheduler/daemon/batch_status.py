@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
@@ -24,8 +24,10 @@ from scheduler.objects.groups.volcano import VOLCANO_GROUP, VOLCANO_QUEUE
 from scheduler.objects.meta import Kind
 from scheduler.objects.quotas import ELASTIC_QUOTA
 
-_TICK_SECONDS = 0.5
+_TICK_SECONDS, _LONGEST_TICK_SECONDS = 0.5, 5.0
 _PATIENCE_TICKS = 40
+_REST_PER_LOOK = 50
+"""Each look at all objects is followed by so many times its length, so that thousands take 2% of the loop."""
 _Status = dict[str, Any]
 
 
@@ -44,6 +46,15 @@ async def keep_statuses(
                 tasks.create_task(_Statuses(store, wanted, may_write).run(credentials))
         if kept:
             tasks.create_task(_warn(cluster, events))
+
+
+async def _ticks() -> AsyncIterator[int]:
+    spent = 0.0
+    for tick in count():
+        await asyncio.sleep(max(_TICK_SECONDS, min(_REST_PER_LOOK * spent, _LONGEST_TICK_SECONDS)))
+        started = time.thread_time()
+        yield tick
+        spent = time.thread_time() - started
 
 
 def _is_written(cluster: Cluster, kind: Kind[Any]) -> bool:
@@ -82,8 +93,7 @@ class _Statuses:
     async def run(self, credentials: Credentials) -> None:
         async with asyncio.TaskGroup() as tasks:
             controller = None
-            for self._tick in count():
-                await asyncio.sleep(_TICK_SECONDS)
+            async for self._tick in _ticks():
                 # kopf takes half a second to import, which a cluster with no such objects never pays.
                 if self._store.by_uid and (controller is None or controller.done()):
                     running = run_controller(self._store.kind, credentials, self.correction, self._may_write)
@@ -131,10 +141,9 @@ def _merge_patch(wanted: Mapping[str, Any], current: Mapping[str, Any]) -> _Stat
 async def _warn(cluster: Cluster, events: EventWriter) -> None:
     """An Event for each object whose problems are news."""
     told: dict[tuple[str, str], str] = {}
-    while True:
+    async for _ in _ticks():
         before, told = told, {}
         for kind, subject, reason, text in problems(cluster):
             told[subject.metadata.uid, reason] = text
             if text != before.get((subject.metadata.uid, reason)):
                 events.write(Notice("berth", subject.metadata, "Warning", reason, "Reading", text, kind=kind))
-        await asyncio.sleep(_TICK_SECONDS)
