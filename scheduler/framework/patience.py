@@ -24,15 +24,14 @@ class Patience:
         self._clock = clock
         self._pinned: dict[PodQuery, Queries] = {}
 
-    def before_more_work(self) -> float:
-        """Only for work whose result is kept. The first piece is always done. Returns the seconds spent in all."""
+    def before_more_work(self) -> None:
+        """Only for work whose result is kept. The first piece is always done."""
         now = self._clock.now()
         if self._since is None:
             self._since = now
         elif now - self._since > _STRETCH_SECONDS:
             self.spent, self._since = self.spent + now - self._since, None
             raise Unfinished
-        return self.spent + now - self._since
 
     def counts(self, queries: Queries, query: PodQuery) -> Counts:
         """A new query may take a look at every Pod."""

@@ -125,7 +125,10 @@ class DynamicResources(Plugin):
     def _is_in_time(self, state: CycleState, ends: float) -> bool:
         if state.patience is None:
             return self.context.clock.now() < ends
-        return state.patience.before_more_work() < _LONGEST_WITH_PAUSES
+        if state.patience.spent >= _LONGEST_WITH_PAUSES:  # Another pause would keep the attempt from ever ending.
+            return False
+        state.patience.before_more_work()
+        return True
 
     def _sort(self, pod: Pod, claim: ResourceClaim, attempt: _Attempt) -> None:
         if (allocation := self._book.allocation_of(claim)) is None:
