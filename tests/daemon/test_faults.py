@@ -102,7 +102,7 @@ async def test_it_waits_for_a_server_that_is_down_at_the_start(stage):
     stage.server.fault = lambda _: RESET
     crowd(stage)
     daemon = stage.start()
-    await stage.until(lambda: len(stage.server.seen("list", "pods")) >= 2)
+    await stage.until(lambda: sum(call.path == "/version" for call in stage.server.calls) >= 2)
     assert "pods" in daemon.status().unsynced
     stage.server.fault = lambda _: None
     await stage.until_full()

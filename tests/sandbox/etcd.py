@@ -19,7 +19,6 @@ _MAX_OPERATIONS = 128  # in one transaction, by etcd's default
 _SELF_MANAGED = (
     "/registry/configmaps/kube-system/extension-apiserver-authentication",
     "/registry/configmaps/kube-system/kube-apiserver-",
-    "/registry/flowschemas/",
     "/registry/ipaddresses/10.96.0.1\0",
     "/registry/leases/kube-system/apiserver-",
     "/registry/masterleases/",
@@ -28,6 +27,8 @@ _SELF_MANAGED = (
     "/registry/servicecidrs/",
     "/registry/services/specs/default/kubernetes\0",
 )
+# It keeps its own of these up to date, but a chart adds others, which must go.
+_SELF_UPDATED = b"/registry/flowschemas/"
 
 
 class Checkpoint:
@@ -42,6 +43,7 @@ class Checkpoint:
         # Newest first, so that an object goes before the definition or the Namespace that it needs.
         added = sorted(now.keys() - self._entries.keys(), key=lambda key: -int(now[key]["create_revision"]))
         changed = [k for k, old in self._entries.items() if now.get(k, {}).get("mod_revision") != old["mod_revision"]]
+        changed = [key for key in changed if not base64.b64decode(key).startswith(_SELF_UPDATED)]
         operations = [{"request_delete_range": {"key": key}} for key in added]
         operations += [{"request_put": {"key": key, "value": self._entries[key]["value"]}} for key in changed]
         for start in range(0, len(operations), _MAX_OPERATIONS):
