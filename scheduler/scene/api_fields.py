@@ -65,10 +65,12 @@ def _kinds() -> list[tuple[str, ...]]:
 
 @lru_cache(maxsize=256)
 def type_of(api_version: str, kind: str) -> str | None:
-    """None if it is not known. A workload is read alike under any version, so it is checked alike."""
-    is_workload = kind in KINDS and api_version.rpartition("/")[0] in GROUPS
+    """None if it is not known. What is read alike under any version is checked alike."""
+    group = api_version.rpartition("/")[0]
+    is_workload = kind in KINDS and group in GROUPS
     found = (version for version, name in _kinds() if name == kind and (is_workload or version == api_version))
-    return next((f"{version} {kind}" for version in found), None)
+    custom = (name for name in _CUSTOM_SPECS if name.startswith(f"{group}/") and name.endswith(f" {kind}"))
+    return next((f"{version} {kind}" for version in found), None) or next(custom, None)
 
 
 @lru_cache(maxsize=256)

@@ -46,6 +46,7 @@ def devices(**request):
 JOB = {"template": {"spec": container({"restartPolicy": "Never"}, resource={})["spec"]}}
 MISLEADING = {
     "spec.minMembers: there is no such field; did you mean minMember?": pod_group("g", 1) | {"spec": {"minMembers": 3}},
+    "spec.minmember: there is no such field": named("scheduling.x-k8s.io/v1", "PodGroup", spec={"minmember": 3}),
     "spec.Max: there is no such field": elastic_quota("default", {}, {}) | {"spec": {"Max": {"cpu": 1}}},
     "spec.containers[0].resource: there is no such field; did you mean resources?": container(resource={}),
     "resources.limit: there is no such field": container(resources={"limit": {"cpu": 1}}),
