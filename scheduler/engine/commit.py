@@ -224,7 +224,9 @@ class Committer:
             backoff = max(self._pace(unit, trial, proposal), backoff * trial.asked)
             blamed.add(gathering.plugin)
         retry_at = outlook.retry_at and self._clock.now() + outlook.retry_at - self._clock.wall() + ROUNDING_SECONDS
-        self.queue.park(unit, proposal.wake_on, blamed, backoff, not (trial.asked or unit.gang), retry_at)
+        # Only a cheap attempt may skip its backoff, or one Pod could keep a core busy for as long as others churn.
+        is_cheap = not (trial.asked or trial.is_slow or unit.gang)
+        self.queue.park(unit, proposal.wake_on, blamed, backoff, is_cheap, retry_at)
 
     def _pace(self, unit: Queued, trial: Trial, proposal: Proposal) -> float:
         """A gang backs off by what its attempts cost, not by their number, so that a cheap one keeps its turn."""

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from weakref import WeakKeyDictionary
 
-from scheduler.objects.constraints import Constraints
+from scheduler.objects.constraints import Constraints, Spread, Term
 from scheduler.objects.selectors import Selector
 
 MOST_REQUIRED_TERMS, MOST_PREFERRED_TERMS = 32, 500
 _MOST_SPREAD_CONSTRAINTS = 32
-_MOST_IN_A_POD_SELECTOR = 200
+_MOST_IN_A_POD_SELECTOR, _MOST_IN_REQUIRED_SELECTORS, _MOST_IN_ALL_SELECTORS = 200, 250, 2500
+"""The sums keep the other limits from multiplying. Required affinity terms make one query, which cannot pause."""
 _MOST_NODE_EXPRESSIONS, _MOST_NODE_VALUES = 2000, 20_000
 _MOST_TOLERATIONS = 250
 _MOST_RESOURCES, _MOST_HOST_PORTS, _MOST_VOLUMES, _MOST_CLAIMS = 50, 20_000, 256, 64
@@ -50,10 +51,11 @@ def _counts(own: Constraints) -> Iterator[tuple[int, int, str]]:
     yield len(own.spread), _MOST_SPREAD_CONSTRAINTS, "topologySpreadConstraints"
     yield len(own.tolerations), _MOST_TOLERATIONS, "tolerations"
 
-    terms = [*required, *(term for term, _ in own.preferences)]
-    sizes = [size_of(each) for term in terms for each in (term.selector, term.namespace_selector) if each is not None]
-    sizes += (size_of(each.selector) + len(each.match_label_keys) for each in own.spread)
+    hard = _selector_sizes(required, [each for each in own.spread if each.required])
+    sizes = _selector_sizes([*required, *(term for term, _ in own.preferences)], own.spread)
     yield max(sizes, default=0), _MOST_IN_A_POD_SELECTOR, "keys and values in one selector of Pods or namespaces"
+    yield sum(hard), _MOST_IN_REQUIRED_SELECTORS, "keys and values in its required selectors of Pods and namespaces"
+    yield sum(sizes), _MOST_IN_ALL_SELECTORS, "keys and values in all its selectors of Pods and namespaces"
 
     affinity = own.node_affinity
     node_terms = [*(affinity.required.node_selector_terms if affinity.required else ())]
@@ -62,6 +64,11 @@ def _counts(own: Constraints) -> Iterator[tuple[int, int, str]]:
     expressions += own.node_selector.expressions
     yield max(len(expressions), len(node_terms)), _MOST_NODE_EXPRESSIONS, "expressions about nodes"
     yield sum(len(each.values) for each in expressions), _MOST_NODE_VALUES, "values in its expressions about nodes"
+
+
+def _selector_sizes(terms: Iterable[Term], spread: Iterable[Spread]) -> list[int]:
+    sizes = [size_of(each) for term in terms for each in (term.selector, term.namespace_selector) if each is not None]
+    return sizes + [size_of(each.selector) + len(each.match_label_keys) for each in spread]
 
 
 def size_of(selector: Selector) -> int:

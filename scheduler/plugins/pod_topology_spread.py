@@ -92,7 +92,10 @@ class PodTopologySpread(Plugin):
         return [Hint(POD, test=self._changes_count), Hint(NODE, Action.UPDATE | Action.DELETE, _moves_domain), *sources]
 
     def _changes_count(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
-        queries = [_query(pod, spread) for spread in self._constraints(pod, required=True)]
+        constraints = self._constraints(pod, required=True)
+        if any(spread.topology_key not in self.cluster.label_keys for spread in constraints):
+            return False  # Only a node can mend that.
+        queries = [_query(pod, spread) for spread in constraints]
         return any((old is not None and q.matches(old)) != (new is not None and q.matches(new)) for q in queries)
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:

@@ -9,7 +9,7 @@ import pytest
 
 from tests.devices.builders import cel, claim, device, device_class, request, resource_slice, user
 from tests.harness import World, node, pod
-from tests.shapes import HOST, PREFERRED, apart, on_nodes, spread, where
+from tests.shapes import HOST, PREFERRED, REQUIRED, apart, on_nodes, spread, where
 from tests.sharing.cluster import gang, job, member, pod_group
 from tests.tenants.rig import LONGEST_TURN, NODES, Busy, capped
 
@@ -30,6 +30,15 @@ def wide(count):
     return shunning(everywhere() for _ in range(count))
 
 
+def sharing(keys, terms):
+    return [everywhere(size=len(range(i, keys, terms))) for i in range(terms)]
+
+
+def spreading(terms):
+    mode = {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+    return [{"topologyKey": term["topologyKey"], "labelSelector": term["labelSelector"], **mode} for term in terms]
+
+
 def with_ports(count):
     ports = [{"containerPort": 80, "hostPort": 1 + i // 2, "hostIP": f"10.0.0.{i % 2}"} for i in range(count)]
     return {"containers": [{"name": "c", "image": "i", "ports": ports}]}
@@ -48,6 +57,8 @@ LIMITS = {
     "preferred Pod affinity and anti-affinity terms": (500, lambda n: {"affinity": wide(n)}),
     "required Pod affinity and anti-affinity terms": (32, lambda n: {"affinity": apart(*map(everywhere, [HOST] * n))}),
     "keys and values in one selector": (200, lambda n: {"affinity": shunning([everywhere(size=n)])}),
+    "keys and values in its required": (250, lambda n: {"affinity": {"podAffinity": {REQUIRED: sharing(n, 32)}}}),
+    "keys and values in all": (2500, lambda n: {"affinity": shunning(sharing(n, 500))}),
     "topologySpreadConstraints": (
         32,
         lambda n: {"topologySpreadConstraints": [each for i in range(n) for each in spread(f"a{i}", HOST, hard=i % 2)]},
@@ -102,6 +113,23 @@ def test_a_wide_pod_is_placed_though_pods_come_and_go_in_each_of_its_pauses():
         if cluster.node_of("wide"):
             break
     assert cluster.node_of("wide") and i > 1
+
+
+@capped
+def test_a_pod_that_spreads_over_a_key_that_no_node_has_sleeps_until_one_has_it():
+    cluster = Busy(50).add(pod("lost", topologySpreadConstraints=spreading([everywhere("shelf")]))).work()
+    before = cluster.all_attempts()
+    cluster.churn(10)
+    assert cluster.all_attempts() - before == 10
+    assert cluster.add(node("new", labels={"shelf": "a"})).work().node_of("lost") == "new"
+
+
+@capped
+def test_a_costly_pod_that_every_other_wakes_waits_out_its_backoff():
+    cluster = Busy().add(pod("costly", affinity=apart(*sharing(250, 32)))).work()
+    before = cluster.all_attempts()
+    cluster.churn(10)
+    assert cluster.node_of("costly") is None and cluster.all_attempts() - before < 15
 
 
 @capped
