@@ -38,7 +38,7 @@ test: $(VENV) ## Run all tests, against a real API server and browser (ARGS go t
 
 lowest: | $(BIN)/pip ## Run the tests on the lowest versions that pyproject.toml allows (ARGS go to pytest)
 	$(INSTALL) uv
-	$(BIN)/uv venv --quiet --clear --python=$(BIN)/python '$(LOWEST)'
+	$(BIN)/uv venv --quiet --clear --seed --python=$(BIN)/python '$(LOWEST)'
 	$(BIN)/uv pip install --quiet --python='$(LOWEST)' --resolution=lowest-direct --compile-bytecode --editable '.[dev]'
 	'$(LOWEST)/bin/pytest' --ignore=tests/install --ignore=tests/insight/test_page.py $(ARGS)
 

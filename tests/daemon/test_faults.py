@@ -60,7 +60,7 @@ async def test_a_refused_binding_says_why_and_gives_its_room_to_another_pod(stag
 
 async def test_a_refusal_does_not_free_the_room_of_an_earlier_try_that_may_still_land(stage):
     fates = iter([failure(504)])
-    on_bindings(stage, lambda _: next(fates, None) or failure(403))
+    on_bindings(stage, lambda _: next(fates, failure(403)))
     stage.add_nodes(1)
     late = stage.add_pod("late", cpu="4")
     stage.start()
