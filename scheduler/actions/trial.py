@@ -26,7 +26,7 @@ from scheduler.framework.unit import Unit
 from scheduler.objects.pod import Pod
 
 _T = TypeVar("_T")
-_FEW_TERMS = 8
+_FEW_TERMS, _MOST_TERMS_CONFIRMED = 8, 32
 Ask = Callable[[], Coroutine[Any, Any, None]]
 """Fetches one answer from outside for the attempt. It does not raise."""
 Steps = Generator[Sequence[Ask], None, _T]
@@ -190,6 +190,8 @@ class Trial:
         """On a cluster that has changed since. If its node has been taken, any other of the domain will do."""
         assert self.room is not None
         pod = self.unit.members[uid]
+        if len(pod.constraints.anti_affinity) > _MOST_TERMS_CONFIRMED:  # Too slow without a pause, so it starts over.
+            return None
         inside = self.room.inside(self.room.role_of[pod.uid], self.domain).nonzero()[0]
         # This cannot pause, so it does without the scores where those might take long.
         pick = (lambda feasible: 0) if len(pod.constraints.preferences) > _FEW_TERMS else None

@@ -34,6 +34,11 @@ class Delta:
         """Without the Pods that it adds. None if nothing is left."""
         return self.with_signs(np.minimum(self.signs, 0)) if (self.signs < 0).any() else None
 
+    def additions(self) -> Delta | None:
+        """Only the Pods that it adds. None if there are none."""
+        added = self.signs > 0
+        return Delta(self.size, self.added(), self.rows[added], self.signs[added]) if added.any() else None
+
     def adds_to(self) -> Mask:
         rows = np.zeros(self.size, dtype=np.bool_)
         rows[self.rows[self.signs > 0]] = True

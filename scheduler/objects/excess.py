@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from scheduler.objects.constraints import Constraints, Spread, Term
 from scheduler.objects.selectors import Selector
 
-MOST_REQUIRED_TERMS, MOST_PREFERRED_TERMS = 32, 500
+MOST_REQUIRED_TERMS, MOST_PREFERRED_TERMS = 500, 500
 _MOST_SPREAD_CONSTRAINTS = 32
 _MOST_IN_A_POD_SELECTOR, _MOST_IN_REQUIRED_SELECTORS, _MOST_IN_ALL_SELECTORS = 200, 250, 2500
 """The sums keep the other limits from multiplying. Required affinity terms make one query, which cannot pause."""
@@ -51,10 +51,10 @@ def _counts(own: Constraints) -> Iterator[tuple[int, int, str]]:
     yield len(own.spread), _MOST_SPREAD_CONSTRAINTS, "topologySpreadConstraints"
     yield len(own.tolerations), _MOST_TOLERATIONS, "tolerations"
 
-    hard = _selector_sizes(required, [each for each in own.spread if each.required])
+    hard = _selector_sizes(own.affinity, [each for each in own.spread if each.required])
     sizes = _selector_sizes([*required, *(term for term, _ in own.preferences)], own.spread)
     yield max(sizes, default=0), _MOST_IN_A_POD_SELECTOR, "keys and values in one selector of Pods or namespaces"
-    yield sum(hard), _MOST_IN_REQUIRED_SELECTORS, "keys and values in its required selectors of Pods and namespaces"
+    yield sum(hard), _MOST_IN_REQUIRED_SELECTORS, "keys and values in its required Pod affinity and spreading"
     yield sum(sizes), _MOST_IN_ALL_SELECTORS, "keys and values in all its selectors of Pods and namespaces"
 
     affinity = own.node_affinity

@@ -16,7 +16,7 @@ from scheduler.framework.plugin import Action, Hint, Plugin
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import SKIP, Rejections, Status
 from scheduler.objects.constraints import Term
-from scheduler.objects.excess import MOST_REQUIRED_TERMS
+from scheduler.objects.excess import MOST_REQUIRED_TERMS, size_of
 from scheduler.objects.kinds import NAMESPACE
 from scheduler.objects.node import NODE
 from scheduler.objects.pod import Pod
@@ -30,6 +30,8 @@ _NO_PEER = Status.unresolvable("node(s) didn't match pod affinity rules")
 _AVOIDS = Status.unschedulable("node(s) didn't match pod anti-affinity rules")
 _REPELLED = Status.unschedulable("node(s) didn't satisfy existing pods anti-affinity rules")
 _MOST_NAMED = 3
+_MOST_TESTED_ON_VICTIMS = 250
+"""In terms, keys and values. A what-if cannot pause, so for the terms past that every victim counts as staying."""
 
 
 def _repellers(placed: Pod) -> tuple[Term, ...]:
@@ -71,6 +73,8 @@ class InterPodAffinity(Plugin):
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         pulls = state.scratch[self] = self._running.pulls(pod, self._namespaces, self.cluster)
+        for term in pod.constraints.anti_affinity:  # Now, since preemption may be the first to ask, and cannot pause.
+            state.counts(self.cluster.queries, self._namespaces.query(term))
         if pod.constraints.affinity or pod.constraints.anti_affinity:
             return None
         return None if pulls and any(pull.force is Required.ANTI_AFFINITY for pull in pulls) else SKIP
@@ -78,9 +82,13 @@ class InterPodAffinity(Plugin):
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         at = nodes.index
         checks = [(self._lacks_peers(pod, nodes.delta)[at], _NO_PEER)] if pod.constraints.affinity else []
+        delta, tested = nodes.delta, 0
         for term in pod.constraints.anti_affinity:
             query = self._namespaces.query(term)
-            change = None if nodes.delta is None else nodes.delta.matching(query)
+            tested += 1 + size_of(term.selector)
+            if tested > _MOST_TESTED_ON_VICTIMS and delta is not None and delta is nodes.delta:
+                delta = delta.additions()
+            change = None if delta is None else delta.matching(query)
             counts = state.counts(self.cluster.queries, query)
             checks.append((self._around(term.topology_key, [counts], change)[at] > 0, _AVOIDS))
         checks += [(repelling[at] > 0, _REPELLED) for repelling in self._repelling(state, pod, nodes.delta)]

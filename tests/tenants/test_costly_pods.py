@@ -55,7 +55,7 @@ def volume(i):
 
 LIMITS = {
     "preferred Pod affinity and anti-affinity terms": (500, lambda n: {"affinity": wide(n)}),
-    "required Pod affinity and anti-affinity terms": (32, lambda n: {"affinity": apart(*map(everywhere, [HOST] * n))}),
+    "required Pod affinity and anti-affinity terms": (500, lambda n: {"affinity": apart(*map(everywhere, [HOST] * n))}),
     "keys and values in one selector": (200, lambda n: {"affinity": shunning([everywhere(size=n)])}),
     "keys and values in its required": (250, lambda n: {"affinity": {"podAffinity": {REQUIRED: sharing(n, 32)}}}),
     "keys and values in all": (2500, lambda n: {"affinity": shunning(sharing(n, 500))}),
@@ -130,6 +130,30 @@ def test_a_costly_pod_that_every_other_wakes_waits_out_its_backoff():
     before = cluster.all_attempts()
     cluster.churn(10)
     assert cluster.node_of("costly") is None and cluster.all_attempts() - before < 15
+
+
+@pytest.mark.parametrize(("before", "evicted"), [(0, ["held"]), (300, [])])
+def test_only_the_first_anti_affinity_terms_evict(before, evicted):
+    terms = [{"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": f"a{i}"}}} for i in range(before + 1)]
+    objects = node("n0"), pod("held", labels={"app": f"a{before}"}, nodeName="n0")
+    world = World(*objects, pod("urgent", priority=9, affinity=apart(*terms))).run()
+    assert world.evicted == evicted and world.node_of("urgent") is None
+
+
+@capped
+def test_a_preemptor_with_hundreds_of_terms_counts_their_pods_where_it_can_pause():
+    cluster = Busy(2000).add(job("urgent", 4, priority=100, affinity=apart(*sharing(2500, 500)))).work()
+    assert "Insufficient" in cluster.messages["urgent"] and cluster.longest_turn < LONGEST_TURN
+
+
+@capped
+def test_a_gang_with_hundreds_of_terms_starts_once_the_cluster_is_quiet():
+    terms = [{"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": f"a{i}"}}} for i in range(300)]
+    cluster = Busy(100).add(*gang("g", 3, gpus=1, affinity=apart(*terms)))
+    for _ in range(20):
+        turns = iter([False, True])
+        cluster.add(job("other", 0, on="n0")).delete("other").work(until=lambda: next(turns))  # noqa: B023
+    assert len(cluster.work().running("g")) == 3 and cluster.longest_turn < LONGEST_TURN
 
 
 @capped
