@@ -1,0 +1,8 @@
+"""One answer for a whole job: what holds it, by how much, and the least that would let it start."""
+
+from scheduler.insight.jobs.answer import Change, Fix, JobExplanation
+from scheduler.insight.jobs.explanation import explain_job
+from scheduler.insight.jobs.finding import pods_of_job
+from scheduler.insight.jobs.holding import what_holds
+
+__all__ = ["Change", "Fix", "JobExplanation", "explain_job", "pods_of_job", "what_holds"]
