@@ -23,6 +23,8 @@ class Workload:
         self.kind, self._meta, self.where = obj["kind"], obj["metadata"], where
         self.name: str = self._meta["name"]
         self.namespace: str = self._meta["namespace"]
+        self.job = f"{self.kind}/{self.name}"
+        """The object that it comes from, which the roles of an operator's job share."""
         spec = obj.get("spec", {})
         self._spec = spec.get("jobTemplate", {}).get("spec", {}) if self.kind == "CronJob" else spec
         self._template = obj if self.kind == "Pod" else self._spec.get("template", {})
