@@ -291,10 +291,15 @@ class Reservations:
     def idle(self) -> Counter[str]:
         """By resource, what is free on reserved nodes and wanted there."""
         idle = Counter[str]()
+        for _, amounts in self.idle_by_row():
+            idle.update(amounts)
+        return idle
+
+    def idle_by_row(self) -> Iterator[tuple[int, dict[str, int]]]:
+        """A row comes once for each reservation on it."""
         for reservation in self.by_key.values():
             for row, wanted in self._by_rows(reservation).wanted.items():
-                idle.update({r: max(0, min(n, self._cluster.resources.free(row, r))) for r, n in wanted.items()})
-        return idle
+                yield row, {r: max(0, min(n, self._cluster.resources.free(row, r))) for r, n in wanted.items()}
 
 
 def reservations_of(cluster: Cluster) -> Reservations | None:

@@ -124,15 +124,19 @@ class Room:
         return np.array(found, dtype=np.float32).reshape(-1, 3)
 
     def stranded(self) -> float:
+        return round(float(self.stranded_by_row().sum(dtype=np.float64)), 3)
+
+    def stranded_by_row(self) -> Floats:
         """On the nodes that any shape may use: what is free of the GPUs from which none could take anything."""
         if not (self.catch_up() and self.shapes):
-            return 0
+            return np.zeros(self._cluster.size, dtype=np.float32)
         resources, (_, cpu, memory) = self._cluster.resources, self.means().T[:, :, None]
         free_cpu, free_memory = (resources[name].free.clip(0).astype(np.float32) for name in ("cpu", "memory"))
         fits = (self.table() > 0) & (cpu <= free_cpu) & (memory <= free_memory) & (resources["pods"].free > 0)
         smallest, parts = np.where(fits, self._share, np.inf).min(axis=0) - _ROUNDING, self.supply.parts
-        lost = self._whole * np.isinf(smallest) + (parts * (parts < smallest)).sum(axis=0)
-        return round(float(lost[self._shares.any(axis=0)].sum(dtype=np.float64)), 3)
+        lost: Floats = self._whole * np.isinf(smallest) + (parts * (parts < smallest)).sum(axis=0)
+        lost[~self._shares.any(axis=0)] = 0
+        return lost
 
 
 def _per_gpu(share: Floats) -> Floats:

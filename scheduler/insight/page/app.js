@@ -1,140 +1,115 @@
-"use strict";
-// Whatever comes from the cluster goes into the page as text nodes, never as markup.
+// Reads the cluster, and keeps the page in step with its address.
 
-const COLOURS = ["#2563eb", "#f59e0b", "#16a34a", "#9333ea", "#0891b2", "#db2777", "#65a30d", "#78716c"];
-const byId = (id) => document.getElementById(id);
-let overview;
-let latestRequest = 0;
+import { go, only, setting, subject } from "./address.js";
+import { Asker, failure } from "./api.js";
+import { drawDetail, markChosen, noteLines } from "./detail.js";
+import { byId, element, fill } from "./dom.js";
+import { overviewView, totals } from "./overview.js";
+import { topologyView } from "./topology.js";
+import { age, count, moment, sentence } from "./words.js";
 
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children.flat().filter((child) => child !== null && child !== false && child !== ""));
-  return made;
-}
+const VIEWS = new Map([
+  ["topology", { doing: "Grouping the nodes", draw: topologyView, query: () => ({ by: setting("by") }) }],
+]);
+const reader = new Asker(), viewer = new Asker();
+let overview = null;
+let isReading = false;
+let drawnView = null;
+/** The link in the view that led to the answer, which gets the focus back. */
+let opener = null;
 
-const row = (tag, cells) => element("tr", {}, cells.map((cell) => element(tag, {}, cell)));
-const link = (kind, name) => element("a", { href: `#${new URLSearchParams({ [kind]: name })}` }, name);
-const podLinks = (keys) => element("div", { className: "pods" }, keys.map((key) => link("pod", key)));
+const viewName = () => (VIEWS.has(setting("view")) ? setting("view") : "overview");
+const viewKey = () => `${viewName()} ${setting("by")}`;
 
-async function get(path, query) {
-  const response = await fetch(`api/${path}?${new URLSearchParams(query)}`);
-  const body = await response.json();
-  if (!response.ok) throw new Error(body.error);
-  return body;
-}
-
-function drawMap() {
-  const resource = byId("resource").value;
-  const { requested, allocatable } = overview.resources[resource] ?? { requested: [], allocatable: [] };
-  const cells = document.createDocumentFragment();
-  overview.nodes.forEach((name, i) => {
-    const percent = (100 * requested[i]) / allocatable[i];
-    const cell = element("span", { className: `cell${!allocatable[i] ? " none" : percent > 100 ? " over" : ""}` });
-    cell.title = allocatable[i] ? `${name}: ${Math.round(percent)}% of its ${resource}` : `${name} has no ${resource}`;
-    cell.dataset.node = name;
-    cell.style.setProperty("--full", `${Math.min(percent || 0, 100)}%`);
-    cells.append(cell);
-  });
-  const size = Math.max(6, Math.min(36, Math.floor(Math.sqrt(150000 / overview.nodes.length))));
-  byId("map").style.setProperty("--size", `${size}px`);
-  byId("map").replaceChildren(cells);
-}
-
-function drawPending() {
-  const causes = overview.pending.map((cause, i) =>
-    element("details", { open: i < 3 },
-      element("summary", {}, element("span", { className: "stage" }, cause.stage), `${cause.count} × ${cause.text}`),
-      podLinks(cause.pods),
-      cause.count > cause.pods.length && element("p", { className: "quiet" }, `and ${cause.count - cause.pods.length} more`)));
-  byId("pending").replaceChildren(...(causes.length ? causes : [element("p", { className: "quiet" }, "None.")]));
-  byId("quotas").hidden = !overview.quotas.length;
-  byId("quotas").replaceChildren(
-    element("h2", {}, "Quotas"),
-    element("table", {}, row("th", ["Quota", "Resource", "Used", "Min", "Max"]), overview.quotas.map((cells) => row("td", cells))));
-}
-
-function scoreBars(nodes) {
-  const plugins = Object.keys(nodes[0].scores);
-  const coloured = (made, i) => ((made.style.background = COLOURS[i % COLOURS.length]), made);
-  const bar = (node) => element("div", { className: "bar" }, plugins.map((plugin, i) => {
-    const part = coloured(element("span", { title: `${plugin}: ${node.scores[plugin]}` }), i);
-    part.style.width = `${(100 * Math.max(node.scores[plugin], 0)) / Math.max(nodes[0].total, 1)}%`;
-    return part;
-  }));
-  return [
-    element("table", { className: "scores" }, nodes.map((node) => row("td", [link("node", node.name), bar(node), `${node.total}`]))),
-    element("p", {}, plugins.map((plugin, i) => element("span", { className: "entry" }, coloured(element("span", { className: "key" }), i), `${plugin} `))),
-  ];
-}
-
-function failures(group) {
-  const more = group.count > group.names.length ? ` and ${group.count - group.names.length} more` : "";
-  const reasons = group.reasons.map((each) => row("td", [each.plugin, each.detail ? `${each.reason}: ${each.detail}` : each.reason]));
-  return element("div", {},
-    element("h3", {}, `${group.names.join(", ")}${more}${group.count > 1 ? `, as on ${group.names[0]}` : ""}`),
-    element("table", {}, reasons));
-}
-
-function explanation(answer) {
-  return element("div", {},
-    element("h2", {}, element("span", { className: "stage" }, answer.stage), `${answer.pod} ${answer.summary}`),
-    answer.message && element("p", { className: "message" }, answer.message),
-    answer.fix && element("p", { className: "fix" }, answer.fix),
-    answer.preemption && element("div", {}, "Preemption would evict:", podLinks(answer.preemption.victims)),
-    answer.nodes.length > 0 && scoreBars(answer.nodes),
-    answer.decidedBy && element("p", {}, answer.decidedBy),
-    answer.groups.map(failures),
-    answer.moreGroups > 0 && element("p", {}, `and ${answer.moreGroups} more kinds of node`),
-    element("p", { className: "quiet" }, `A fresh evaluation with the profile ${answer.profile}.`));
-}
-
-function nodeDetail(node) {
-  return element("div", {},
-    element("h2", {}, node.name),
-    element("ul", {}, node.facts.map((fact) => element("li", {}, fact))),
-    element("h3", {}, `${node.pods.length} Pod(s)`),
-    podLinks(node.pods));
-}
-
-async function drawDetail() {
-  const chosen = new URLSearchParams(location.hash.slice(1));
-  const request = ++latestRequest;
-  let content;
-  try {
-    if (chosen.has("pod")) content = explanation(await get("explain", { pod: chosen.get("pod") }));
-    else if (chosen.has("node")) content = nodeDetail(await get("node", { name: chosen.get("node") }));
-    else return;
-  } catch (error) {
-    content = element("p", { className: "error" }, error.message);
+async function drawView() {
+  const name = viewName(), view = VIEWS.get(name), place = byId("view");
+  const focused = place.contains(document.activeElement) && document.activeElement.id;
+  const top = drawnView === viewKey() ? place.scrollTop : 0;
+  drawnView = viewKey();
+  for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.dataset.view === name ? "page" : null;
+  if (view) {
+    const outcome = await viewer.ask(name, view.query?.() ?? {}, { place, doing: view.doing, retry: drawView });
+    if (!outcome) return;
+    const { answer, error } = outcome;
+    const notes = answer?.notes.filter((note) => !overview?.notes.includes(note));
+    fill(place, answer ? [noteLines(notes), view.draw(answer)] : failure(error, drawView));
+  } else {
+    viewer.cancel();
+    fill(place, overview && overviewView(overview));
   }
-  if (request === latestRequest) byId("detail").replaceChildren(content);
+  place.scrollTop = top;
+  if (focused && document.activeElement === document.body) byId(focused)?.focus();
+  markChosen();
 }
 
-async function load(query) {
-  byId("totals").textContent = "Loading…";
-  try {
-    overview = await get("overview", query);
-  } catch (error) {
-    byId("totals").textContent = `Cannot load the cluster: ${error.message}`;
-    return;
+function drawAge() {
+  if (!overview) return;
+  const { time, origin } = overview, when = `${age(Date.now() / 1000 - time)} old (${moment(new Date(1000 * time))})`;
+  byId("age").textContent = `Data from ${origin || "the cluster"}, ${when}.`;
+}
+
+function drawFailure(cause) {
+  const text = overview ? `Refresh failed: ${sentence(cause)}\nThe page shows the data that it had.` : `The cluster cannot be shown: ${cause}`;
+  fill(byId("failure"), cause && failure(text));
+}
+
+function drawState() {
+  const { notes, namespace } = overview;
+  byId("totals").textContent = totals(overview);
+  byId("query").placeholder = `Pod, job or node (-n ${namespace})`;
+  byId("notes").hidden = !notes.length;
+  fill(byId("notes").querySelector("summary"), count(notes.length, "note"));
+  fill(byId("notes").querySelector("ul"), notes.map((note) => element("li", {}, note)));
+  drawAge();
+  drawFailure(overview.refreshError);
+}
+
+async function read(query) {
+  isReading = true;
+  const retry = () => (byId("refresh").focus(), read(query));
+  const outcome = await reader.ask("overview", query, { place: byId("loading"), doing: "Reading the cluster", retry });
+  if (!outcome) return;
+  isReading = false;
+  if (!outcome.answer) return drawFailure(outcome.error);
+  overview = outcome.answer;
+  drawState();
+  drawView();
+  drawDetail();
+}
+
+function navigate() {
+  const hadAnswer = !byId("detail").hidden, isSameView = drawnView === viewKey();
+  if (!isSameView) drawView();
+  drawDetail();
+  if (subject() && (isSameView || !hadAnswer)) byId("detail").focus();
+  else if (hadAnswer && isSameView) (opener?.isConnected ? opener : document.querySelector("nav [aria-current]")).focus();
+}
+
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  if (link.dataset.view) return go({ view: link.dataset.view, filter: link.ariaCurrent && setting("filter"), ...only() });
+  if (byId("view").contains(link)) opener = link;
+  go(only(link.dataset.kind, link.dataset.name));
+});
+document.addEventListener("keydown", (event) => {
+  const isTyping = event.target.matches("input, select");
+  if (event.key === "Escape" && subject() && !(isTyping && event.target.value)) go(only());
+  if (event.key === "/" && !isTyping && !event.ctrlKey && !event.metaKey) {
+    event.preventDefault();
+    byId("query").select();
   }
-  const pending = overview.pending.reduce((sum, cause) => sum + cause.count, 0);
-  byId("totals").textContent = `${overview.nodes.length} nodes, ${overview.placed} Pods placed, ${pending} Pending`;
-  const chosen = byId("resource").value;
-  byId("resource").replaceChildren(...Object.keys(overview.resources).map((name) => element("option", { selected: name === chosen }, name)));
-  drawMap();
-  drawPending();
-  await drawDetail();
-}
-
-const show = (kind, name) => (location.hash = `${new URLSearchParams({ [kind]: name })}`);
-byId("resource").addEventListener("change", drawMap);
-byId("refresh").addEventListener("click", () => load({ fresh: 1 }));
-byId("map").addEventListener("click", (event) => event.target.dataset.node && show("node", event.target.dataset.node));
+});
 byId("search").addEventListener("submit", (event) => {
   event.preventDefault();
-  const name = byId("query").value.trim();
-  show(overview?.nodes.includes(name) ? "node" : "pod", name);
+  opener = byId("query");
+  go(only("search", byId("query").value.trim()));
 });
-addEventListener("hashchange", drawDetail);
-load({});
+byId("close").addEventListener("click", () => go(only()));
+byId("refresh").addEventListener("click", () => read({ fresh: 1 }));
+// After a Refresh in another tab, the parts of this one must not show two moments.
+addEventListener("answered", ({ detail }) => overview && !isReading && detail.readAt !== overview.readAt && read({}));
+for (const type of ["went", "popstate"]) addEventListener(type, navigate);
+setInterval(drawAge, 1000);
+read({}).then(() => subject() && document.activeElement === document.body && byId("detail").focus());

@@ -1,0 +1,36 @@
+// What holds a job, by how much, and what would let it start.
+
+import { link } from "./address.js";
+import { element, quiet } from "./dom.js";
+import { podLink, podList } from "./lists.js";
+import { evictions, verdict } from "./pod.js";
+import { amounts, count, moment } from "./words.js";
+
+function facts(answer) {
+  const found = [
+    ["Held by", answer.heldBy],
+    ["Short of", amounts(answer.shortOf)],
+    ["Estimated start", answer.startEstimate && moment(new Date(answer.startEstimate))],
+    ["Needs to start", answer.minimum > 1 && count(answer.minimum, "Pod")],
+  ];
+  return element("dl", { className: "facts" }, found.map(([name, text]) => text && [element("dt", {}, name), element("dd", {}, text)]));
+}
+
+function members(heading, keys, nodes, word) {
+  const draw = (key) => [podLink(key), Object.hasOwn(nodes, key) && [` ${word} `, link("node", nodes[key])]];
+  return keys.length > 0 && [element("h3", {}, `${count(keys.length, "Pod")} ${heading}`), podList(keys, draw)];
+}
+
+export function jobAnswer(answer) {
+  const others = answer.fixes.slice(1);
+  return [
+    verdict(answer, answer.job),
+    facts(answer),
+    answer.fix && element("p", { className: "fix" }, answer.fix),
+    others.map((fix) => element("p", { className: "fix" }, element("b", {}, "Or: "), fix.text)),
+    evictions(answer.victims, answer.moves),
+    members("Pending", answer.pending, answer.placements, "would go to"),
+    members("placed", Object.keys(answer.placed), answer.placed, "on"),
+    quiet(`A fresh evaluation with the profile ${answer.profile}.`),
+  ];
+}

@@ -1,0 +1,1 @@
+"""What serves the page of `berth ui`. The page itself is in ../page."""
