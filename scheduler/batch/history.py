@@ -31,6 +31,8 @@ class History:
     def __init__(self, half_life: float, wall: Callable[[], float], used: Callable[[str], Mapping[str, int]]) -> None:
         self.half_life, self._wall, self._used = half_life, wall, used
         self._averages: dict[str, _Average] = {}
+        self.missing = ""
+        """Why the stored history has not been read, if there should be one."""
 
     def of(self, team: str) -> Mapping[str, float]:
         """By resource. The use must not have changed since the last `note`."""

@@ -145,6 +145,11 @@ class Teams:
         fractions = [n / (whole * weight) for r, n in amounts.items() if n > 0 and r != "pods" and (whole := supply(r))]
         return sorted(fractions, reverse=True) or [0.0]
 
+    def parts(self, branch: Branch) -> tuple[float, float]:
+        """What it uses and has used, as fractions of the cluster by its dominant resource."""
+        self._catch_up()
+        return self._fractions(self._present(branch))[0], self._fractions(self._past(branch))[0]
+
     def figures(self, waiting: Collection[str]) -> Iterator[tuple[str, float, float, float]]:
         """Each team with what it uses, has used and deserves beside the others that run or wait, as fractions."""
         self._catch_up()
@@ -158,8 +163,7 @@ class Teams:
                 deserved = self._least(child) + spare * self._weight(child) / weights if child in active else 0
                 if most := self._quotas.by_team[child.team].max:
                     deserved = min(deserved, self._fractions(most)[0])
-                used, past = (self._fractions(each(child))[0] for each in (self._present, self._past))
-                yield child.team, used, past, deserved
+                yield child.team, *self.parts(child), deserved
                 if child.team in self._quotas.tree.children:
                     pending.append((child.team, deserved))
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from scheduler.cli._version_option import version_option
 from scheduler.formats.printable import printable
 from scheduler.insight.text import Heading
 from scheduler.scene.manifests import InsightError, Item, read_manifests
+from scheduler.scene.recorded_time import recorded_time
 from scheduler.scene.recorded_version import recorded_minor
 
 if TYPE_CHECKING:
@@ -38,6 +40,8 @@ def in_utf8(_context: click.Context, _parameter: click.Parameter, text: str | No
 
 
 NAME: dict[str, Any] = {"callback": in_utf8, "metavar": "NAME"}
+_IN_EVERY_SNAPSHOT = ("Job", "configmaps")
+"""For time limits and past use. That a command has no need of them is worth no note."""
 
 
 def progress(text: str) -> None:
@@ -67,6 +71,29 @@ class Source:
     def namespace(self) -> str:
         return self.given_namespace or (self.live.namespace if self.live else "default")
 
+    @functools.cached_property
+    def now(self) -> float:
+        """The present of every scene: when the cluster was read, or when the snapshot was taken if that shows."""
+        return self._recorded_time or time.time()
+
+    @functools.cached_property
+    def taken_at(self) -> float:
+        """The time of the data. For a snapshot that does not show it, that is when its files were last written."""
+        if self._recorded_time or self.live:
+            return self.now
+        files = filter(os.path.isfile, {item.file for item in self._snapshot()})
+        return max(map(os.path.getmtime, files), default=self.now)
+
+    @functools.cached_property
+    def _recorded_time(self) -> float | None:
+        return None if self.live else recorded_time(self._snapshot())
+
+    def afresh(self) -> Source:
+        """One that reads the cluster anew, with notes and a time of its own. This one keeps what it has read."""
+        if Path("-") in self.snapshot:  # Standard input can be read only once.
+            return self
+        return replace(self, notes=[], _read={})
+
     def note(self, text: str) -> None:
         text = text.encode(errors="backslashreplace").decode()  # JSON cannot hold a file name that is not UTF-8.
         if text not in self.notes:
@@ -74,6 +101,7 @@ class Source:
             progress("")
             click.echo(f"note: {printable(text)}", err=True)
 
+    @functools.cached_property
     def _gates(self) -> Gates:
         progress("Reading the cluster...")
         minor = self.given_minor
@@ -87,10 +115,12 @@ class Source:
 
         options = self.configuration
         options.load(config)  # A file that no version accepts is refused before the cluster is read.
-        loaded = options.load(config, gates := self._gates())
+        loaded = options.load(config, gates := self._gates)
         echo_warnings(loaded.warnings)
         given = loaded if config or options.path else None
-        scene = Scene(Setup(given, options.registry, gates, self.call_out, seed, **timing), self.note)
+        scene = Scene(
+            Setup(given, options.registry, gates, self.call_out, seed, **{"epoch": self.now} | timing), self.note
+        )
         if self.call_out and (context := click.get_current_context(silent=True)) is not None:
             context.call_on_close(scene.close)
         return scene
@@ -99,8 +129,10 @@ class Source:
         """Each kind is read once, so that two scenes are of one moment."""
         progress("Reading the cluster...")
         if self.live is None:
-            return self._snapshot()
-        names = {(kind.api_version, kind.plural, kind.label_selector): kind for kind in scene.kinds}
+            idle = {name for name in _IN_EVERY_SNAPSHOT if not any(kind.names(name) for kind in scene.kinds)}
+            return [item for item in self._snapshot() if not (item.stored and item.kind in idle)]
+        # A plugin's watch has a `kind` of its own, so it stands in for nothing that Berth itself reads.
+        names = {(kind.api_version, kind.kind, kind.label_selector, kind.field_selector): kind for kind in scene.kinds}
         if unread := {name: kind for name, kind in names.items() if name not in self._read}:
             self._read |= zip(unread, self.live.items(unread.values(), self.note), strict=True)
         return [item for name in names for item in self._read[name]]
@@ -120,15 +152,25 @@ class Source:
             vet_applied(self._read[paths], self.namespace, scene.objects["LimitRange"], self.note)
         return self._read[paths]
 
-    def scene(self, config: Path | None = None, seed: int = 0, fresh: bool = False) -> Scene:
-        if fresh and Path("-") not in self.snapshot:
-            self._read.clear()
+    def scene(self, config: Path | None = None, seed: int = 0, fresh: bool = False, limits: bool = False) -> Scene:
+        """With `limits`, it has all of the Pods' time limits, even if no plugin reads them."""
+        if fresh:
+            return self.afresh().scene(config, seed, limits=limits)
         scene = self.empty_scene(config, seed)
+        if limits:
+            keep_limits(scene)
         scene.cluster.kept.whole |= self.call_out
         items = self.items(scene)
         progress(f"Loading {len(items):,} objects...")
         scene.load(items)
         progress("")
+        return scene
+
+    def whole_scene(self) -> Scene:
+        """With the time limits, for a question that a part of a cluster would give a false answer to."""
+        scene = self.scene(limits=True)
+        if self.live is None and not scene.cluster.node_by_uid:
+            raise InsightError("the snapshot has no Nodes, so it is not one of a whole cluster")
         return scene
 
     def workloads(self, scene: Scene, files: tuple[Path, ...]) -> list[Workload]:
@@ -151,7 +193,17 @@ class Source:
                 click.echo(printable(line))
 
 
-def source_options(failure_code: int = 1, *, live_only: bool = False) -> Callable[[Command], Command]:
+def keep_limits(scene: Scene) -> None:
+    """Before it is loaded."""
+    from scheduler.batch.limits import Limits
+
+    if (jobs := Limits(scene.cluster).jobs.kind) not in scene.kinds:
+        scene.kinds.append(jobs)
+
+
+def source_options(
+    failure_code: int = 1, *, live_only: bool = False, namespace_help: str = "Else that of the kubeconfig's context."
+) -> Callable[[Command], Command]:
     """The command gets `source: Source`, and may raise InsightError."""
 
     def decorate(command: Command) -> Command:
@@ -178,7 +230,7 @@ def source_options(failure_code: int = 1, *, live_only: bool = False) -> Callabl
         if not live_only:
             options += [
                 click.option("--snapshot", multiple=True, help="Read the cluster from a file, a folder or -.", **PATH),
-                click.option("-n", "--namespace", help="Else that of the kubeconfig's context.", **NAME),
+                click.option("-n", "--namespace", help=namespace_help, **NAME),
                 click.option("--call-out", is_flag=True, help="Ask extenders, and let plugins fetch from services."),
                 version_option,
             ]
@@ -197,6 +249,7 @@ def _log_to_stderr() -> None:
 
 
 output_option = click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", show_default=True)
+team_option = click.option("--team", help="List only this team, with those below it.", **NAME)
 files_option = click.option(
     "-f", "--filename", "files", multiple=True, help="Workloads: a file, a folder or -.", **PATH
 )

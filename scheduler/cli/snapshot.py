@@ -12,7 +12,7 @@ from typing import Any
 import click
 import msgspec
 
-from scheduler.cli._insight import PATH, Source, progress, source_options
+from scheduler.cli._insight import PATH, Source, keep_limits, progress, source_options
 from scheduler.formats.printable import printable_json
 from scheduler.scene.manifests import InsightError
 
@@ -26,9 +26,11 @@ def command(source: Source, path: Path, output: str | None) -> None:
 
     It has no env values, commands or Secrets. It does have names, labels and images.
     """
-    from scheduler.scene.snapshot import snapshot_objects
+    from scheduler.scene.snapshot import keep_history, snapshot_objects
 
     scene = source.empty_scene()
+    keep_limits(scene)
+    keep_history(scene)
     objects = list(snapshot_objects(scene, source.items(scene)))
     progress("")
     as_yaml = output == "yaml" or (output is None and path.suffix in (".yaml", ".yml"))

@@ -74,6 +74,8 @@ class Engine:
         self.clock = clock = clock or Clock()
         self.on_wake: Callable[[], None] = lambda: None
         """Called when anything but `step` itself may have given `step` something to do."""
+        self.on_proposal: Callable[[Trial, Proposal], None] | None = None
+        """Shown the outcome of each attempt, before it is carried out."""
         self.waiting: dict[str, WaitingPod] = {}
         self.timers = Timers(clock)
         self.records = records or Records(Stats(), clock)
@@ -223,6 +225,8 @@ class Engine:
             self._commit.fail(unit, Failure(text), trial.started)
             return
         self.stats.algorithm_seconds[()].observe(perf_counter() - trial.started)
+        if self.on_proposal is not None:
+            self.on_proposal(trial, proposal)
         if not stands:
             self.queue.resume(unit)
         elif self.paused_gangs and (senior := self._crowded_out_by(unit, proposal)) is not None:

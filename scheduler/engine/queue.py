@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from itertools import count
@@ -61,6 +62,10 @@ class Queue:
         self._waiting: dict[Hashable, dict[Queued, None]] = {}
         self._tickets = count(1)
         self._next_flush = 0.0
+
+    def retry_only_for_a_reason(self) -> None:
+        """Drops the safety net, which on a virtual clock would try every parked Unit for each few minutes."""
+        self._longest_parked = self._next_flush = math.inf
 
     def sizes(self) -> dict[str, int]:
         """In Pods."""

@@ -21,6 +21,9 @@ class StoredHistory:
         self._plugin, self._config_map, self._history, self._teams = plugin, config_map, history, teams
         self._namespace, _, self._name = config_map.partition("/")
         self._is_writer = self._is_newer = False
+        history.missing = history.missing or (
+            f"the ConfigMap {config_map} was not found; check historyConfigMap in --config, and your RBAC"
+        )
         selector = f"metadata.name={self._name},metadata.namespace={self._namespace}"
         plugin.watch("v1", "configmaps", selector).listen(self._load)
 
@@ -32,7 +35,9 @@ class StoredHistory:
             return
         try:
             self._is_newer = not self._history.load(str(new.data[_KEY]))
+            self._history.missing = f"the ConfigMap {new.key} is from a newer Berth" if self._is_newer else ""
         except ValueError as error:
+            self._history.missing = f"the ConfigMap {new.key} cannot be read: {error}"
             _log.error("The history of use cannot be read, and starts anew", config_map=new.key, error=str(error))
         if self._is_newer:
             _log.error("The history of use is from a newer Berth, and is left as it is", config_map=new.key)

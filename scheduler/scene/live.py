@@ -14,6 +14,7 @@ import msgspec
 from scheduler.kube.client import Client
 from scheduler.kube.errors import ApiError, KubeError
 from scheduler.kube.informer import resource_name
+from scheduler.kube.kubeconfig import find_target
 from scheduler.kube.rights import Right, missing
 from scheduler.kube.version import server_minor
 from scheduler.objects.meta import Kind
@@ -23,6 +24,26 @@ from scheduler.objects.pod_schema import POD
 from scheduler.scene.manifests import InsightError, Item
 
 _T = TypeVar("_T")
+PATIENCE_SECONDS = 30.0
+"""For any one answer that is of use, however the API server stalls."""
+
+
+async def _while_answered(client: Client, question: Callable[[Client], Awaitable[_T]]) -> _T:
+    """The client itself would wait out Retry-After for minutes, and a trickle of bytes for ever."""
+    refusal = ""
+
+    def heard(status: str, _host: str, _method: str) -> None:
+        nonlocal refusal
+        refusal = f"; it keeps answering {status}" if status == "429" or status.startswith("5") else ""
+        if status.startswith("2") and not limit.expired():
+            limit.reschedule(asyncio.get_running_loop().time() + PATIENCE_SECONDS)
+
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS) as limit:
+            client.on_response = heard
+            return await question(client)
+    except TimeoutError:
+        raise InsightError(f"the API server {client.server} gave no data for {PATIENCE_SECONDS:g} s{refusal}") from None
 
 
 @dataclass(frozen=True)
@@ -33,7 +54,8 @@ class Live:
     def ask(self, question: Callable[[Client], Awaitable[_T]]) -> _T:
         async def run() -> _T:
             async with Client.connect(self.kubeconfig, self.context) as client:
-                return await question(client)
+                await client.credentials.identity()  # A person may have to log in, which is not the server's time.
+                return await _while_answered(client, question)
 
         try:
             return asyncio.run(run())
@@ -42,10 +64,10 @@ class Live:
 
     @property
     def namespace(self) -> str:
-        async def read(client: Client) -> str:
-            return client.namespace
-
-        return self.ask(read)
+        try:
+            return find_target(self.kubeconfig, self.context).namespace
+        except KubeError as error:
+            raise InsightError(str(error)) from None
 
     def minor(self, note: Callable[[str], None]) -> int | None:
         """None if the server is there but will not say."""

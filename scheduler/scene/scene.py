@@ -34,6 +34,7 @@ from scheduler.plugins.loading import setup_failure
 from scheduler.scene.defaults import Admission, Obj, without_nulls
 from scheduler.scene.manifests import InsightError, Item
 from scheduler.scene.new_claims import bind_at_once
+from scheduler.scene.watches import is_meant_for
 from scheduler.scene.workloads import GROUPS, KINDS, Workload
 
 _T = TypeVar("_T")
@@ -290,6 +291,8 @@ class Scene:
     def _apply(self, kinds: list[Kind[Any]], raw: bytes | msgspec.Raw) -> Pod | None:
         pod = None
         for kind in kinds:
+            if not is_meant_for(kind, raw):
+                continue
             if kind is POD:
                 self._place(pod := self.engine.intake.resolved(read_pod(POD.decode(raw), raw, self.cluster.kept)))
             elif kind is NODE:

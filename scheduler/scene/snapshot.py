@@ -8,19 +8,25 @@ from typing import Any
 import msgspec
 
 from scheduler.batch.gangs import gangs_of
+from scheduler.batch.teams import teams_of
+from scheduler.kube.stamps import seconds_stamp
 from scheduler.objects.groups.ended import ENDED_WITH_LABEL
 from scheduler.objects.membership import VOLCANO_GROUP, VOLCANO_QUEUE, VOLCANO_TASK
+from scheduler.objects.meta import Kind, Object
 from scheduler.objects.pod_schema import Volume
 from scheduler.scene.defaults import Obj
 from scheduler.scene.manifests import Item
+from scheduler.scene.recorded_time import TIME_ANNOTATION
 from scheduler.scene.recorded_version import VERSION_ANNOTATION
 from scheduler.scene.scene import REFERENCE_KINDS, Scene
+from scheduler.scene.watches import is_watch
 
 
 def _fields(names: str, **nested: Any) -> Obj:
     return dict.fromkeys(names.split(), True) | nested
 
 
+_USUAL_HISTORY = Kind("v1", "configmaps", "configmaps", Object, field_selector="metadata.name=berth-fair-share")
 _METADATA = _fields(
     "name namespace uid resourceVersion generation creationTimestamp deletionTimestamp labels annotations "
     "ownerReferences finalizers"
@@ -108,13 +114,31 @@ def _has_ended_in_no_group(scene: Scene, item: Item, obj: Obj) -> bool:
     return gangs is None or gangs.as_member(ENDED_WITH_LABEL.decode(item.raw)) is None
 
 
+def keep_history(scene: Scene) -> None:
+    """Where no plugin says where past use is stored, under its usual name in any namespace."""
+    if teams_of(scene.cluster) is None:
+        scene.kinds.append(_USUAL_HISTORY)
+
+
+def _as_watched(item: Item) -> tuple[str, Obj]:
+    """Its UID, and what a plugin's watch has of it beside the metadata."""
+    obj = msgspec.json.decode(item.raw)
+    parts = _fields("" if (item.api_version, item.kind) == ("v1", "secrets") else "spec status data")
+    return obj["metadata"]["uid"], _keep(obj, parts)
+
+
 def snapshot_objects(scene: Scene, items: Iterable[Item]) -> Iterator[Obj]:
-    """Also with the annotations and fields that the configuration's plugins declare."""
+    """Also with the annotations and fields that the configuration's plugins declare, and with what they watch."""
     kept = {"Pod": scene.cluster.kept, "Node": scene.cluster.kept_of_nodes}
     shapes = {kind: shape | {"metadata": _METADATA} for kind, shape in _BY_KIND.items()}
     shapes |= {kind: _with_paths(shapes[kind], each.fields) for kind, each in kept.items()}
     schemas = {(kind.api_version, kind.kind): kind for kind in scene.kinds if kind not in REFERENCE_KINDS}
+    watches = {name for name, kind in schemas.items() if is_watch(kind)}
+    # An object that a plugin watches too is written once, under the kind by which Berth knows it.
+    items = sorted(items, key=lambda item: (item.api_version, item.kind) in watches)
+    watched = dict(_as_watched(item) for item in items if (item.api_version, item.kind) in watches)
     seen: set[str] = set()
+    when = {TIME_ANNOTATION: seconds_stamp(scene.clock.wall())}
     for item in items:
         obj = msgspec.json.decode(item.raw)
         if (uid := obj["metadata"]["uid"]) in seen or _has_ended_in_no_group(scene, item, obj):
@@ -125,6 +149,8 @@ def snapshot_objects(scene: Scene, items: Iterable[Item]) -> Iterator[Obj]:
             obj = _keep(obj, shapes[item.kind])
             if item.kind == "Pod" and not any(map(_covers_mounts, kept["Pod"].fields)):
                 _drop_plain_mounts(obj)
+        elif (item.api_version, item.kind) in watches:
+            obj = _keep(obj, {"metadata": _METADATA})
         else:
             try:
                 obj = _keep(msgspec.to_builtins(schemas[item.api_version, item.kind].decode(item.raw)), True)
@@ -136,6 +162,8 @@ def snapshot_objects(scene: Scene, items: Iterable[Item]) -> Iterator[Obj]:
         annotations = {k: v for k, v in annotations.items() if k.startswith(_ANNOTATIONS) or k in declared}
         if item.kind == "Node" and scene.setup.gates.knows_server:
             annotations[VERSION_ANNOTATION] = f"1.{scene.setup.gates.minor}"
+        if item.kind == "Node":
+            annotations, when = annotations | when, {}
         if annotations:
             obj["metadata"]["annotations"] = annotations
-        yield {"apiVersion": item.api_version, "kind": name, **obj}
+        yield {"apiVersion": item.api_version, "kind": name, **obj, **watched.get(uid, {})}
