@@ -138,7 +138,7 @@ def snapshot_objects(scene: Scene, items: Iterable[Item]) -> Iterator[Obj]:
     items = sorted(items, key=lambda item: (item.api_version, item.kind) in watches)
     watched = dict(_as_watched(item) for item in items if (item.api_version, item.kind) in watches)
     seen: set[str] = set()
-    when = {TIME_ANNOTATION: seconds_stamp(scene.clock.wall())}
+    when = {TIME_ANNOTATION: seconds_stamp(scene.setup.epoch)} if scene.setup.epoch else {}
     for item in items:
         obj = msgspec.json.decode(item.raw)
         if (uid := obj["metadata"]["uid"]) in seen or _has_ended_in_no_group(scene, item, obj):
