@@ -50,6 +50,27 @@ REMOVED_PLUGINS = {
     "ServiceAffinity": "InterPodAffinity",
 }
 """Plugins of older versions, and what took the place of each."""
+_BY_LOAD = "LoadAware keeps Pods off the nodes whose measured use is high, and prefers the least used"
+_NEAR = "use Pod affinity, or the annotation berth/preferred-topology on a PodGroup"
+_NOTHING = "nothing takes its place"
+OTHER_SCHEDULER_PLUGINS = {
+    "CrossNodePreemption": f"{_NOTHING}: DefaultPreemption evicts for a Pod on the one node that it would go to",
+    "LoadVariationRiskBalancing": _BY_LOAD,
+    "LowRiskOverCommitment": _BY_LOAD,
+    "NetworkOverhead": f"to keep Pods near each other, {_NEAR}",
+    "NodeMetadata": "to prefer nodes by their labels, use preferred node affinity",
+    "NodeResourceTopologyMatch": f"{_NOTHING}: Berth does not know of NUMA zones",
+    "NodeResourcesAllocatable": "nothing scores a node by its size; to fill few nodes, use GpuPacking, or "
+    "NodeResourcesFit with scoringStrategy.type MostAllocated",
+    "Peaks": "nothing goes by power; to fill few nodes, use NodeResourcesFit with scoringStrategy.type MostAllocated",
+    "PodState": _NOTHING,
+    "PreemptionToleration": "use DefaultPreemption, and protect Pods with a PodDisruptionBudget or a quota's min",
+    "QOSSort": "use PrioritySort, which does not go by QoS class, with a PriorityClass for each class",
+    "SySched": _NOTHING,
+    "TargetLoadPacking": f"nothing packs by load; {_BY_LOAD}",
+    "TopologicalSort": "nothing orders Pods by an AppGroup; Coscheduling starts a PodGroup's Pods together",
+}
+"""The plugins of kubernetes-sigs/scheduler-plugins that Berth lacks, and what to do without each."""
 
 
 class Catalog:
@@ -85,6 +106,8 @@ class Catalog:
     def describe_unknown(self, name: str) -> str:
         if name in REMOVED_PLUGINS:
             return f"{name} is gone from v1; its work is done by {REMOVED_PLUGINS[name]}"
+        if name in OTHER_SCHEDULER_PLUGINS:
+            return f"{name} is a plugin of scheduler-plugins that Berth lacks; {OTHER_SCHEDULER_PLUGINS[name]}"
         if lacking := describe_lacking(name):
             return lacking
         if not name:

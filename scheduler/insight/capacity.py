@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import count, filterfalse
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, count, islice
 
 import msgspec
 import numpy as np
 
-from scheduler.actions.place import place
 from scheduler.actions.trial import Trial
+from scheduler.batch.gangs import gangs_of
 from scheduler.batch.quotas import quotas_of
 from scheduler.cache.transaction import Transaction
 from scheduler.framework.decide import Decision
 from scheduler.framework.plugin import Reads
-from scheduler.framework.status import PluginError
+from scheduler.insight.starting import gang_of, new_pod, start_alone, start_gangs, try_placing
 from scheduler.insight.text import Heading, Line, some_of
 from scheduler.objects.pod import Pod
 from scheduler.objects.quantity import format_amount
 from scheduler.plugins.registry import builtin_plugins
 from scheduler.scene.manifests import InsightError
 from scheduler.scene.scene import Scene
-from scheduler.scene.workloads import Workload
+from scheduler.scene.workloads import MOST_PODS, Workload
 
 
 class Limit(msgspec.Struct):
@@ -33,6 +33,8 @@ class Limit(msgspec.Struct):
 class Capacity(msgspec.Struct, kw_only=True, rename="camel"):
     workload: str
     replicas: int
+    pods_per_replica: int = 1
+    """More than one where whole copies of a job are counted."""
     at_least: bool = False
     """The count was stopped at the most that was asked for."""
     nodes: dict[str, int] = {}
@@ -42,28 +44,25 @@ class Capacity(msgspec.Struct, kw_only=True, rename="camel"):
     message: str = ""
 
 
-def capacity(scene: Scene, workload: Workload, most: int, progress: Callable[[str], None]) -> Capacity:
-    cluster, placed = scene.cluster, Counter[str]()
+def capacity(
+    scene: Scene, workload: Workload, mates: Sequence[Workload], most: int, progress: Callable[[str], None]
+) -> Capacity:
+    """`mates` are the other roles of its job, which start once, along with it."""
     if workload.kind == "DaemonSet":
         raise InsightError("a DaemonSet has one Pod for each node; `berth simulate -f` shows which of them fit")
-    existing = scene.existing(workload)
+    answer = Capacity(workload=f"{workload.namespace}/{workload.name}", replicas=0)
     scene.enqueue()
-    with Transaction(cluster) as transaction:
-        for index in filterfalse(existing.__contains__, count()):
-            pod = scene.replica(workload, index)
-            del scene.pending[pod.uid]
-            if pod.gates:
-                scene.note("its Pods have scheduling gates, and are counted as if those were removed")
-            if pod.group:
-                scene.note("its Pods are counted one by one; `berth simulate -f` shows whether their gang would start")
-            try:
-                trial, _ = scene.propose(pod, [place])
-            except PluginError as error:
-                raise InsightError(str(error)) from None
+    pods = _new_pods(scene, workload, count())
+    with Transaction(scene.cluster) as transaction:
+        placed, rest, answer.message = _start_job(scene, transaction, workload, mates, pods)
+        if answer.message:
+            return answer
+        for index, pod in enumerate(chain(rest, pods)):
+            trial, _ = try_placing(scene, pod)
             decision = trial.last[1]
             if decision.placed is None or placed.total() >= most:
                 break
-            if not placed and (slots := _slots(trial)) is not None:
+            if not index and (slots := _slots(trial)) is not None:
                 placed.update(slots)
                 _fill(transaction, pod, slots)
                 most = max(most, placed.total() + 1)
@@ -72,13 +71,42 @@ def capacity(scene: Scene, workload: Workload, most: int, progress: Callable[[st
             placed[decision.placed.node_name] += 1
             if index % 500 == 499:
                 progress(f"{placed.total():,} replicas fit so far")
-        answer = Capacity(workload=f"{workload.namespace}/{workload.name}", replicas=placed.total())
-        answer.nodes, answer.at_least = dict(placed.most_common()), decision.placed is not None
+        answer.replicas, answer.nodes = placed.total(), dict(placed.most_common())
+        answer.at_least = decision.placed is not None
         if not answer.at_least:
             answer.message = decision.message
             answer.limits = [Limit(*each) for each in decision.diagnosis.reasons().most_common()]
             answer.stranded = _stranded(scene, pod, decision)
     return answer
+
+
+def _new_pods(scene: Scene, workload: Workload, indexes: Iterable[int]) -> Iterator[Pod]:
+    existing = scene.existing(workload)
+    return (new_pod(scene, workload, index) for index in indexes if index not in existing)
+
+
+def _start_job(
+    scene: Scene, transaction: Transaction, workload: Workload, mates: Sequence[Workload], pods: Iterator[Pod]
+) -> tuple[Counter[str], list[Pod], str]:
+    """Its gang's minimum, and its mates. Returns where its own Pods went, those left over, and why none can start."""
+    own = [next(pods)]
+    gang, gangs = gang_of(scene, own[0]), gangs_of(scene.cluster)
+    missing = gangs.missing(gang) if gang and gangs else 0
+    if missing + sum(mate.replicas for mate in mates) > MOST_PODS:
+        raise InsightError(f"its job has more Pods than the limit of {MOST_PODS:,}")
+    others = [pod for mate in mates for pod in _new_pods(scene, mate, range(mate.replicas))]
+    if gang and gangs and missing:
+        waiting = len(gangs.pending(gang)) + sum(pod.group == gang.key for pod in others)
+        if (written := waiting + workload.replicas) < missing:
+            scene.note(f"gang {gang.key} needs {missing} Pods and has {written}, so it starts only with more replicas")
+        own += islice(pods, max(missing - waiting, min(missing, workload.replicas), 1) - 1)
+    nodes, message = start_gangs(scene, transaction, [*others, *own])
+    for pod in () if message else others:
+        if pod.uid not in nodes and not start_alone(scene, transaction, pod)[0]:
+            scene.note(f"not all the other Pods of its job fit, so they are counted only up to {pod.key}")
+            break
+    placed = Counter(nodes[pod.uid] for pod in own if pod.uid in nodes)
+    return placed, [pod for pod in own if pod.uid not in nodes], message
 
 
 def _slots(trial: Trial) -> dict[str, int] | None:
@@ -123,7 +151,10 @@ def _stranded(scene: Scene, pod: Pod, decision: Decision) -> dict[str, str]:
 
 
 def capacity_lines(answer: Capacity) -> Iterator[Line]:
-    yield Heading(f"{'At least ' * answer.at_least}{answer.replicas} more replica(s) of {answer.workload} fit.")
+    what = f"replica(s) of {answer.workload}"
+    if answer.pods_per_replica > 1:
+        what = f"whole job(s) like {answer.workload}, of {answer.pods_per_replica} Pods each,"
+    yield Heading(f"{'At least ' * answer.at_least}{answer.replicas} more {what} fit.")
     if answer.nodes:
         yield "Where: " + some_of([f"{count} on {name}" for name, count in answer.nodes.items()], 8)
     if answer.at_least:

@@ -15,6 +15,9 @@ from scheduler.formats.yaml_text import Keys
 from scheduler.objects.quantity import nanos
 from scheduler.scene.api_rules import RULES
 from scheduler.scene.mistakes import Harm, Mistake
+from scheduler.scene.operators.fields import PARTS
+from scheduler.scene.operators.kinds import OPERATORS
+from scheduler.scene.operators.trainer import RUNTIMES
 from scheduler.scene.workloads import GROUPS, KINDS
 
 _Fields = dict[str, str]
@@ -56,7 +59,9 @@ def types() -> dict[str, _Fields]:
     common = {"apiVersion": "str", "kind": "str", "metadata": "V1ObjectMeta", "status": "object"}
     for name, spec in _CUSTOM_SPECS.items():
         table |= {name: common | {"spec": f"{name}Spec"}, f"{name}Spec": spec}
-    return table | {"VolcanoGuarantee": {"resource": _AMOUNTS}}
+    for version, kind in *OPERATORS, *((each.api_version, each.kind) for each in RUNTIMES):
+        table[f"{version} {kind}"] = common | {"spec": f"{kind}Spec"}
+    return table | PARTS | {"VolcanoGuarantee": {"resource": _AMOUNTS}}
 
 
 def _kinds() -> list[tuple[str, ...]]:
@@ -130,7 +135,9 @@ class _Check:
                 is_sound &= self.value(item, fields[name], (*keys, name))
             else:
                 absent = tuple(each for each in fields if each not in value)
-                self.found.append(Mistake((*keys, name), *_unknown(name, absent)))
+                text, harm = _unknown(name, absent)
+                is_operators = harm is Harm.UNKNOWN and type_name in PARTS
+                self.found.append(Mistake((*keys, name), text, Harm.OPERATORS_OWN if is_operators else harm))
         for rule in RULES.get(type_name, ()) if is_sound else ():
             self.found += (each._replace(keys=(*keys, *each.keys)) for each in rule(value))
         return is_sound

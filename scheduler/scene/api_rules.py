@@ -149,6 +149,11 @@ def _resources(standard: Sequence[str], *, with_domains: bool) -> Rule:
 # Pods
 
 
+def _resources_per_node(trainer: Obj) -> _Found:
+    for mistake in _resources(_STANDARD, with_domains=True)({"resources": trainer.get("resourcesPerNode", {})}):
+        yield mistake._replace(keys=("resourcesPerNode", *mistake.keys[1:]))
+
+
 def _pod_covers_containers(spec: Obj) -> _Found:
     for name, request in spec.get("resources", {}).get("requests", {}).items():
         each = (container.get("resources", {}) for container in spec.get("containers", ()))
@@ -289,6 +294,11 @@ RULES: dict[str, Sequence[Rule]] = {
         ("V1DeploymentSpec", "V1ReplicaSetSpec", "V1StatefulSetSpec", "V1DaemonSetSpec"),
         (_selects_its_template, _within("replicas", 0)),
     ),
+    "Trainer": (_resources_per_node, _within("numNodes", 0)),
+    "ReplicaSpec": (_within("replicas", 0),),
+    "RayJobSpec": (_one_of("submissionMode", "K8sJobMode HTTPMode InteractiveMode SidecarMode"),),
+    "StartupPolicy": (_one_of("startupPolicyOrder", "AnyOrder InOrder"),),
+    "LeaderWorkerSetSpec": (_one_of("startupPolicy", "LeaderCreated LeaderReady"),),
     "V1JobSpec": (_within("parallelism", 0), _within("completions", 0)),
     "V1PersistentVolumeClaimSpec": (_ACCESS_MODES, _VOLUME_MODE),
     "V1PersistentVolumeSpec": (_ACCESS_MODES, _VOLUME_MODE, _amounts("capacity")),

@@ -13,6 +13,8 @@ class Harm(Enum):
     """Whatever Berth made of it would not be what its author meant."""
     UNKNOWN = auto()
     """A field that is like none that Berth knows, and so may be a newer one."""
+    OPERATORS_OWN = auto()
+    """Likewise, among the fields that an operator defines."""
     FORMAL = auto()
     """The meaning is plain, or has no bearing on scheduling."""
 

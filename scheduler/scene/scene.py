@@ -16,6 +16,8 @@ import msgspec
 from scheduler.actions.attempt import ACTIONS, Action, attempt, finish
 from scheduler.actions.reserve import was_reserved_for
 from scheduler.actions.trial import Trial
+from scheduler.batch.gangs import gangs_of
+from scheduler.batch.volcano import volcano_of
 from scheduler.config.load import Config, resolve_config
 from scheduler.engine.engine import Engine
 from scheduler.framework.clock import VirtualClock
@@ -26,29 +28,32 @@ from scheduler.framework.proposal import Proposal
 from scheduler.framework.unit import Unit
 from scheduler.objects.groups.ended import EndedPod
 from scheduler.objects.kinds import NAMESPACE
-from scheduler.objects.meta import Kind, Object
+from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODE, read_node
 from scheduler.objects.pod import Pod, read_pod
 from scheduler.objects.pod_schema import POD
 from scheduler.plugins.loading import setup_failure
 from scheduler.scene.defaults import Admission, Obj, without_nulls
+from scheduler.scene.gang_notes import OUTDATED_GROUP, GangNotes
+from scheduler.scene.items import (
+    KEPT_WHOLE,
+    NOT_THE_ENGINES,
+    REFERENCE_KINDS,
+    applied_turn,
+    is_workload,
+    refuse_if_workload,
+    turn,
+    unreadable,
+)
 from scheduler.scene.manifests import InsightError, Item
 from scheduler.scene.new_claims import bind_at_once
+from scheduler.scene.operators.expansion import expand
+from scheduler.scene.operators.kinds import OPERATORS
+from scheduler.scene.operators.roles import MOST_ROLES, Surroundings
 from scheduler.scene.watches import is_meant_for
-from scheduler.scene.workloads import GROUPS, KINDS, Workload
+from scheduler.scene.workloads import KINDS, Workload
 
 _T = TypeVar("_T")
-REFERENCE_KINDS = (
-    Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", Object),
-    Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", Object),
-    Kind("v1", "LimitRange", "limitranges", Object, namespaced=True),
-    Kind("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates", Object, True, optional=True),
-    Kind(
-        "coordination.k8s.io/v1", "Lease", "leases", Object, True, field_selector="metadata.namespace!=kube-node-lease"
-    ),
-)
-"""What the engine does not read, but admission, workloads and `doctor` do."""
-_KEPT_WHOLE = {kind.kind for kind in REFERENCE_KINDS} | {"StorageClass"}
 _BOUND_KINDS = ("PersistentVolume", "PersistentVolumeClaim", "ResourceClaim")
 AS_THE_CHART = {
     "multiPoint": {"enabled": [{"name": "Coscheduling"}, {"name": "CapacityScheduling"}]},
@@ -102,7 +107,7 @@ class Scene:
         except SetupError as error:
             raise InsightError(setup_failure(error)) from None
         self.cluster = self.engine.cluster
-        self.kinds = [*self.engine.kinds, *REFERENCE_KINDS]
+        self.kinds = [*self.engine.kinds, *REFERENCE_KINDS, OUTDATED_GROUP]
         self.pending: dict[str, Pod] = {}
         self.finished: dict[str, Pod] = {}
         self.objects: defaultdict[str, list[Obj]] = defaultdict(list)
@@ -112,7 +117,9 @@ class Scene:
         self._names: defaultdict[str, set[str]] = defaultdict(set)
         """By namespace, those of the Pods that were loaded and have not finished."""
         self._generated = Counter[str]()
+        self._roles = 0
         self._introduced: set[Workload] = set()
+        self._gang_notes = GangNotes(self.engine.profiles, note)
         self._taken_volumes: set[str] = set()
         self._runner, self._services = asyncio.Runner(), AsyncExitStack()
         self._cut_off()
@@ -191,17 +198,16 @@ class Scene:
         skipped, workloads = Counter[str](), list[Workload]()
         gc.disable()
         try:
-            # What admission consults goes first, and nodes before Pods so that their rows keep the file's order.
-            for item in sorted(
-                items, key=lambda item: (item.kind not in _KEPT_WHOLE, item.kind not in ("Node", "PersistentVolume"))
-            ):
+            for item in sorted(items, key=applied_turn if given else turn):
                 try:
-                    if given and item.kind in KINDS and item.api_version.rpartition("/")[0] in GROUPS:
-                        workloads.append(self._workload(item, namespace))
+                    if given and is_workload(item):
+                        workloads += self._workloads(item, namespace)
                     elif not self._take(item, namespace, given):
+                        if given:
+                            refuse_if_workload(item)
                         skipped[item.kind] += 1
                 except _MALFORMED as error:
-                    raise _unreadable(item, error) from None
+                    raise unreadable(item, error) from None
         finally:
             gc.freeze()
             gc.enable()
@@ -209,18 +215,37 @@ class Scene:
             self.note("skipped " + ", ".join(f"{count} {kind}" for kind, count in sorted(skipped.items())))
         for pod in () if given else (*self.cluster.pods.values(), *self.pending.values()):
             self._names[pod.namespace].add(pod.name)
+        if not given:
+            self._gang_notes.look_at((*self.pending.values(), *self.cluster.pods.values()))
         for name in self._names:
             self.ensure_namespace(name)
         return workloads
 
-    def _workload(self, item: Item, namespace: str) -> Workload:
+    def _workloads(self, item: Item, namespace: str) -> list[Workload]:
         obj = self._plain(item, namespace)
         if item.stored and item.kind == "Pod":  # The question is about its like, which has no node yet.
             obj.get("spec", {}).pop("nodeName", None)
         if not item.identity.name:  # Each object with a generateName gets a name of its own.
             self._generated[name := obj["metadata"]["name"]] += 1
             obj["metadata"]["name"] += str(self._generated[name]) if self._generated[name] > 1 else ""
-        return Workload(obj, item.where)
+        if (item.api_version, item.kind) not in OPERATORS:
+            return [Workload(obj, item.where)]
+        roles = self.roles_of(obj, item.where, self.note)
+        self._roles += len(roles)
+        if self._roles > MOST_ROLES:
+            raise ValueError(f"with it the jobs have more roles and groups than the limit of {MOST_ROLES:,}")
+        return roles
+
+    def roles_of(self, job: Obj, where: Callable[[], str], note: Callable[[str], None]) -> list[Workload]:
+        """Those of an operator's job, whose PodGroups and shared claims join the cluster."""
+        gangs = gangs_of(self.cluster)
+        schedulers = [name for name, profile in self.engine.profiles.items() if profile.context.gathering]
+        serves_volcano = volcano_of(self.cluster) is not None
+        around = Surroundings(schedulers, serves_volcano, self.objects, gangs.by_key if gangs else {}, note)
+        roles, made = expand(job, where, around)
+        for obj in made:
+            self._create(obj)
+        return roles
 
     def _kinds_of(self, api_version: str, name: str) -> list[Kind[Any]]:
         if (api_version, name) not in self._by_kind:
@@ -239,7 +264,11 @@ class Scene:
             raise ValueError("its name and namespace must be text; put them in quotes")
         if item.kind == "Lease":
             msgspec.convert(obj.get("spec", {}), _LeaseSpec)
-        if item.kind in KINDS or any(kind.namespaced for kind in self._kinds_of(item.api_version, item.kind)):
+        if (
+            item.kind in KINDS
+            or is_workload(item)
+            or any(kind.namespaced for kind in self._kinds_of(item.api_version, item.kind))
+        ):
             meta["namespace"] = meta.get("namespace") or namespace
         elif not any(kind.kind == kind.plural for kind in self._kinds_of(item.api_version, item.kind)):
             meta.pop("namespace", None)
@@ -250,7 +279,9 @@ class Scene:
             raise ValueError("it has no apiVersion")
         if not (kinds := self._kinds_of(item.api_version, item.kind)):
             return False
-        if item.kind in _KEPT_WHOLE:
+        if OUTDATED_GROUP in kinds:
+            self._gang_notes.outdated_group(self._plain(item, namespace)["metadata"]["name"])
+        if item.kind in KEPT_WHOLE:
             self.objects[item.kind].insert(0, self._plain(item, namespace))
         if not item.stored or given:
             (self._create if given else self.add)(self._plain(item, namespace))
@@ -299,7 +330,7 @@ class Scene:
                 obj = NODE.decode(raw)
                 read_node(obj, raw)  # It raises where the engine would only log.
                 self.engine.apply(kind, obj, raw)
-            elif kind not in REFERENCE_KINDS and (kind.schema is not EndedPod or (pod and pod.uid in self.finished)):
+            elif kind not in NOT_THE_ENGINES and (kind.schema is not EndedPod or (pod and pod.uid in self.finished)):
                 self.engine.apply(kind, kind.decode(raw), raw)
         return pod
 
@@ -317,13 +348,7 @@ class Scene:
 
     def existing(self, workload: Workload) -> set[int]:
         """The indexes of those of its Pods that have fixed names and are there already."""
-        if workload.kind not in ("StatefulSet", "Pod"):
-            return set()
-        names = self._names[workload.namespace]
-        if workload.kind == "Pod":
-            return {0} if workload.name in names else set()
-        ordinals = (name.removeprefix(f"{workload.name}-") for name in names if name.startswith(f"{workload.name}-"))
-        return {int(each) for each in ordinals if each.isdecimal()}
+        return workload.among(self._names.get(workload.namespace, ()))
 
     def replica(self, workload: Workload, index: int, node_name: str = "") -> Pod:
         """A new pending Pod, with its owner and claims in the cluster."""
@@ -337,11 +362,7 @@ class Scene:
                 self._create(claim)
             pod = self.add(obj)
         except _MALFORMED as error:
-            raise _unreadable(workload, error) from None
+            raise unreadable(workload, error) from None
         assert pod is not None
+        self._gang_notes.look_at([pod])
         return pod
-
-
-def _unreadable(item: Item | Workload, error: Exception) -> InsightError:
-    cause = str(error) if isinstance(error, ValueError) else f"a field has the wrong shape ({error!r})"
-    return InsightError(f"{item.where()}: this {item.kind} cannot be read: {cause}")

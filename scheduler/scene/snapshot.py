@@ -15,10 +15,12 @@ from scheduler.objects.membership import VOLCANO_GROUP, VOLCANO_QUEUE, VOLCANO_T
 from scheduler.objects.meta import Kind, Object
 from scheduler.objects.pod_schema import Volume
 from scheduler.scene.defaults import Obj
+from scheduler.scene.items import REFERENCE_KINDS
 from scheduler.scene.manifests import Item
+from scheduler.scene.operators.trainer import RUNTIMES
 from scheduler.scene.recorded_time import TIME_ANNOTATION
 from scheduler.scene.recorded_version import VERSION_ANNOTATION
-from scheduler.scene.scene import REFERENCE_KINDS, Scene
+from scheduler.scene.scene import Scene
 from scheduler.scene.watches import is_watch
 
 
@@ -63,7 +65,19 @@ _BY_KIND = {
     "RuntimeClass": _fields("handler overhead scheduling"),
     **{kind: _fields("spec") for kind in ("LimitRange", "ResourceClaimTemplate", "Lease")},
 }
+_TEMPLATED = _fields("labels annotations")
+_JOB = _fields(
+    "parallelism completions completionMode activeDeadlineSeconds",
+    template={"metadata": _TEMPLATED, "spec": _BY_KIND["Pod"]["spec"]},
+)
+_JOB_SET = _fields(
+    "startupPolicy volumeClaimPolicies",
+    replicatedJobs=_fields("name groupName replicas dependsOn", template={"metadata": _TEMPLATED, "spec": _JOB}),
+)
+_RUNTIME = {"spec": _fields("mlPolicy podGroupPolicy", template={"metadata": _TEMPLATED, "spec": _JOB_SET})}
+_BY_KIND |= {kind.kind: _RUNTIME for kind in RUNTIMES}
 _ANNOTATIONS = (
+    "alpha.jobset.sigs.k8s.io/",
     *("berth/", "pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/"),
     *("storageclass.kubernetes.io/", "storage.alpha.kubernetes.io/", "resource.kubernetes.io/"),
     *(VOLCANO_GROUP, VOLCANO_QUEUE, VOLCANO_TASK),
@@ -104,6 +118,14 @@ def _drop_plain_mounts(pod: Obj) -> None:
     for container in (*spec.get("initContainers", ()), *spec.get("containers", ())):
         if mounts := [each for each in container.pop("volumeMounts", ()) if "bindMountOptions" in each]:
             container["volumeMounts"] = mounts
+
+
+def _drop_foreign_annotations(value: Any) -> None:
+    """Of the templates within an object."""
+    if isinstance(value, dict) and isinstance(given := value.get("annotations"), dict):
+        value["annotations"] = {key: text for key, text in given.items() if key.startswith(_ANNOTATIONS)}
+    for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        _drop_foreign_annotations(each)
 
 
 def _has_ended_in_no_group(scene: Scene, item: Item, obj: Obj) -> bool:
@@ -149,6 +171,8 @@ def snapshot_objects(scene: Scene, items: Iterable[Item]) -> Iterator[Obj]:
             obj = _keep(obj, shapes[item.kind])
             if item.kind == "Pod" and not any(map(_covers_mounts, kept["Pod"].fields)):
                 _drop_plain_mounts(obj)
+            elif any(item.kind == kind.kind for kind in RUNTIMES):
+                _drop_foreign_annotations(obj.get("spec"))
         elif (item.api_version, item.kind) in watches:
             obj = _keep(obj, {"metadata": _METADATA})
         else:

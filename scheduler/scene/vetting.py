@@ -17,13 +17,23 @@ from scheduler.scene.api_rules import NO_LIMIT
 from scheduler.scene.defaults import Obj
 from scheduler.scene.manifests import InsightError, Item
 from scheduler.scene.mistakes import Harm, Mistake
+from scheduler.scene.operators.kinds import OPERATORS
 from scheduler.scene.workloads import KINDS
 
 MOST_SHOWN = 10
 _WITHOUT_NAMESPACE = frozenset(
-    {"CSIDriver", "CSINode", "DeviceClass", "DeviceTaintRule", "Namespace", "Node", "PersistentVolume"}
-    | {"PriorityClass", "Queue", "ResourceSlice", "RuntimeClass", "StorageClass", "VolumeAttachment"}
+    {"ClusterTrainingRuntime", "CSIDriver", "CSINode", "DeviceClass", "DeviceTaintRule", "Namespace", "Node"}
+    | {
+        "PersistentVolume",
+        "PriorityClass",
+        "Queue",
+        "ResourceSlice",
+        "RuntimeClass",
+        "StorageClass",
+        "VolumeAttachment",
+    }
 )
+_UNKNOWN = (Harm.UNKNOWN, Harm.OPERATORS_OWN)
 _Note = Callable[[str], None]
 
 
@@ -36,14 +46,14 @@ def vet_applied(items: Sequence[Item], namespace: str, cluster_limits: Sequence[
             return not _has_default_limit(ranges, str(mistake.keys[-1]))
         # Volcano adds fields in its own time, and a newer server adds them to what it has stored.
         may_be_newer = item.stored or item.api_version.startswith("scheduling.volcano.sh/")
-        return mistake.harm is not Harm.UNKNOWN or not may_be_newer
+        return mistake.harm not in (_UNKNOWN if may_be_newer else [Harm.OPERATORS_OWN])
 
     _refuse(_refusals(items, is_refused, note))
     _refuse(
         _named_twice(earlier, later)
         for earlier, later in _namesakes(items, namespace)
         # Charts repeat a Namespace or a class, which is harmless. A workload would be counted twice.
-        if later.kind in KINDS or _plain(earlier) != _plain(later)
+        if later.kind in KINDS or (later.api_version, later.kind) in OPERATORS or _plain(earlier) != _plain(later)
     )
 
 
@@ -83,7 +93,7 @@ def _refusals(items: Sequence[Item], is_refused: Callable[[Item, Mistake], bool]
         for mistake in _mistakes(item):
             if is_refused(item, mistake):
                 yield _described(item, mistake)
-            elif mistake.harm is Harm.UNKNOWN and mistake.keys[-1] not in noted and len(noted) < MOST_SHOWN:
+            elif mistake.harm in _UNKNOWN and mistake.keys[-1] not in noted and len(noted) < MOST_SHOWN:
                 noted.add(mistake.keys[-1])
                 note(_described(item, mistake._replace(text="is ignored, since Berth knows no such field")))
 

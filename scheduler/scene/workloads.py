@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import msgspec
 
 from scheduler.formats.yaml_text import without_nulls
+from scheduler.objects.membership import GROUP_LABEL, VOLCANO_GROUP
 from scheduler.scene.defaults import Obj
 
 KINDS = ("Pod", "Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job", "CronJob")
 GROUPS = ("", "apps", "batch")
+MOST_PODS = 200_000
 _DAEMONS_TOLERATE = ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
 
 
 class Workload:
     """Raises ValueError, or what a wrong type leads to, for an object that the API server would refuse."""
+
+    source: Obj | None = None
+    """The operator's job, if it is a role of one."""
 
     def __init__(self, obj: Obj, where: Callable[[], str]) -> None:
         self.kind, self._meta, self.where = obj["kind"], obj["metadata"], where
@@ -32,11 +37,11 @@ class Workload:
             raise ValueError("its Pod has no containers")
         self.replicas: int = self._spec.get("replicas", 1)
         if self.kind in ("Job", "CronJob"):
-            parallelism = self._spec.get("parallelism", 1)
-            self.replicas = min(parallelism, self._spec.get("completions", parallelism))
+            self.replicas = pods_at_once(self._spec)
         if type(self.replicas) is not int or self.replicas < 0:
             raise ValueError(f"the number of replicas must be a whole number, not {self.replicas!r}")
         self._labels: dict[str, str] = dict(self._template.get("metadata", {}).get("labels", {}))
+        self.group = group_of(self._template)
         self.owner = None if self.kind == "Pod" else self._owner()
 
     def _owner(self) -> Obj:
@@ -54,14 +59,26 @@ class Workload:
             selector = selector or self._labels
         version = {"Job": "batch/v1", "ReplicationController": "v1"}.get(kind, "apps/v1")
         meta = {"name": name, "namespace": self.namespace, "uid": f"new/{kind}/{self.namespace}/{name}"}
-        return {"apiVersion": version, "kind": kind, "metadata": meta, "spec": {"selector": selector}}
+        spec = {"selector": selector, "activeDeadlineSeconds": self._spec.get("activeDeadlineSeconds")}
+        labels = self._meta.get("labels", {}) if self.kind == "Job" else {}  # Both may hold a Job's time limit.
+        return {"apiVersion": version, "kind": kind, "metadata": meta | {"labels": labels}, "spec": spec}
+
+    def _identity(self, index: int, node_name: str) -> Obj:
+        name = self.name if self.kind == "Pod" and index == 0 else f"{self.name}-{node_name or index}"
+        return {"name": name, "uid": f"new/{self.kind}/{self.namespace}/{name}", "labels": dict(self._labels)}
+
+    def among(self, names: Collection[str]) -> set[int]:
+        """The indexes of those of its Pods that have fixed names, and have one of these."""
+        if self.kind != "StatefulSet":
+            return {0} if self.kind == "Pod" and self.name in names else set()
+        ordinals = (name.removeprefix(f"{self.name}-") for name in names if name.startswith(f"{self.name}-"))
+        return {int(each) for each in ordinals if each.isdecimal()}
 
     def replica(self, index: int, templates: Iterable[Obj], node_name: str = "") -> list[Obj]:
         """Its claims, then the Pod itself. `templates` are the ResourceClaimTemplates; `node_name` is a daemon's."""
-        name = self.name if self.kind == "Pod" and index == 0 else f"{self.name}-{node_name or index}"
-        meta: Obj = {"name": name, "namespace": self.namespace, "uid": f"new/{self.kind}/{self.namespace}/{name}"}
         given = self._template.get("metadata", {})
-        meta |= {"labels": dict(self._labels), "annotations": given.get("annotations", {})}
+        meta = self._identity(index, node_name) | {"namespace": self.namespace}
+        meta["annotations"] = given.get("annotations", {})
         meta["ownerReferences"] = [_reference(self.owner)] if self.owner else given.get("ownerReferences", [])
         spec = without_nulls(self._template["spec"])
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": spec}
@@ -98,6 +115,17 @@ class Workload:
                     statuses.append({"name": claim["name"], "resourceClaimName": name})
                     pod["status"] = {"resourceClaimStatuses": statuses}
                     yield self._claim("ResourceClaim", name, template["spec"]["spec"], pod)
+
+
+def group_of(template: Obj) -> str:
+    """The name of the PodGroup that its Pods would join, if any."""
+    meta, native = template.get("metadata", {}), template["spec"].get("schedulingGroup", {}).get("podGroupName")
+    return str(native or meta.get("labels", {}).get(GROUP_LABEL) or meta.get("annotations", {}).get(VOLCANO_GROUP, ""))
+
+
+def pods_at_once(job_spec: Obj) -> int:
+    parallelism: int = job_spec.get("parallelism", 1)
+    return min(parallelism, job_spec.get("completions", parallelism))
 
 
 def _reference(owner: Obj) -> Obj:

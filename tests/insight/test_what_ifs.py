@@ -106,7 +106,7 @@ def test_what_exists_is_not_made_twice_and_a_dumped_pod_is_not_pinned(cli):
 
 
 def test_mistakes_in_a_workload_are_not_passed_over(cli):
-    foreign = {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "metadata": {"name": "j"}}
+    foreign = {"apiVersion": "example.com/v1", "kind": "Job", "metadata": {"name": "j"}}
     answer = cli.json("capacity", "--snapshot", NODES, "-f", [pod("p"), foreign, {"kind": "Kustomization"}])
     assert answer["notes"] == ["skipped 1 Job, 1 Kustomization"]
     assert "less than none" in cli.run("capacity", "--snapshot", NODES, "-f", [pod("p", {"cpu": "-1"})], code=1).stderr

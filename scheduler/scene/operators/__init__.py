@@ -1,0 +1,1 @@
+"""The Pods and PodGroups that operators would make of their jobs."""
