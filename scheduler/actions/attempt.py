@@ -13,6 +13,7 @@ from scheduler.actions.preempt import preempt
 from scheduler.actions.prospect import prospect_of
 from scheduler.actions.reserve import reserve
 from scheduler.actions.search import Search
+from scheduler.actions.shortfall import shortfalls
 from scheduler.actions.trial import Steps, Trial
 from scheduler.batch.gangs import gangs_of
 from scheduler.batch.quotas import quotas_of
@@ -54,9 +55,9 @@ def attempt(trial: Trial, actions: Sequence[Action] = ACTIONS) -> Steps[Proposal
     proposal = proposal or Proposal(message=trial.reason)
     if not proposal.placements:
         proposal.evidence, proposal.wake_on = trial.evidence, _wake_on(trial, proposal)
-        if unit.gang is not None:
+        if unit.gang is not None and search is not None:
             waits = " preemption: it waits for victims to leave." if proposal.holds and not trial.outlook.text else ""
-            proposal.message = _shortfall(trial, unit.gang) + waits
+            proposal.message = _shortfall(trial, search, unit.gang) + waits
         if trial.refusal is not None and trial.refusal[1].is_over_quota:
             proposal.reason = "QuotaExceeded"
         retry_at = min(filter(None, (trial.outlook.retry_at, trial.retry_at)), default=None)
@@ -96,10 +97,9 @@ def _incomplete(trial: Trial, gang: Gang) -> str:
     return f"gang {gang.key} needs {needs}, and waits for more of them to be created{gated}."
 
 
-def _shortfall(trial: Trial, gang: Gang) -> str:
+def _shortfall(trial: Trial, search: Search, gang: Gang) -> str:
     if trial.refusal is not None:
         return f"gang {gang.key} cannot start: {trial.refusal[1].message}."
-    assert trial.room is not None
     needed, fit = trial.unit.minimum, trial.fit
     together = f" in one {gang.topology_key}" if gang.topology_key else ""
     devices = gangs.min_devices(gang) if together and (gangs := gangs_of(trial.cluster)) else {}
@@ -110,8 +110,9 @@ def _shortfall(trial: Trial, gang: Gang) -> str:
     )
     if gang.topology_key and not trial.cluster.label(gang.topology_key).codes.any():
         return f"{text}: no node has that label."
-    if (scarce := trial.room.scarcest()) is not None:
-        text += f"; short of {format_amount(scarce[0], scarce[1] * (needed - fit))} {scarce[0]}"
+    if lacks := shortfalls(trial, search):
+        resource, amount, members = lacks[0]
+        text += f"; short of {'at least ' * (members < needed - fit)}{format_amount(resource, amount)} {resource}"
     return f"{text}: {trial.reason}" if trial.reason else f"{text}."
 
 

@@ -161,13 +161,3 @@ class Room:
             if selected:
                 drawn = (role for role in self.roles if term in role.pods[0].constraints.affinity)
                 yield Split((term.topology_key,), tuple(dict.fromkeys([*selected, *drawn])))
-
-    def scarcest(self) -> tuple[str, int] | None:
-        """The resource that limits the members most, and how much of it one of them needs."""
-        found = [
-            (int(self.slots(role, (), only=need[0]).sum()) - len(role.pods), need)
-            for role in self.roles
-            for need in role.needs
-            if self.allowed(role).any()
-        ]
-        return min(found)[1] if found and min(found)[0] < 0 else None

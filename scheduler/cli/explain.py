@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,14 +16,18 @@ from scheduler.scene.manifests import InsightError
 
 if TYPE_CHECKING:
     from scheduler.formats.records import DecisionRecord
+    from scheduler.insight.explain import Explanation
+    from scheduler.insight.jobs import JobExplanation
     from scheduler.kube.client import Client
     from scheduler.objects.pod import Pod
     from scheduler.scene.scene import Scene
     from scheduler.scene.workloads import Workload
 
+_POD = ("", "pod", "pods", "po")
+
 
 @click.command("explain")
-@click.argument("name", metavar="[POD]", required=False, callback=in_utf8)
+@click.argument("name", metavar="[POD | KIND/NAME]", required=False, callback=in_utf8)
 @files_option
 @source_options()
 @output_option
@@ -31,40 +37,88 @@ if TYPE_CHECKING:
 @click.option("--daemon-ca", help="The authority of its certificate.", **PATH)
 @click.option("--daemon-insecure", is_flag=True, help="Do not verify its certificate.")
 def command(source: Source, name: str | None, files: tuple[Path, ...], output: str, **records: Any) -> None:
-    """Say why a Pod is Pending, or why it goes where it goes.
+    """Say why a Pod or a job is Pending, or why it goes where it goes.
 
-    With -f it explains a Pod of each workload in the file, or of the one that POD names.
+    A job is named as podgroup/NAME, job/NAME, jobset/NAME, pytorchjob/NAME and the like.
+    With -f it explains a Pod of each workload in the file, or of the one that is named.
     """
     if not name and not files:
-        raise click.UsageError("name a Pod, or give a file with -f")
+        raise click.UsageError("name a Pod or a job, or give a file with -f")
     from scheduler.insight.explain import explain
-    from scheduler.insight.explain_text import explanation_lines
+    from scheduler.insight.explain_text import explanation_lines, job_and_record_lines, workload_lines
+    from scheduler.insight.jobs import explain_job
 
     scene = source.scene()
     if files:
-        answers = [explain(scene, pod) for pod in _new_pods(source, scene, files, name)]
+        answers = _of_new_pods(source, scene, files, name)
+        lines = list(workload_lines(answers))[1:]
+    elif pods := _job(source, scene, name or ""):
+        job = explain_job(scene, pods, name or "")
+        job.records = _records(source, pods, **records)
+        job.source = "record" if job.records else "evaluation"
+        source.show(output, job, job_and_record_lines(job))
+        return
     else:
         pod = _existing(source, scene, name or "")
         answer = explain(scene, pod, source.live.long_wait(pod) if source.live and not pod.node_name else "")
-        answer.record = _record(source, pod, **records)
+        answer.record = next(iter(_records(source, [pod], **records)), None)
         answer.source = "record" if answer.record else "evaluation"
-        answers = [answer]
-    lines = [line for answer in answers for line in ("", *explanation_lines(answer))][1:]
+        answers, lines = [answer], list(explanation_lines(answer))
     first = msgspec.to_builtins(answers[0]) if output == "json" else {}
     source.show(output, first | {"others": answers[1:]}, lines)
 
 
-def _new_pods(source: Source, scene: Scene, files: tuple[Path, ...], name: str | None) -> list[Pod]:
+def _of_new_pods(source: Source, scene: Scene, files: tuple[Path, ...], name: str | None) -> list[Explanation]:
+    """The members of a gang, and the roles of an operator's job, share the answer for their job."""
+    from scheduler.insight.explain import explain
+    from scheduler.insight.jobs import explain_job
+    from scheduler.insight.jobs.finding import known_kind
     from scheduler.insight.simulate import add_workloads
 
     workloads = source.workloads(scene, files)
-    chosen = [each for each in workloads if name in (None, each.name)]
-    if not chosen:
+    word, _, own = (name or "").rpartition("/")
+    named = {name, f"{known_kind(word).removeprefix('Volcano')}/{own}" if word else ""}
+    is_a_group = known_kind(word) == "PodGroup"
+    chosen = [
+        each for each in workloads if is_a_group or named & {None, each.name, each.job, each.job.partition("/")[2]}
+    ]
+    examples = {each: _example(scene, each) for each in chosen}
+    examples = {each: pod for each, pod in examples.items() if not is_a_group or pod.group.partition("/")[2] == own}
+    if not examples:
         raise InsightError(f"there is no Pod or workload{f' {name}' if name else ''} to explain")
-    pods = [_example(scene, workload) for workload in chosen]
-    if any(pod.group for pod in pods):
-        add_workloads(scene, [each for each in workloads if each.kind != "DaemonSet"])
-    return pods
+    roles = Counter((each.namespace, each.job) for each in workloads)
+    jobs: dict[Workload, JobExplanation] = {}
+    if any(pod.group or roles[each.namespace, each.job] > 1 for each, pod in examples.items()):
+        pods: defaultdict[tuple[str, str], list[Pod]] = defaultdict(list)
+        for each in workloads:
+            pods[each.namespace, each.job] += add_workloads(scene, [each]) if each.kind != "DaemonSet" else []
+        of_job = functools.cache(lambda namespace, job: explain_job(scene, pods[namespace, job], job))
+        jobs = {each: of_job(each.namespace, each.job) for each in examples if roles[each.namespace, each.job] > 1}
+    return [explain(scene, pod, job=jobs.get(each)) for each, pod in examples.items()]
+
+
+def _job(source: Source, scene: Scene, text: str) -> list[Pod]:
+    """Its Pods, or none if the text names a Pod. A namespace may have the name of a kind, and its Pod goes first."""
+    from scheduler.insight.jobs.finding import known_kind, names_of_jobs, pods_of_job
+
+    word, _, name = text.rpartition("/")
+    if word in _POD or scene.find(word, name) is not None:
+        return []
+    namespace, kind = source.namespace, known_kind(word)
+    if (pods := pods_of_job(scene, word, namespace, name)) or not kind:
+        return pods
+    if source.live and (finished := source.live.pod(word, name)):
+        scene.load(finished)
+        return []
+    known = names_of_jobs(scene, kind)
+    if (namespace, name) in known:
+        raise InsightError(f"the {kind} {name} in {namespace} has no Pods: none has been created, or all have finished")
+    if (elsewhere := next((other for other, own in known if own == name), None)) is not None:
+        raise InsightError(f"there is no {kind} {name} in {namespace}, but there is with -n {elsewhere}")
+    guess = did_you_mean(name, [own for other, own in known if other == namespace][:2000])
+    raise InsightError(
+        f"there is no Pod of a {kind} {name} in {namespace}; it may be suspended, or have finished{guess}"
+    )
 
 
 def _example(scene: Scene, workload: Workload) -> Pod:
@@ -81,7 +135,7 @@ def _example(scene: Scene, workload: Workload) -> Pod:
 
 def _existing(source: Source, scene: Scene, text: str) -> Pod:
     first, _, name = text.rpartition("/")
-    namespace = source.namespace if first in ("", "pod", "pods", "po") else first
+    namespace = source.namespace if first in _POD else first
     if source.live and scene.find(namespace, name) is None:
         scene.load(source.live.pod(namespace, name))
     if (pod := scene.find(namespace, name)) is not None:
@@ -93,23 +147,26 @@ def _existing(source: Source, scene: Scene, text: str) -> Pod:
     raise InsightError(f"there is no Pod {name} in {namespace}, or it has finished{guess}")
 
 
-def _record(
+def _records(
     source: Source,
-    pod: Pod,
+    pods: list[Pod],
     audit_log: Path | None,
     daemon: str | None,
     token_file: Path | None,
     daemon_ca: Path | None,
     daemon_insecure: bool,
-) -> DecisionRecord | None:
+) -> list[DecisionRecord]:
+    """The latest of each Pod that has any."""
     from scheduler.insight.records import from_audit_log, from_daemon
 
-    record = from_daemon(daemon, pod, _headers(source, token_file), daemon_ca, not daemon_insecure) if daemon else None
-    if record is None and audit_log is not None:
-        record = from_audit_log(audit_log, pod, source.note)
-    if record is None and (daemon or audit_log):
-        source.note("there is no record of this Pod; a daemon keeps only its own latest decisions")
-    return record
+    found = from_daemon(daemon, pods, _headers(source, token_file), daemon_ca, not daemon_insecure) if daemon else []
+    known = {record.uid for record in found}
+    if audit_log is not None and (rest := [pod for pod in pods if pod.uid not in known]):
+        found += from_audit_log(audit_log, rest, source.note)
+    if not found and (daemon or audit_log):
+        subject = "these Pods" if pods[1:] else "this Pod"
+        source.note(f"there is no record of {subject}; a daemon keeps only its own latest decisions")
+    return found
 
 
 def _headers(source: Source, token_file: Path | None) -> dict[str, str]:

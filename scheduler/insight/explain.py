@@ -11,9 +11,10 @@ from scheduler.formats.records import DecisionRecord, MovedPod
 from scheduler.framework.decide import Decision
 from scheduler.framework.proposal import Proposal
 from scheduler.framework.status import PluginError
-from scheduler.framework.unit import Unit
 from scheduler.insight.checks import Reason, failing_checks
 from scheduler.insight.fixes import smallest_fix
+from scheduler.insight.jobs import JobExplanation, explain_job, pods_of_job
+from scheduler.insight.jobs.explanation import stand_in_note
 from scheduler.insight.progress import GATED_MESSAGE, Progress, Stage
 from scheduler.objects.pod import Pod
 from scheduler.scene.scene import Scene
@@ -47,26 +48,32 @@ class Explanation(msgspec.Struct, kw_only=True, rename="camel"):
     """Those that Defragment would make for it."""
     gang: str | None = None
     fix: str = ""
+    job: JobExplanation | None = None
+    """Of a gang's member that cannot start by itself: the answer for the whole gang."""
     record: DecisionRecord | None = None
     nodes: list[NodeVerdict] = []
     """Those that fit first, the best of them first."""
 
 
-def explain(scene: Scene, pod: Pod, long_wait: str = "") -> Explanation:
+def explain(scene: Scene, pod: Pod, long_wait: str = "", job: JobExplanation | None = None) -> Explanation:
+    """`job` is the answer for its job, if that has been worked out already."""
     profile, cluster = scene.profile_of(pod), scene.cluster
     if profile.name != pod.scheduler_name:
-        scene.note(
-            f"there is no profile {pod.scheduler_name} here, so {profile.name} stands in; --config gives the real one"
-        )
+        scene.note(stand_in_note(pod, profile.name))
     answer = Explanation(pod=pod.key, profile=profile.name, gang=pod.group or None)
     stage = Progress(scene).of(pod) or (Stage("waiting", long_wait[0].lower() + long_wait[1:]) if long_wait else None)
     scene.enqueue()
+    gang = scene.gang_of(pod)
+    if job is None and gang is not None and stage is None:
+        name = gang.key.partition("/")[2]
+        job = explain_job(scene, pods_of_job(scene, "PodGroup", pod.namespace, name), f"podgroup/{name}")
+    answer.job = job
     with Transaction(cluster) as transaction:
         transaction.evict(pod.uid)
         try:
             _by_itself(scene, pod, answer)
-            if (gang := scene.gang_of(pod)) is not None:
-                _with_its_gang(gang, scene.propose(gang)[1], pod, answer)
+            if gang is not None and job is not None:
+                _with_its_gang(job, pod, answer)
         except PluginError as error:
             answer.message = str(error)
             stage = stage or Stage("error", "cannot be decided, since a plugin fails")
@@ -143,18 +150,15 @@ def _preemption(proposal: Proposal, pod: Pod) -> Preemption:
     return Preemption((proposal.holds or {}).get(pod.uid), [victim.key for victim in proposal.victims])
 
 
-def _with_its_gang(gang: Unit, proposal: Proposal, pod: Pod, answer: Explanation) -> None:
-    answer.preemption = _preemption(proposal, pod) if proposal.victims else None
-    answer.moves = [move.record for move in proposal.moves]
-    if proposal.placements:
-        if own := next((each.pod.node_name for each in proposal.placements if each.pod.uid == pod.uid), None):
+def _with_its_gang(job: JobExplanation, pod: Pod, answer: Explanation) -> None:
+    own = job.placements.get(pod.key)
+    answer.preemption, answer.moves = Preemption(own, job.victims) if job.victims else None, job.moves
+    if job.stage in ("fits", "queued") or (own and job.held_by not in ("preemption", "moves")):
+        if own is not None:
             answer.stage, answer.node, answer.message, answer.decided_by, answer.fix = "fits", own, "", "", ""
-            answer.summary = f"would go to {own}, with {len(proposal.placements) - 1} other member(s) of its gang"
+            answer.summary = f"would go to {own}, with {len(job.placements) - 1} other member(s) of its gang"
         return
-    answer.stage, answer.node, answer.message, answer.decided_by = "gang", None, proposal.message, ""
+    answer.stage, answer.node, answer.message, answer.decided_by = job.stage, None, job.message, ""
     alone = sum(each.fits for each in answer.nodes)
     answer.summary = f"waits for its gang, and by itself fits {alone} of {len(answer.nodes)} nodes"
-    if len(gang.members) < gang.minimum:
-        answer.fix = f"{len(gang.members)} member(s) are pending; create the rest, or lower minMember."
-    elif alone:
-        answer.fix = "Make room for the whole gang, or create or change its PodGroup."
+    answer.fix = job.fix

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from scheduler.formats.records import DecisionRecord, ScoredNode
 from scheduler.insight.explain import Explanation, NodeVerdict
+from scheduler.insight.jobs import JobExplanation, job_lines
+from scheduler.insight.jobs.text import consequence_lines
 from scheduler.insight.text import Heading, Line, some_of, table
 
 _COLUMNS = 4
@@ -22,6 +24,24 @@ def like_nodes(answer: Explanation) -> list[list[NodeVerdict]]:
 
 
 def explanation_lines(answer: Explanation) -> Iterator[Line]:
+    yield from _pod_lines(answer)
+    if answer.job is not None and answer.stage == "gang":
+        yield ""
+        yield Heading(f"{answer.job.job} {answer.job.summary}.")
+        yield from consequence_lines(answer.job)
+
+
+def workload_lines(answers: Sequence[Explanation]) -> Iterator[Line]:
+    """Each job's answer comes once, before that for the first of its Pods."""
+    told: list[JobExplanation] = []
+    for answer in answers:
+        if answer.job is not None and answer.job not in told:
+            told.append(answer.job)
+            yield from ("", *job_lines(answer.job))
+        yield from ("", *_pod_lines(answer))
+
+
+def _pod_lines(answer: Explanation) -> Iterator[Line]:
     yield Heading(f"{answer.pod} {answer.summary}" + "." * (not answer.summary.endswith("?")))
     yield f"Stage: {answer.stage}. Profile: {answer.profile}."
     if answer.message:
@@ -50,6 +70,8 @@ def explanation_lines(answer: Explanation) -> Iterator[Line]:
         yield from table(([r.plugin, f"{r.reason}: {r.detail}" if r.detail else r.reason] for r in first.reasons), "  ")
     if len(groups) > _GROUPS:
         yield f"{sum(map(len, groups[_GROUPS:]))} more node(s) fail in other ways; -o json has them all."
+    if answer.stage == "gang":  # The rest is its job's.
+        return
     if answer.moves:
         yield f"Defragment would move {some_of(list(map(str, answer.moves)), 10)}."
     elif answer.preemption is not None:
@@ -59,6 +81,27 @@ def explanation_lines(answer: Explanation) -> Iterator[Line]:
         yield "Preemption would not help."
     if answer.fix:
         yield Heading(f"{'Smallest fix' if answer.stage == 'filtered' else 'What to do'}: {answer.fix}")
+
+
+def job_and_record_lines(answer: JobExplanation) -> Iterator[Line]:
+    yield from job_lines(answer)
+    if answer.records:
+        latest = max(answer.records, key=lambda record: record.time)
+        yield ""
+        yield Heading(f"The scheduler's latest records, up to {latest.time:%Y-%m-%d %H:%M:%S} UTC:")
+        yield from table(map(_row, answer.records[:_GROUPS]), "  ")
+        if len(answer.records) > _GROUPS:
+            yield f"  and {len(answer.records) - _GROUPS} more; -o json has them all."
+        if latest.message:
+            yield f"  {latest.message}"
+
+
+def _row(record: DecisionRecord) -> list[str]:
+    where = (
+        f" on {record.node}" if record.node else f", nominated to {record.nominated_node}" * bool(record.nominated_node)
+    )
+    evicted = f"evicted {some_of(record.victims)}" if record.victims else ""
+    return [record.name, f"attempt {record.attempt}", record.outcome + where, evicted]
 
 
 def _scores(nodes: Sequence[NodeVerdict | ScoredNode]) -> Iterator[str]:

@@ -163,10 +163,10 @@ class Scene:
             pods = [pod for pod in others if pod.nominated_node or pod.group or was_reserved_for(pod)]
         for pod in pods:
             self.clock.elapsed += 1e-6
-            self.engine.intake.set_pod(self._pending_here(pod))
+            self.engine.intake.set_pod(self.pending_here(pod))
         self.engine.catch_up()
 
-    def _pending_here(self, pod: Pod) -> Pod:
+    def pending_here(self, pod: Pod) -> Pod:
         pod = msgspec.structs.replace(pod, node_name="", choices=None, scheduler_name=self.profile_of(pod).name)
         return self.engine.intake.resolved(pod)
 
@@ -179,7 +179,7 @@ class Scene:
         self, subject: Unit | Pod, actions: Sequence[Action] = ACTIONS, scores: bool = False
     ) -> tuple[Trial, Proposal]:
         """An attempt that is not committed. A Pod is taken by itself. Raises PluginError."""
-        unit = subject if isinstance(subject, Unit) else Unit({subject.uid: self._pending_here(subject)})
+        unit = subject if isinstance(subject, Unit) else Unit({subject.uid: self.pending_here(subject)})
         trial = Trial(unit, self.engine.profiles, scores=scores)
         return trial, finish(attempt(trial, actions), self.run)
 

@@ -49,7 +49,7 @@ CASES = {
     ),
     "victims": (
         [*gang("g", [4, 4], priority=9), pod("low", {"cpu": "1"}, nodeName="a")],
-        f"gang default/g needs 2 Pod(s), and 1 fit; short of 4 cpu: {NO_CPU} "
+        f"gang default/g needs 2 Pod(s), and 1 fit; short of 1 cpu: {NO_CPU} "
         "preemption: it waits for victims to leave.",
     ),
 }

@@ -62,7 +62,7 @@ def test_a_hopeless_gang_costs_a_bounded_number_of_decisions(cpus, spec, message
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
-        (zones(a=[4, 4], b=[4]), f"needs 3 Pod(s) in one {ZONE}, and 2 fit."),
+        (zones(a=[4, 4], b=[4]), f"needs 3 Pod(s) in one {ZONE}, and 2 fit; short of 3 cpu."),
         ([node("n", {"cpu": "64"})], f"needs 3 Pod(s) in one {ZONE}, and 0 fit: no node has that label."),
     ],
 )

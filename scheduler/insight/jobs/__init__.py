@@ -4,5 +4,6 @@ from scheduler.insight.jobs.answer import Change, Fix, JobExplanation
 from scheduler.insight.jobs.explanation import explain_job
 from scheduler.insight.jobs.finding import pods_of_job
 from scheduler.insight.jobs.holding import what_holds
+from scheduler.insight.jobs.text import job_lines
 
-__all__ = ["Change", "Fix", "JobExplanation", "explain_job", "pods_of_job", "what_holds"]
+__all__ = ["Change", "Fix", "JobExplanation", "explain_job", "job_lines", "pods_of_job", "what_holds"]

@@ -20,15 +20,22 @@ class Change(msgspec.Struct, kw_only=True, rename="camel", omit_defaults=True):
     labels: dict[str, str] = {}
     nodes: list[str] = []
     pods: list[str] = []
+    taints: list[str] = []
     seconds: int = 0
     until: str = ""
 
 
-class Fix(msgspec.Struct):
+class Fix(msgspec.Struct, rename="camel"):
     """With all of its changes the job starts, as an attempt has shown."""
 
     text: str
     changes: list[Change]
+    victims: list[str] = []
+    """Those that it then preempts."""
+    ahead: list[str] = []
+    """The waiting gangs and Pods that start with it too, and go first."""
+    is_least: bool = True
+    """False if the search for a smaller one of its kind was cut short."""
 
 
 class JobExplanation(msgspec.Struct, kw_only=True, rename="camel"):
@@ -43,7 +50,7 @@ class JobExplanation(msgspec.Struct, kw_only=True, rename="camel"):
     short_of: dict[str, str] = {}
     never_fits: bool = False
     fix: str = ""
-    """The first of `fixes` in words, or advice where there is none to try."""
+    """All of `fixes` in words, or advice where there is none."""
     fixes: list[Fix] = []
     start_estimate: str | None = None
     minimum: int = 0
@@ -52,6 +59,8 @@ class JobExplanation(msgspec.Struct, kw_only=True, rename="camel"):
     """By Pod, the node that it is bound to."""
     placements: dict[str, str] = {}
     """By Pod, the node that it would go to."""
+    ahead: list[str] = []
+    """The waiting gangs and Pods that start before it is tried."""
     victims: list[str] = []
     moves: list[MovedPod] = []
     source: str = "evaluation"

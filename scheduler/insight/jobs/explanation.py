@@ -1,34 +1,166 @@
-"""The answer about a job, from the Proposal for its gang."""
+"""The answer about a job, from the Proposals for its gangs and its other Pods."""
 
 from __future__ import annotations
 
+from collections import Counter
+
+from scheduler.actions.trial import Trial
+from scheduler.batch.gangs import gangs_of
+from scheduler.batch.reservations import reservations_of
 from scheduler.framework.status import PluginError
+from scheduler.framework.unit import Unit
+from scheduler.insight.jobs import changes
 from scheduler.insight.jobs.answer import JobExplanation
-from scheduler.insight.jobs.holding import what_holds
-from scheduler.insight.progress import Progress
+from scheduler.insight.jobs.fixing import Fixing, Stuck
+from scheduler.insight.jobs.holding import lack_of_room, missing_members, search_for, what_holds
+from scheduler.insight.jobs.never import fails_on_empty_nodes, is_too_large, lack_for_min_resources
+from scheduler.insight.jobs.remedies import Remedies
+from scheduler.insight.jobs.what_if import Job, Outcome, WhatIf, units_of
+from scheduler.insight.progress import GATED_MESSAGE, Progress
+from scheduler.insight.text import some_of
 from scheduler.objects.pod import Pod
 from scheduler.scene.scene import Scene
 
+_CAUSES = {
+    "podgroup": "its PodGroup does not exist",
+    "members": "members are missing",
+    "quota": "its quota holds it",
+    "share": "other teams have the room, and its team's min and share give it no claim to more",
+    "policy": "a policy refuses it",
+    "reservation": "the free room is kept for another job",
+    "topology": "no one domain of its topology key has room for it",
+    "constraints": "too few nodes pass its Pods' checks",
+    "room": "there is too little room",
+}
+_PROGRESS = {"waiting": 1, "bound": 2, "running": 3, "terminating": 4, "finished": 5}
+_RESHAPING = ("add-nodes", "label-nodes", "drop-topology-key", "drop-node-selector", "tolerate")
+"""A fix with none of these shows that the job, as it is, can fit on these nodes."""
+
 
 def explain_job(scene: Scene, pods: list[Pod], name: str) -> JobExplanation:
-    """`pods` are all that it has, and `name` is how the answer calls it. The scene is left as it was."""
+    """`pods` are all that it has, at least one, and `name` is how the answer calls it. The scene is left as it was."""
     scene.enqueue()
     pending = [pod for pod in pods if pod.uid in scene.pending]
     lead = (pending or pods)[0]
-    answer = JobExplanation(job=name, profile=scene.profile_of(lead).name, gang=lead.group or None)
+    answer = JobExplanation(job=name, profile=scene.profile_of(lead).name)
+    answer.gang = next(filter(None, (pod.group for pod in (*pending, *pods))), None)
     answer.pending = [pod.key for pod in pending]
     answer.placed = {pod.key: pod.node_name for pod in pods if pod.uid in scene.cluster.pods}
-    if (stage := Progress(scene).of(lead)) is not None:
-        answer.stage, answer.summary, answer.fix = stage
+    if not (units := units_of(scene, pending)):
+        _by_its_pods(scene, pods, answer)
         return answer
+    if answer.profile != lead.scheduler_name:
+        scene.note(stand_in_note(lead, answer.profile))
+    answer.minimum = sum(unit.minimum for unit in units)
     try:
-        trial, proposal = scene.propose(scene.gang_of(lead) or lead)
+        _by_attempts(Job(scene, units), pods, answer)
     except PluginError as error:
         answer.stage, answer.summary, answer.message = "error", "cannot be decided, since a plugin fails", str(error)
-        return answer
-    answer.held_by, answer.message, answer.minimum = what_holds(trial, proposal), proposal.message, trial.unit.minimum
-    answer.placements = {each.pod.key: each.pod.node_name for each in proposal.placements}
-    answer.victims, answer.moves = [pod.key for pod in proposal.victims], [move.record for move in proposal.moves]
-    answer.stage = "queued" if proposal.placements else "gang" if trial.unit.gang else "filtered"
-    answer.summary = "fits, and waits for its turn in the queue" if proposal.placements else "cannot start"
     return answer
+
+
+def stand_in_note(pod: Pod, profile: str) -> str:
+    return f"there is no profile {pod.scheduler_name} here, so {profile} stands in; --config gives the real one"
+
+
+def _by_its_pods(scene: Scene, pods: list[Pod], answer: JobExplanation) -> None:
+    """Of a job with no Pod that is up to the filters: the stage of the one that has come least far."""
+    progress = Progress(scene)
+    stages = [(stage, pod) for pod in pods if (stage := progress.of(pod)) is not None]
+    stage, pod = min(stages, key=lambda each: _PROGRESS.get(each[0].name, 0))
+    answer.stage, answer.fix, count = stage.name, stage.fix, sum(each.name == stage.name for each, _ in stages)
+    answer.message = GATED_MESSAGE if pod.gates else ""
+    if stage.name == "running":
+        answer.summary = f"runs, with {count} Pod(s) on {len(set(answer.placed.values()))} node(s)"
+    elif stage.name == "finished":
+        answer.summary = "has finished"
+    else:
+        answer.summary = f"has {count} of its {len(pods)} Pod(s) at this stage: {pod.name} {stage.text}"
+    gangs = gangs_of(scene.cluster)
+    gang = gangs.by_key.get(answer.gang or "") if gangs and stage.name in ("bound", "running") else None
+    if gangs and gang and (missing := gangs.missing(gang)) and not gangs.is_finishing(gang):
+        answer.held_by, answer.short_of = "members", {"members": str(missing)}
+        answer.summary += f", which is {missing} below its minimum of {gang.min_member}"
+
+
+def _by_attempts(job: Job, pods: list[Pod], answer: JobExplanation) -> None:
+    gangs, reservations = gangs_of(job.scene.cluster), reservations_of(job.scene.cluster)
+    own = {pod.uid for pod in pods} | {uid for u in job.units if gangs and u.gang for uid in gangs.placed(u.gang)}
+    with job.what_if() as case:
+        outcome = case.play()
+        answer.placements, answer.victims, answer.moves = outcome.placements, outcome.victims, outcome.moves
+        answer.ahead = outcome.ahead
+        if outcome.stop is None:
+            _starts(outcome, pods, answer)
+            return
+        trial, proposal = outcome.stop
+        unit, reservation = trial.unit, proposal.outlook.reservation
+        answer.held_by, answer.message = what_holds(trial, proposal), proposal.message
+        turn, kept = case.units.index(unit), reservations.binding(unit.lead) if reservations else []
+        lacks = _lacks(case, trial, answer.held_by)
+    answer.stage, answer.gang = "gang" if unit.gang else "filtered", unit.lead.group or None
+    answer.short_of = changes.quantities(lacks)
+    if reservation is not None and reservation.start and not reservation.unlimited:
+        answer.start_estimate = changes.stamp(reservation.estimate)
+    _add_fixes(job, Stuck(turn, own, list(lacks), reservation, kept), trial, answer)
+    answer.summary = _summary(trial, answer)
+
+
+def _add_fixes(job: Job, stuck: Stuck, trial: Trial, answer: JobExplanation) -> None:
+    fixes = answer.fixes = Fixing(job, stuck).fixes()
+    is_judged = answer.held_by not in ("podgroup", "members", "policy")
+    if is_judged and all(any(each.action in _RESHAPING for each in fix.changes) for fix in fixes):
+        answer.never_fits = is_too_large(trial) or fails_on_empty_nodes(job, stuck.turn, stuck.own)
+    if answer.held_by == "room" and not answer.short_of:  # Each resource is there, but not together with the others.
+        answer.short_of = next((each.amounts for fix in fixes for each in fix.changes if each.action == "end-pods"), {})
+    advice = f"No change that was tried lets it start. `berth explain {_first_stuck(trial)}` shows each node's checks."
+    answer.fix = " Or: ".join(fix.text for fix in fixes) or advice
+
+
+def _first_stuck(trial: Trial) -> str:
+    stuck = (uid for uid, evidence in trial.evidence.items() if not evidence.feasible_nodes)
+    pod = trial.unit.members[next(stuck, trial.unit.lead.uid)]
+    return f"-n {pod.namespace} {pod.name}"
+
+
+def _starts(outcome: Outcome, pods: list[Pod], answer: JobExplanation) -> None:
+    where = f"{len(outcome.placements)} Pod(s) would go to {some_of(sorted(set(outcome.placements.values())))}"
+    if outcome.waits is None:
+        is_queued = any(pod.resource_version for pod in pods if not pod.node_name)
+        answer.stage = "queued" if is_queued else "fits"
+        answer.summary = f"fits{', and waits for its turn in the queue' * is_queued}: {where}"
+        return
+    trial, proposal = outcome.waits
+    answer.stage, answer.message = "gang" if trial.unit.gang else "filtered", proposal.message
+    answer.held_by = "moves" if outcome.moves else "preemption"
+    if outcome.victims or outcome.moves:
+        way = f"moving {len(outcome.moves)}" if outcome.moves else f"preempting {len(outcome.victims)}"
+        answer.summary = f"will make room by itself, by {way} Pod(s), and then {where}"
+    else:
+        answer.summary = f"waits for Pods that are leaving, and then {where}"
+
+
+def _lacks(case: WhatIf, trial: Trial, held_by: str) -> dict[str, int]:
+    """For all of the job's Units that have not started, or for the one that has a topology key or minResources."""
+    case.units = [unit for unit in case.units if unit.members.keys().isdisjoint(case.cluster.pods)]
+    if held_by == "members":
+        return {"members": sum(map(missing_members, case.units))}
+    if held_by == "quota":
+        excesses = sorted(Remedies(case, 0, set()).excesses, key=lambda each: each.amount)
+        return {each.resource: each.amount for each in excesses}
+    if held_by not in ("room", "share", "topology"):
+        return {}
+    if case.units[1:] and not any(u.gang and (u.gang.topology_key or u.gang.min_resources) for u in case.units):
+        members = {uid: pod for unit in case.units for uid, pod in unit.members.items()}
+        trial = Trial(Unit(members, minimum=sum(unit.minimum for unit in case.units)), trial.profiles)
+    search = search_for(trial)
+    return dict(Counter(lack_of_room(trial, search)) | lack_for_min_resources(trial, search.room))
+
+
+def _summary(trial: Trial, answer: JobExplanation) -> str:
+    started = f"would have {len(answer.placements)} Pod(s) placed, and the rest " if answer.placements else ""
+    key = trial.unit.gang.topology_key if trial.unit.gang else ""
+    if answer.held_by == "topology" and key not in trial.cluster.label_keys:
+        return f"{started}cannot start: no node has the label {key}, which is its topology key"
+    text = f"{started}cannot start: {_CAUSES[answer.held_by]}"
+    return f"{text}, and it can never fit on these nodes, even if nothing else ran" if answer.never_fits else text

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from scheduler.batch.gangs import gangs_of
 from scheduler.objects.pod import Pod
 from scheduler.scene.scene import Scene
 
@@ -59,6 +60,14 @@ def pods_of_job(scene: Scene, kind: str, namespace: str, name: str) -> list[Pod]
         for pod in here
         if any(own == name and word in (each.lower(), f"{each.lower()}s") for each, own in owners_of(pod))
     ]
+
+
+def names_of_jobs(scene: Scene, kind: str) -> list[tuple[str, str]]:
+    """The namespace and name of each of a known kind that has Pods, and of each PodGroup that has none."""
+    everyone = map(scene.engine.intake.resolved, (*scene.pending.values(), *scene.cluster.pods.values()))
+    found = {(pod.namespace, name) for pod in everyone for each, name in owners_of(pod) if each == kind}
+    gangs = gangs_of(scene.cluster) if kind == "PodGroup" else None
+    return sorted(found | {key.partition("/")[::2] for key in (gangs.by_key if gangs else ())})
 
 
 def owners_of(pod: Pod) -> list[tuple[str, str]]:

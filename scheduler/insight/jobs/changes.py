@@ -1,0 +1,239 @@
+"""What someone could change for a job's sake. Each is made in a what-if, and says what it was."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import count as counting
+from itertools import islice
+from math import ceil
+from typing import Any
+
+from msgspec.structs import replace as changed
+
+from scheduler.batch.gangs import gangs_of
+from scheduler.batch.quota import Quota
+from scheduler.cache.store import Store
+from scheduler.formats.durations import format_duration
+from scheduler.framework.unit import Unit
+from scheduler.insight.jobs.answer import Change
+from scheduler.insight.jobs.holding import missing_members
+from scheduler.insight.jobs.what_if import WhatIf
+from scheduler.insight.text import some_of
+from scheduler.objects.groups.gang import Gang
+from scheduler.objects.groups.volcano import VOLCANO_QUEUE, Queue
+from scheduler.objects.meta import ObjectMeta
+from scheduler.objects.node import Node
+from scheduler.objects.pod import Pod, share
+from scheduler.objects.quantity import format_amount
+from scheduler.objects.quotas import ELASTIC_QUOTA, amounts
+from scheduler.objects.selectors import Selector
+from scheduler.objects.taints import Taint, Toleration
+from scheduler.rules.default_spread import HOSTNAME
+
+_CORDON = "node.kubernetes.io/unschedulable"
+_LAST_DATE = 253_402_300_799
+_IN_A_QUEUE = {"max": "capability", "min": "deserved"}
+
+
+def quantities(of: Mapping[str, int]) -> dict[str, str]:
+    return {resource: format_amount(resource, amount) for resource, amount in of.items()}
+
+
+def in_words(of: Mapping[str, str]) -> str:
+    return " and ".join(f"{quantity} {resource}" for resource, quantity in of.items())
+
+
+def stamp(wall: float) -> str:
+    return datetime.fromtimestamp(min(ceil(wall), _LAST_DATE), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def stays_put(pod: Pod) -> bool:
+    return pod.controller is not None and pod.controller.kind in ("DaemonSet", "Node")
+
+
+# The gang
+
+
+def _set_gang(case: WhatIf, unit: Unit, gang: Gang) -> None:
+    gangs = gangs_of(case.cluster)
+    assert gangs is not None
+    if (old := gangs.by_key.get(gang.key)) is None:
+        case.undo.callback(gangs.by_key.pop, gang.key)
+    else:
+        case.undo.callback(gangs.by_key.__setitem__, gang.key, old)
+    unit.gang = gangs.by_key[gang.key] = gang
+
+
+def create_pod_group(case: WhatIf, index: int) -> Change:
+    """For the members that there are."""
+    unit, gangs = case.units[index], gangs_of(case.cluster)
+    assert unit.gang is not None and gangs is not None
+    unit.minimum = len(unit.members)
+    count = unit.minimum + len(gangs.placed(unit.gang))
+    _set_gang(case, unit, replace(unit.gang, exists=True, min_member=count))
+    text = f"create the PodGroup {unit.key}, with a minimum of {count}"
+    return Change(action="create-podgroup", text=text, object=f"PodGroup/{unit.key}", count=count)
+
+
+def lower_minimum(case: WhatIf, index: int) -> Change:
+    unit = case.units[index]
+    assert unit.gang is not None
+    count, unit.minimum = unit.gang.min_member - missing_members(unit), len(unit.members)
+    _set_gang(case, unit, replace(unit.gang, min_member=count))
+    text = f"lower the minimum of the PodGroup {unit.key} to {count}"
+    return Change(action="lower-minimum", text=text, object=f"PodGroup/{unit.key}", count=count)
+
+
+def remove_gates(case: WhatIf, index: int, gated: Sequence[Pod]) -> Change:
+    unit = case.units[index]
+    for pod in gated:
+        unit.put(changed(pod, gates=()))
+    names = [pod.key for pod in gated]
+    return Change(action="remove-gates", text=f"have the scheduling gates of {some_of(names)} removed", pods=names)
+
+
+def create_members(case: WhatIf, index: int, like: Pod, count: int) -> Change:
+    unit = case.units[index]
+    for number in range(len(unit.members), len(unit.members) + count):
+        unit.put(changed(like, uid=f"{like.uid}/new-{number}", name=f"{like.name}-new-{number}", nominated_node=""))
+    text = f"create {count} more member(s) like {like.key}"
+    return Change(action="create-members", text=text, object=f"PodGroup/{unit.key}", count=count, like=like.key)
+
+
+def drop_topology_key(case: WhatIf, index: int) -> Change:
+    unit = case.units[index]
+    assert unit.gang is not None
+    text = f"drop the topology key {unit.gang.topology_key} from the PodGroup {unit.key}"
+    _set_gang(case, unit, replace(unit.gang, topology_key=""))
+    return Change(action="drop-topology-key", text=text, object=f"PodGroup/{unit.key}")
+
+
+# Its Pods
+
+
+def set_time_limit(case: WhatIf, seconds: int) -> Change:
+    case.change_pods(lambda pod: changed(pod, deadline_seconds=seconds))
+    text = f"give its Pods a time limit (activeDeadlineSeconds) of at most {format_duration(seconds)}"
+    return Change(action="set-time-limit", text=text, seconds=seconds)
+
+
+def tolerate(case: WhatIf, taints: Sequence[Taint]) -> Change:
+    more = tuple(Toleration(key=each.key, operator="Equal", value=each.value, effect=each.effect) for each in taints)
+    case.change_pods(
+        lambda pod: changed(pod, constraints=changed(pod.constraints, tolerations=pod.constraints.tolerations + more))
+    )
+    names = list(map(str, taints))
+    return Change(action="tolerate", text=f"let its Pods tolerate {some_of(names)}", taints=names)
+
+
+def drop_node_selector(case: WhatIf, labels: Mapping[str, str]) -> Change:
+    def without(pod: Pod) -> Pod:
+        kept = frozenset(each for each in pod.constraints.node_selector.expressions if each.key not in labels)
+        return changed(pod, constraints=changed(pod.constraints, node_selector=Selector(kept)))
+
+    case.change_pods(without)
+    text = f"drop {some_of([f'{key}={value}' for key, value in labels.items()])} from its Pods' nodeSelector"
+    return Change(action="drop-node-selector", text=text, labels=dict(labels))
+
+
+# Quotas
+
+
+def _put(case: WhatIf, store: Store[Any], obj: Any) -> None:
+    if (old := store.put(obj)) is None:
+        case.undo.callback(store.remove, obj.metadata.uid)
+    else:
+        case.undo.callback(store.put, old)
+
+
+def raise_quota(case: WhatIf, quota: Quota, bound: str, resource: str, amount: int) -> Change:
+    """`bound` is `min` or `max`. Of a namespace's several ElasticQuotas the lowest holds, so each is raised."""
+    wanted = quantities({resource: amount})
+
+    def raised(given: dict[str, Any] | None) -> dict[str, Any]:
+        if amounts(given).get(resource, 0) >= amount:
+            return given or {}
+        return {name: each for name, each in (given or {}).items() if name != f"requests.{resource}"} | wanted
+
+    field = _IN_A_QUEUE[bound] if quota.kind == VOLCANO_QUEUE.kind else bound
+    if quota.kind == VOLCANO_QUEUE.kind:
+        queue = (queues := case.cluster.stores[VOLCANO_QUEUE]).by_key[quota.name]
+        _put(case, queues, changed(queue, spec=queue.spec | {field: raised(queue.spec.get(field))}))
+    else:
+        store, namespace = case.cluster.stores[ELASTIC_QUOTA], quota.name.partition("/")[0]
+        for each in [each for each in store.values() if each.metadata.namespace == namespace]:
+            _put(case, store, changed(each, spec=changed(each.spec, **{field: raised(getattr(each.spec, field))})))
+    text = f"raise the {field} of {quota.title} to {in_words(wanted)}"
+    return Change(action=f"raise-{bound}", text=text, object=f"{quota.kind}/{quota.name}", amounts=wanted)
+
+
+def open_queue(case: WhatIf, name: str) -> Change:
+    queues = case.cluster.stores[VOLCANO_QUEUE]
+    old = queues.get(name)
+    _put(case, queues, changed(old, status={}) if old else Queue(metadata=ObjectMeta(name=name, uid=f"new/{name}")))
+    verb = "open" if old else "create"
+    return Change(action=f"{verb}-queue", text=f"{verb} the Queue {name}", object=f"Queue/{name}")
+
+
+# Room
+
+
+def end_pods(case: WhatIf, pods: Sequence[Pod], resource: str) -> Change:
+    """`resource` is the one to speak of."""
+    case.end(pods)
+    names, total = sorted(pod.key for pod in pods), sum(share(pod, resource) for pod in pods)
+    freed = quantities({resource: total} if total and resource != "pods" else {})
+    ending = f"{len(names)} Pod(s) ({some_of(names)})"
+    text = f"free {in_words(freed)} by ending {ending}" if freed else f"end {ending}"
+    return Change(action="end-pods", text=text, pods=names, amounts=freed)
+
+
+def wait_until(case: WhatIf, wall: float, ended: Sequence[Pod]) -> Change:
+    case.end(ended)
+    text = f"wait until {stamp(wall)}, when the Pods in its way have reached their time limits"
+    return Change(action="wait", text=text, until=stamp(wall))
+
+
+def _set_node(case: WhatIf, node: Node) -> None:
+    if (old := case.cluster.set_node(node)) is None:
+        case.undo.callback(case.cluster.remove_node, node.name)
+    else:
+        case.undo.callback(case.cluster.set_node, old)
+
+
+def add_nodes(case: WhatIf, like: Node, larger: Mapping[str, int], count: int) -> Change:
+    """Each with the daemons of its model, and without its local volumes and devices. `like` may have more labels."""
+    cluster = case.cluster
+    daemons = list(filter(stays_put, cluster.pods_on[cluster.row_of[like.name]].values()))
+    taints = tuple(taint for taint in like.taints if not taint.key.startswith("node.kubernetes.io/"))
+    model = changed(like, taints=taints, unschedulable=False, images={}, allocatable={**like.allocatable, **larger})
+    names = (name for number in counting(1) if (name := f"{like.name}-new-{number}") not in cluster.row_of)
+    for name in islice(names, count):
+        _set_node(case, changed(model, name=name, uid=name, labels=like.labels | {HOSTNAME: name}))
+        for pod in daemons:
+            cluster.set_pod(copy := changed(pod, uid=f"{pod.uid}/{name}", node_name=name))
+            case.undo.callback(cluster.remove_pod, copy.uid)
+    case.count_changes(count * (2 + len(daemons)))
+    labels = dict(like.labels.items() - cluster.node_at(cluster.row_of[like.name]).labels.items())
+    more = [in_words(quantities(larger)), *(f"the label {key}={value}" for key, value in labels.items())]
+    text = f"add {count} node(s) like {like.name}{' but with ' * any(more)}{' and '.join(filter(None, more))}"
+    return Change(action="add-nodes", text=text, count=count, like=like.name, amounts=quantities(larger), labels=labels)
+
+
+def label_nodes(case: WhatIf, nodes: Sequence[Node], key: str, value: str) -> Change:
+    for node in nodes:
+        _set_node(case, changed(node, labels=node.labels | {key: value}))
+    case.count_changes(2 * len(nodes))
+    names = [node.name for node in nodes]
+    text = f"give {some_of(names)} one value of the label {key}, such as {value}"
+    return Change(action="label-nodes", text=text, nodes=names, labels={key: value})
+
+
+def uncordon(case: WhatIf, nodes: Sequence[Node]) -> Change:
+    for node in nodes:
+        _set_node(case, changed(node, unschedulable=False, taints=tuple(t for t in node.taints if t.key != _CORDON)))
+    case.count_changes(2 * len(nodes))
+    names = [node.name for node in nodes]
+    return Change(action="uncordon", text=f"uncordon {some_of(names)}", nodes=names)

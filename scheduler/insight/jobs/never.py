@@ -1,0 +1,62 @@
+"""Whether a job could not start on these nodes even if its quota let it, and nothing but their daemons ran."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import numpy as np
+
+from scheduler.actions.place import place
+from scheduler.actions.room import Room
+from scheduler.actions.search import Search
+from scheduler.actions.trial import Steps, Trial
+from scheduler.batch.claimed import is_of_devices
+from scheduler.batch.promises import Promises
+from scheduler.cache.transaction import Transaction
+from scheduler.framework.proposal import Proposal
+from scheduler.insight.jobs.changes import stays_put
+from scheduler.insight.jobs.holding import best_fit, is_stopped_by_amounts, search_for
+from scheduler.insight.jobs.what_if import Job
+
+
+def lack_for_min_resources(trial: Trial, room: Room, when_empty: bool = False) -> Counter[str]:
+    promises, gang, lacks = trial.cluster.shared.get(Promises), trial.unit.gang, Counter[str]()
+    for resource, wanted in promises.outstanding(gang).items() if promises and gang else ():
+        if not is_of_devices(resource):
+            masks = [room.allowed(role) for role in room.roles if resource in dict(role.needs)]
+            column = trial.cluster.resources[resource]
+            there = column.allocatable if when_empty else column.free.clip(0)
+            lacks[resource] = wanted - sum((there[np.logical_or.reduce(masks)] if masks else there).tolist())
+    return +lacks
+
+
+def is_too_large(trial: Trial) -> bool:
+    """By amounts alone, which is quick."""
+    search = search_for(trial)
+    fit = best_fit(search, when_empty=True)
+    return fit < trial.unit.minimum or bool(lack_for_min_resources(trial, search.room, when_empty=True))
+
+
+def fails_on_empty_nodes(job: Job, index: int, own: set[str]) -> bool:
+    """False too where the cause may lie elsewhere than in the nodes: in a claim, a policy or an outside service."""
+    fails = False
+
+    def alone(trial: Trial, search: Search | None) -> Steps[Proposal | None]:
+        nonlocal fails
+        with trial.fork(looks_ahead=True) as ahead:
+            ahead.refusal = None
+            found = yield from place(ahead, search and Search(ahead))
+        is_refused = any(hook.name in ahead.blockers for hook in trial.profile.admit)
+        fails = found is None and not is_refused and (ahead.fit > 0 or is_stopped_by_amounts(ahead))
+        return found
+
+    with job.what_if() as case:
+        unit, cluster = case.units[index], case.cluster
+        if any(pod.resource_claims or pod.volumes or pod.constraints.affinity for pod in unit.pods):
+            return False
+        case.end([pod for pod in cluster.pods.values() if not (stays_put(pod) or pod.uid in own)])
+        transaction = case.undo.enter_context(Transaction(cluster))
+        for uid in list(cluster.holds.pods):
+            transaction.release(uid)
+        case.scene.propose(unit, [alone])
+    return fails

@@ -1,0 +1,84 @@
+"""On small seeded clusters: with each fix the job starts in a simulation, and with one step less it does not."""
+
+import os
+from random import Random
+
+import msgspec
+import pytest
+
+from scheduler.cache.validation import validate
+from scheduler.framework.gates import Gates
+from scheduler.insight.jobs import explain_job, pods_of_job
+from scheduler.insight.simulate import Changes, simulate
+from scheduler.plugins.loading import Registry
+from scheduler.scene.manifests import Item
+from scheduler.scene.scene import Scene, Setup
+from tests.batch.scenes import elastic_quota, pod_group
+from tests.harness import node
+from tests.insight.jobs import GROUP, applied, one_step_smaller, training, user
+from tests.shapes import GPU
+
+SETUP = Setup(None, Registry(()), Gates())
+SEEDS = range(int(os.environ.get("BERTH_FIX_SEEDS", "80")))
+
+
+def scene_of(objects):
+    scene = Scene(SETUP, lambda note: None)
+    scene.load(Item(each["apiVersion"], each["kind"], msgspec.json.encode(each), False, str) for each in objects)
+    return scene
+
+
+def cluster_with_a_job(random):
+    objects, used, racks = [], {"ml": 0, "other": 0}, random.choice([[], ["a"], ["a", "b"], ["a", "b", None]])
+    for i in range(random.randint(1, 5)):
+        free, rack = random.choice([4, 4, 8]), random.choice(racks or [None])
+        labels, cordoned = {"rack": rack} if rack else {}, random.random() < 0.08
+        objects.append(node(f"n{i}", {"cpu": "64", GPU: str(free)}, labels, unschedulable=cordoned))
+        for j in range(random.randint(0, 3)):
+            if (gpus := random.choice([1, 1, 2, 4])) <= free:
+                team, priority = random.choice(list(used)), random.choice([0, 5, 5, 5])
+                labels = {GROUP: "old"} if (team, priority) == ("other", 5) and random.random() < 0.4 else {}
+                objects.append(user(f"r{i}{j}", f"n{i}", gpus, labels, namespace=team, priority=priority))
+                free, used[team] = free - gpus, used[team] + gpus
+    if old := sum(GROUP in each["metadata"]["labels"] for each in objects):
+        objects.append(pod_group("old", old, namespace="other"))
+    for team, gpus in used.items():
+        if random.random() < 0.6:
+            most = gpus + random.choice([0, 2, 4, 8, 100])
+            objects.append(elastic_quota(team, {GPU: str(random.randint(0, min(most, 8)))}, {GPU: str(most)}))
+    if random.random() < 0.25:
+        objects += training("first", [random.choice([2, 4])] * 2, namespace=random.choice(list(used)), priority=5)
+    sizes = [random.choice([1, 2, 4, 4, 8])] * random.randint(2, 5) + random.choice([[], [], [1]])
+    least = len(sizes) + random.choice([0, 0, 0, 0, -1, 2])
+    group, *members = training("job", sizes, least, random.choice(["", "", "rack"]), namespace="ml", priority=5)
+    return objects + members + [group] * (random.random() < 0.9)
+
+
+def starts(objects):
+    scene = scene_of(objects)
+    pods = simulate(scene, [], Changes(), lambda text: None).pods
+    scene.close()
+    return any(each.node for each in pods if each.pod.startswith("ml/job-"))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_each_fix_starts_the_job_and_no_less_does(seed):
+    objects = cluster_with_a_job(Random(seed))
+    scene = scene_of(objects)
+    pods = pods_of_job(scene, "podgroup", "ml", "job")
+    before = dict(scene.cluster.pods), dict(scene.cluster.node_by_uid)
+    answer = explain_job(scene, pods, "podgroup/job")
+    validate(scene.cluster)
+    assert (scene.cluster.pods, scene.cluster.node_by_uid) == before
+    assert explain_job(scene, pods, "podgroup/job") == answer
+
+    assert starts(objects) == (answer.held_by in ("", "preemption")) == (not answer.fixes)
+    for fix in msgspec.to_builtins(answer.fixes):
+        changes = fix["changes"]
+        assert fix["isLeast"] and starts(applied(objects, changes, "job")), fix["text"]
+        for i, change in enumerate(changes):
+            for less in one_step_smaller(change, objects):
+                assert not starts(applied(objects, [*changes[:i], less, *changes[i + 1 :]], "job")), (fix["text"], less)
+    if answer.held_by in ("room", "share", "topology") and not any(o["spec"].get("unschedulable") for o in objects):
+        alone = [o for o in objects if o["kind"] == "Node" or o["metadata"]["name"].startswith("job")]
+        assert answer.never_fits == (not starts(alone))
