@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -13,78 +13,50 @@ from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.dispatch.effects import Effects
 from scheduler.engine.work import Evict, Expel, Relocate, SetStatus
 from scheduler.formats.durations import format_duration
-from scheduler.formats.nearest import did_you_mean
 from scheduler.formats.records import MovedPod
 from scheduler.framework.binding import Binding
 from scheduler.insight.progress import Progress
-from scheduler.insight.text import Heading, Line, some_of, table
+from scheduler.insight.simulate_answer import Copies, Difference, Outcome, Simulation
+from scheduler.insight.simulate_copies import add_copies, joined_domains, node_named, stays_put
+from scheduler.insight.simulate_drain import Drain, nodes_to_drain
 from scheduler.objects.devices import RESOURCE_CLAIMS, ResourceClaimStatus
-from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 from scheduler.objects.taints import untolerated
-from scheduler.rules.default_spread import HOSTNAME
 from scheduler.rules.node_masks import HARD_EFFECTS, matching_pod
 from scheduler.scene.manifests import InsightError
 from scheduler.scene.scene import Scene
 from scheduler.scene.workloads import Workload
 
 MOST_PODS = 200_000
-_ROWS_SHOWN = 20
 _LONGER_THAN_ANY_BACKOFF = 61
 
 
 @dataclass(frozen=True)
 class Changes:
     drain: Sequence[str] = ()
+    """Nodes' names and label selectors."""
     add_nodes: int = 0
     like: str = ""
     repack: bool = False
-
-
-class Outcome(msgspec.Struct):
-    pod: str
-    node: str | None = None
-    was: str | None = None
-    """Its node before a drain, a repack or a move."""
-    message: str = ""
-
-
-class Difference(msgspec.Struct, rename="camel"):
-    pod: str
-    node: str | None
-    other_node: str | None
-    message: str
-
-
-class Simulation(msgspec.Struct, kw_only=True, rename="camel"):
-    placed: int
-    pending: int
-    evicted: list[str]
-    moves: list[MovedPod]
-    nodes_in_use_before: int
-    nodes_in_use: int
-    pods: list[Outcome]
-    differences: list[Difference] | None = None
-    """With another configuration: the Pods that it would place elsewhere, strand, or no longer strand."""
 
 
 def simulate(
     scene: Scene, workloads: Sequence[Workload], changes: Changes, progress: Callable[[str], None]
 ) -> Simulation:
     cluster, before = scene.cluster, _nodes_in_use(scene)
-    if changes.add_nodes:
-        _add_nodes(scene, changes.add_nodes, _node(scene, changes.like))
-    for name in changes.drain:
-        cluster.set_node(msgspec.structs.replace(_node(scene, name), unschedulable=True))
-    stages = Progress(scene)
+    drained = nodes_to_drain(scene, changes.drain)  # Before there are copies for a selector to match.
+    like = node_named(scene, changes.like) if changes.like else None
+    copies = add_copies(scene, like, changes.add_nodes) if like else []
+    for name in drained:
+        cluster.set_node(msgspec.structs.replace(node_named(scene, name), unschedulable=True))
+    stages, emptied = Progress(scene), set(drained)
     moved = [
         pod
         for pod in cluster.pods.values()
-        if (changes.repack or pod.node_name in changes.drain) and not (_stays_put(pod) or pod.terminating)
+        if (changes.repack or pod.node_name in emptied) and not (stays_put(pod) or pod.terminating)
     ]
-    if bare := [pod.key for pod in moved if pod.controller is None and pod.node_name in changes.drain]:
-        scene.note(f"no controller would make {some_of(bare)} again after a drain; they are placed as if one did")
+    drain = Drain(scene, drained, [pod for pod in moved if pod.node_name in emptied]) if drained else None
     for pod in moved:
         _lift(scene, pod)
     pods = sorted(scene.pending.values(), key=lambda pod: pod.created or "~")
@@ -113,6 +85,8 @@ def simulate(
         nodes_in_use_before=before,
         nodes_in_use=_nodes_in_use(scene),
         pods=list(outcomes.values()),
+        drain=drain.report(outcomes) if drain else None,
+        copies=Copies(like.name, len(copies), joined_domains(scene, like, copies, pods)) if like else None,
     )
 
 
@@ -205,35 +179,8 @@ class _Simulated(Effects):
                 own.node, own.message = None, message
 
 
-def _node(scene: Scene, name: str) -> Node:
-    if (node := scene.cluster.node(name)) is None:
-        raise InsightError(f"there is no node {name}{did_you_mean(name, list(scene.cluster.row_of)[:5000])}")
-    return node
-
-
-def _stays_put(pod: Pod) -> bool:
-    return pod.controller is not None and pod.controller.kind in ("DaemonSet", "Node")
-
-
 def _nodes_in_use(scene: Scene) -> int:
-    return sum(not all(map(_stays_put, pods.values())) for pods in scene.cluster.pods_on)
-
-
-def _add_nodes(scene: Scene, count: int, like: Node) -> None:
-    """Each with the daemons of its model, and without its local volumes and devices."""
-    cluster = scene.cluster
-    daemons = list(filter(_stays_put, cluster.pods_on[cluster.row_of[like.name]].values()))
-    taints = tuple(taint for taint in like.taints if not taint.key.startswith("node.kubernetes.io/"))
-    for i in range(1, count + 1):
-        name = f"{like.name}-new-{i}"
-        labels = like.labels | {HOSTNAME: name}
-        cluster.set_node(
-            msgspec.structs.replace(
-                like, name=name, uid=name, labels=labels, taints=taints, unschedulable=False, images={}
-            )
-        )
-        for pod in daemons:
-            cluster.set_pod(msgspec.structs.replace(pod, uid=f"{pod.uid}/{name}", node_name=name))
+    return sum(not all(map(stays_put, pods.values())) for pods in scene.cluster.pods_on)
 
 
 def _lift(scene: Scene, pod: Pod) -> None:
@@ -252,40 +199,3 @@ def differences(one: Simulation, other: Simulation) -> list[Difference]:
         for own in one.pods
         if own.pod in theirs and own.node != theirs[own.pod].node
     ]
-
-
-def _some_rows(rows: list[list[str]]) -> Iterator[str]:
-    yield from table(rows[:_ROWS_SHOWN], "  ")
-    if len(rows) > _ROWS_SHOWN:
-        yield f"  and {len(rows) - _ROWS_SHOWN} more; -o json has them all."
-
-
-def simulation_lines(answer: Simulation) -> Iterator[Line]:
-    yield Heading(f"{answer.placed} Pod(s) placed, {answer.pending} left Pending, {len(answer.evicted)} evicted.")
-    yield f"Nodes in use: {answer.nodes_in_use_before} before, {answer.nodes_in_use} after."
-    moves = [each for each in answer.pods if each.node and each.node != each.was]
-    yield from _some_rows([[each.pod, f"{each.was} -> {each.node}" if each.was else str(each.node)] for each in moves])
-    if answer.pending:
-        yield Heading("Pending:")
-        by_message: dict[str, list[str]] = {}
-        for each in answer.pods:
-            if each.node is None:
-                by_message.setdefault(each.message, []).append(each.pod)
-        yield from _some_rows([[f"{some_of(pods)}: {message}"] for message, pods in by_message.items()])
-    if answer.moves:
-        yield f"Defragment would move {some_of(list(map(str, answer.moves)), 10)}."
-    if answer.evicted:
-        yield f"Evicted: {some_of(answer.evicted, 10)}"
-    if answer.differences is not None:
-        stranded = [each for each in answer.differences if each.other_node is None]
-        rescued = sum(each.node is None for each in answer.differences)
-        elsewhere = len(answer.differences) - len(stranded) - rescued
-        yield Heading(
-            f"With the other configuration {elsewhere} Pod(s) land elsewhere, "
-            f"{len(stranded)} no longer fit, and {rescued} more fit."
-        )
-        ordered = stranded + [each for each in answer.differences if each.other_node is not None]
-        yield from _some_rows(
-            [[d.pod, f"{d.node or 'Pending'} -> {d.other_node or 'Pending'}", d.message] for d in ordered]
-        )
-    yield "Nothing was written."

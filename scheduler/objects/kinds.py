@@ -28,12 +28,20 @@ class SelectsBySelector(Object):
     spec: _BySelector = msgspec.field(default_factory=_BySelector)
 
 
+class _BudgetSpec(_BySelector):
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+
+
 class _BudgetStatus(Struct):
+    observed_generation: int = 0
+    expected_pods: int = 0
     disruptions_allowed: int = 0
     disrupted_pods: dict[str, str | None] = msgspec.field(default_factory=dict)
 
 
-class DisruptionBudget(SelectsBySelector):
+class DisruptionBudget(Object):
+    spec: _BudgetSpec = msgspec.field(default_factory=_BudgetSpec)
     status: _BudgetStatus = msgspec.field(default_factory=_BudgetStatus)
 
 
