@@ -14,7 +14,7 @@ import msgspec
 
 from scheduler.kube.connection import Response, Silence
 from scheduler.kube.credentials import Credentials
-from scheduler.kube.errors import ApiError, KubeError, NoAnswer, NotLeading
+from scheduler.kube.errors import ApiError, KubeError, NoAnswer, NotLeading, ReadOnly
 from scheduler.kube.kubeconfig import find_target
 from scheduler.kube.pacing import RateLimit
 from scheduler.kube.pool import Pool
@@ -64,21 +64,27 @@ class _Discovery(msgspec.Struct):
 class Client:
     """Every failure is a `KubeError`. Use it as `async with Client.connect(...) as client`."""
 
-    def __init__(self, credentials: Credentials, limit: RateLimit | None = None) -> None:
-        self.credentials = credentials
+    def __init__(self, credentials: Credentials, limit: RateLimit | None = None, *, read_only: bool = False) -> None:
+        """With `read_only` it sends nothing but GET, and nor does any client that is made from it."""
+        self.credentials, self._read_only = credentials, read_only
         self.limit = limit
         self.on_response: Callable[[str, str, str], None] | None = None
-        """Told of every attempt: its status code or `<error>`, the host, and the method."""
+        """Told of every attempt: its status code, `<error>` or `<read-only>`, the host, and the method."""
         self._route = Route(credentials.target.cluster)
         self._pool = Pool(self._route)
         self._may_write: Callable[[], bool] | None = None
 
     @classmethod
     def connect(
-        cls, kubeconfig: str | Path | None = None, context: str | None = None, *, server: str | None = None
+        cls,
+        kubeconfig: str | Path | None = None,
+        context: str | None = None,
+        *,
+        server: str | None = None,
+        read_only: bool = False,
     ) -> Self:
         """Reads the kubeconfig, found as `find_target` says, and sends nothing yet."""
-        return cls(Credentials(find_target(kubeconfig, context, server=server)))
+        return cls(Credentials(find_target(kubeconfig, context, server=server)), read_only=read_only)
 
     @property
     def server(self) -> str:
@@ -118,7 +124,7 @@ class Client:
 
     def apart(self) -> Client:
         """A client with connections of its own and no rate limit, which no other traffic can hold up."""
-        client = Client(self.credentials)
+        client = Client(self.credentials, read_only=self._read_only)
         client.on_response = self.on_response
         return client
 
@@ -245,6 +251,9 @@ class Client:
         on_data: Callable[[bytes], None] | None = None,
     ) -> Response:
         """Follows redirects within the server only, so credentials and bodies go nowhere else."""
+        if self._read_only and method != "GET":
+            self._count("<read-only>", method)
+            raise ReadOnly("not sent, because a shadow only reads")
         target = self._route.prefix + path
         for _ in range(_MOST_REDIRECTS + 1):
             response = await self._send_to(method, target, headers, payload, patience, on_data)

@@ -42,6 +42,14 @@ class NotLeading(KubeError):
         return False
 
 
+class ReadOnly(KubeError):
+    """A write was held back because this process is never to write."""
+
+    @property
+    def transient(self) -> bool:
+        return False
+
+
 class _Status(msgspec.Struct):
     code: int = 0
     reason: str = ""
