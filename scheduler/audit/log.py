@@ -14,7 +14,7 @@ import structlog
 from scheduler.audit.file import AuditFile
 from scheduler.audit.policy import Level, Policy, read_policy
 from scheduler.audit.reader import AuditError
-from scheduler.formats.records import DecisionRecord
+from scheduler.formats.records import Record
 
 log = structlog.get_logger()
 
@@ -28,7 +28,7 @@ class AuditLog:
     def __init__(self, file: AuditFile, policy: Policy) -> None:
         self._file = file
         self._policy = policy
-        self._waiting: deque[DecisionRecord] = deque()
+        self._waiting: deque[Record] = deque()
         self._failing = False
         # Each counter has one thread that writes it.
         self._lost_waiting = 0
@@ -55,7 +55,7 @@ class AuditLog:
     def lost(self) -> int:
         return self._lost_waiting + self._lost_writing
 
-    def add(self, record: DecisionRecord) -> None:
+    def add(self, record: Record) -> None:
         """All that a scheduling cycle pays."""
         if len(self._waiting) < MAX_WAITING:
             self._waiting.append(record)

@@ -14,7 +14,7 @@ import msgspec
 
 from scheduler.audit.reader import AuditError
 from scheduler.config.findings import printable
-from scheduler.formats.records import DecisionRecord
+from scheduler.formats.records import Record
 from scheduler.formats.yaml_text import YamlError, read_file
 
 _MAX_BYTES = 2**20
@@ -27,7 +27,7 @@ class Level(StrEnum):
     REQUEST = "Request"
     REQUEST_RESPONSE = "RequestResponse"
 
-    def trim(self, record: DecisionRecord) -> DecisionRecord:
+    def trim(self, record: Record) -> Record:
         """A copy, if anything goes: the engine still holds the record."""
         if self is Level.REQUEST_RESPONSE:
             return record

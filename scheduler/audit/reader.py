@@ -15,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from scheduler.formats.records import VERSION, DecisionRecord, rotation_time
+from scheduler.formats.records import SHADOW_VERSION, VERSION, DecisionRecord, Record, ShadowRecord, rotation_time
 
 MAX_LINE = 1 << 20
 STANDARD_INPUT = Path("-")
@@ -28,7 +28,14 @@ class AuditError(Exception):
 
 class _Heading(msgspec.Struct):
     version: int
-    outcome: Any
+    outcome: Any = msgspec.UNSET
+    kind: Any = None
+
+
+_decode_decision, _decode_shadow = (
+    msgspec.json.Decoder(DecisionRecord).decode,
+    msgspec.json.Decoder(ShadowRecord).decode,
+)
 
 
 def log_files(paths: Iterable[Path]) -> list[Path]:
@@ -59,8 +66,12 @@ def _files_of(path: Path) -> list[Path]:
 
 
 def read_records(path: Path, note: Callable[[str], None]) -> Iterator[DecisionRecord]:
+    """Only of decisions that were carried out, and so none of a shadow's."""
+    return (record for record in read_all_records(path, note) if isinstance(record, DecisionRecord))
+
+
+def read_all_records(path: Path, note: Callable[[str], None]) -> Iterator[Record]:
     """What is not a record, such as a line torn by a crash, is skipped and told to `note`."""
-    decoder = msgspec.json.Decoder(DecisionRecord)
     name = "standard input" if path == STANDARD_INPUT else str(path)
     skipped = first_skipped = number = 0
     try:
@@ -72,7 +83,7 @@ def read_records(path: Path, note: Callable[[str], None]) -> Iterator[DecisionRe
                     raise AuditError(f"{name}:{number}: a line of more than 1 MiB; this is not an audit log")
                 if not (line := line.strip(b"\0 \t\r\n")):  # A crash can leave NULs before the next line.
                     continue
-                if record := _decode(decoder, line, f"{name}:{number}"):
+                if record := _decode(line, f"{name}:{number}"):
                     yield record
                 else:
                     skipped, first_skipped = skipped + 1, first_skipped or number
@@ -86,19 +97,26 @@ def read_records(path: Path, note: Callable[[str], None]) -> Iterator[DecisionRe
         note(f"{name}:{first_skipped}: skipped {skipped} lines from here on that are not whole records in UTF-8")
 
 
-def _decode(decoder: msgspec.json.Decoder[DecisionRecord], line: bytes, place: str) -> DecisionRecord | None:
-    record = None
+def _decode(line: bytes, place: str) -> Record | None:
+    record: Record | None = None
+    newest = VERSION
     try:
         text = line.decode("utf-8-sig")
         try:
-            record = decoder.decode(text)
+            record = _decode_decision(text)
             version = record.version
         except msgspec.ValidationError:
-            version = msgspec.json.decode(text, type=_Heading).version
+            heading = msgspec.json.decode(text, type=_Heading)
+            version = heading.version
+            if heading.kind == ShadowRecord.__name__:
+                newest = SHADOW_VERSION
+                record = _decode_shadow(text) if version <= newest else None
+            elif heading.outcome is msgspec.UNSET:
+                return None
     except (ValueError, RecursionError):
         return None
-    if version > VERSION:
-        raise AuditError(f"{place}: a record of version {version}, and this berth reads version {VERSION}; upgrade it")
+    if version > newest:
+        raise AuditError(f"{place}: a record of version {version}, and this berth reads version {newest}; upgrade it")
     return record
 
 

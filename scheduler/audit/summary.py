@@ -10,7 +10,8 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from scheduler.formats.records import DecisionRecord
+from scheduler.audit.shadow_summary import ShadowSummary, ShadowTally
+from scheduler.formats.records import DecisionRecord, Record
 
 TOP_CAUSES = 5
 PERIODS = {"minute": "%Y-%m-%dT%H:%MZ", "hour": "%Y-%m-%dT%H:00Z", "day": "%Y-%m-%d", "month": "%Y-%m", "all": ""}
@@ -42,9 +43,10 @@ class Summary(msgspec.Struct, rename="camel"):
     causes: list[Cause]
 
 
-class AuditSummary(msgspec.Struct):
+class AuditSummary(msgspec.Struct, omit_defaults=True):
     total: Summary
     groups: list[Summary]
+    shadow: ShadowSummary | None = None
 
 
 class _Tally:
@@ -90,7 +92,7 @@ def _percentiles(values: Iterable[float]) -> Percentiles | None:
 
 
 def summarise(
-    records: Iterable[DecisionRecord],
+    records: Iterable[Record],
     *,
     period: str = "all",
     namespace: str | None = None,
@@ -98,7 +100,7 @@ def summarise(
     until: datetime | None = None,
 ) -> AuditSummary:
     """Periods are in UTC. `since` is included and `until` is not."""
-    total = _Tally()
+    total, shadow = _Tally(), ShadowTally(TOP_CAUSES)
     groups: dict[tuple[str, str], _Tally] = defaultdict(_Tally)
     for record in records:
         if (
@@ -107,9 +109,14 @@ def summarise(
             or (until and record.time >= until)
         ):
             continue
-        total.add(record)
-        groups[record.time.astimezone(UTC).strftime(PERIODS[period]), record.namespace].add(record)
+        group = record.time.astimezone(UTC).strftime(PERIODS[period]), record.namespace
+        if isinstance(record, DecisionRecord):
+            total.add(record)
+            groups[group].add(record)
+        else:
+            shadow.add(record, group)
     return AuditSummary(
         total.summary(None, None),
         [groups[when, where].summary(when or None, where) for when, where in sorted(groups)],
+        shadow.summary(),
     )

@@ -11,12 +11,13 @@ from pathlib import Path
 import click
 import msgspec
 
-from scheduler.audit.reader import AuditError, log_files, read_records
+from scheduler.audit.reader import AuditError, log_files, read_all_records
 from scheduler.audit.summary import PERIODS, AuditSummary, Percentiles, Summary, summarise
+from scheduler.cli._audit_text import aligned, shadow_text
 from scheduler.cli._terminal import echo_json, unfiltered
 from scheduler.formats.durations import parse_duration
 from scheduler.formats.printable import printable
-from scheduler.formats.records import DecisionRecord
+from scheduler.formats.records import Record
 
 _HEADINGS = ("PERIOD", "NAMESPACE", "ATTEMPTS", "SUCCESS", "DECISION p50/p90/p99", "TO BOUND p50/p90/p99", "TOP CAUSES")
 _PROGRESS_EVERY = 100_000
@@ -54,7 +55,8 @@ def command(
     """Report success rate, latency and top causes from audit logs.
 
     A LOG is a file that `berth run --audit-log-path` wrote, which brings its rotated files with it, a folder of
-    such files, or - for standard input.
+    such files, or - for standard input. Of a log that `berth run --shadow` wrote, it reports where Berth agrees,
+    which waiting jobs it would have started, and which victims it would have spared.
     """
     try:
         report = summarise(_records(log_files(paths)), period=period, namespace=namespace, since=since, until=until)
@@ -62,16 +64,18 @@ def command(
         raise click.ClickException(printable(str(error))) from None
     if output == "json":
         echo_json(report)
-    else:
-        click.echo(_table(report, by_period=period != "all") if report.groups else "No decisions match.")
+        return
+    parts = [_table(report, by_period=period != "all")] if report.groups else []
+    parts += [shadow_text(report.shadow, by_period=period != "all")] if report.shadow else []
+    click.echo("\n\n".join(parts) or "No decisions match.")
 
 
-def _records(files: list[Path]) -> Iterator[DecisionRecord]:
+def _records(files: list[Path]) -> Iterator[Record]:
     notes: list[str] = []
     count = 0
     on_terminal = sys.stderr.isatty()
     for file in files:
-        for record in read_records(file, notes.append):
+        for record in read_all_records(file, notes.append):
             count += 1
             if on_terminal and count % _PROGRESS_EVERY == 0:
                 click.echo(f"{count:,} records\r", unfiltered(sys.stderr), nl=False)
@@ -84,9 +88,7 @@ def _records(files: list[Path]) -> Iterator[DecisionRecord]:
 
 def _table(report: AuditSummary, *, by_period: bool) -> str:
     summaries = report.groups + ([report.total] if len(report.groups) > 1 else [])
-    rows = [row[0 if by_period else 1 :] for row in (_HEADINGS, *map(_row, summaries))]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return aligned([row[0 if by_period else 1 :] for row in (_HEADINGS, *map(_row, summaries))])
 
 
 def _row(summary: Summary) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ import click
 from scheduler.cli._go_flags import SWITCH, Duration, GoStyleCommand
 from scheduler.cli._options import ConfigOptions, config_options
 from scheduler.cli._version_option import parse_minor
+from scheduler.formats.names import subdomain_problem
 from scheduler.serve import ObserveOptions, observe_options
 
 if TYPE_CHECKING:
@@ -48,6 +49,9 @@ _ELECTION = ("lease_duration", "renew_deadline", "retry_period", "resource_lock"
     show_default=True,
     help="Retry a Pod after this long, even if nothing has changed.",
 )
+@click.option("--shadow", help="Write nothing, and record what Berth would do in another scheduler's place.", **SWITCH)
+@click.option("--shadow-scheduler", metavar="NAME", help="That scheduler.  [default: default-scheduler]")
+@click.option("--shadow-patience", type=Duration(), help="How long it may take over a job.  [default: 30s]")
 @click.option("--profiling", help="Serve /debug/pprof on the secure port.  [default: true]", **SWITCH)
 @click.option("--write-config-to", help="Write the configuration with its defaults, and exit.", **_FILE)
 @click.option(
@@ -65,10 +69,11 @@ def command(configuration: ConfigOptions, observe: ObserveOptions, **flags: Any)
 
     The flags are kube-scheduler's, and a flag wins over the configuration file.
     """
+    _check_shadow(flags)
     gc.disable()  # imports and the first LIST make no garbage to speak of; the daemon turns it on again
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start one for each of the host's cores, in vain
     _import_structlog_alone()
-    from scheduler.daemon.settings import Settings, versions_of
+    from scheduler.daemon.settings import Settings, Shadow, versions_of
     from scheduler.dispatch import logs
 
     logs.configure(flags["logging_format"], flags["verbosity"])
@@ -96,6 +101,9 @@ def command(configuration: ConfigOptions, observe: ObserveOptions, **flags: Any)
         except click.ClickException as error:
             raise ConfigError([error.message]) from None
 
+    shadow = Shadow(flags["shadow_scheduler"] or "default-scheduler", flags["shadow_patience"] or 30.0)
+    if flags["shadow"] and not observe.audit_log_path:
+        logs.log.warning("without --audit-log-path, a shadow only counts, and names no Pod or job")
     settings = Settings(
         config=config,
         registry=configuration.registry,
@@ -104,10 +112,26 @@ def command(configuration: ConfigOptions, observe: ObserveOptions, **flags: Any)
         context=flags["context"],
         master=flags["master"],
         longest_parked=flags["longest_parked"],
+        shadow=shadow if flags["shadow"] else None,
         files=files,
         read=read,
     )
     sys.exit(run(settings))
+
+
+def _check_shadow(flags: dict[str, Any]) -> None:
+    """Whoever forgets --shadow must not get a scheduler that writes."""
+    for name in ("scheduler", "patience"):
+        if flags[f"shadow_{name}"] is not None and not flags["shadow"]:
+            raise click.ClickException(f"--shadow-{name} needs --shadow")
+    if flags["shadow_scheduler"] is not None and (problem := subdomain_problem(flags["shadow_scheduler"])):
+        raise click.ClickException(f"--shadow-scheduler: {problem}")
+    if flags["shadow_patience"] is not None and flags["shadow_patience"] < 1:
+        raise click.ClickException("--shadow-patience must be at least 1s")
+    if flags["shadow"]:
+        if flags["leader_elect"]:
+            raise click.ClickException("--shadow takes no Lease, so it cannot have --leader-elect")
+        flags["leader_elect"] = False
 
 
 def _import_structlog_alone() -> None:

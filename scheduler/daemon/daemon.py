@@ -30,6 +30,7 @@ from scheduler.framework.clock import Clock
 from scheduler.framework.stats import Stats
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
+from scheduler.kube.errors import ReadOnly
 from scheduler.kube.events import EventWriter
 from scheduler.kube.informer import WatchTiming
 from scheduler.kube.lease import Elector, LeaseSettings
@@ -51,7 +52,8 @@ class Daemon:
         self._lasting = Lasting(
             client, self._may_write, Records(Stats(), Clock()), self._throttled_log, self._rng, timing or WatchTiming()
         )
-        self._current = Generation(settings, self._lasting)
+        self._shadow = settings.shadow
+        self._current = self._generation_of(settings)
         self._running: dict[Generation, asyncio.Task[None]] = {}
         """The current one, and during a reload the next."""
         self._replaced = asyncio.Event()
@@ -84,7 +86,8 @@ class Daemon:
 
     async def run(self) -> None:
         """Returns after `stop`. Raises a group with LeaseLost, ObserveError or ConfigError."""
-        log.info("starting", profiles=",".join(self.engine.profiles), server=self._client.server)
+        what = "starting as a shadow, which writes nothing" if self._shadow else "starting"
+        log.info(what, profiles=",".join(self.engine.profiles), server=self._client.server)
         async with self._lease_client, services() as observing:
             observing.create_task(serve(self._current.settings.observe, self), name="observe")
             async with services() as self._tasks:
@@ -104,11 +107,18 @@ class Daemon:
 
     # Generations
 
+    def _generation_of(self, settings: Settings) -> Generation:
+        if self._shadow is None:
+            return Generation(settings, self._lasting)
+        from scheduler.daemon.shadow import ShadowGeneration
+
+        return ShadowGeneration(settings, self._lasting)
+
     async def _configure(self) -> None:
         """Nothing is listed before the server's version is known, since that says which kinds count."""
         settings = await self.reloader.first_settings()
         guessed_right = settings.gates.minor == self._current.settings.gates.minor
-        first = self._current if guessed_right else Generation(settings, self._lasting)
+        first = self._current if guessed_right else self._generation_of(settings)
         self._start(first)
         self._put_in_charge(first)
         await self.reloader.run(self._replace, self._what_holds_up_the_next)
@@ -124,7 +134,7 @@ class Daemon:
 
     async def _replace(self, settings: Settings) -> None:
         """As at a change of leader, but the next hears what only the last knew. If it is cancelled, the last stays."""
-        last, new = self._current, Generation(settings, self._lasting)
+        last, new = self._current, self._generation_of(settings)
         self._start(new)
         try:
             await new.informers.until_current()
@@ -221,7 +231,8 @@ class Daemon:
             ],
             stopping=self._stopping.is_set(),
             lease=None if elector is None else elector.settings.name,
-            leading=elector is None or elector.leading(),
+            leading=self._shadow is None and (elector is None or elector.leading()),
+            is_shadow=self._shadow is not None,
             renewal_overdue=self._leading and not self._may_write(),
             stalled_seconds=current.stalled_seconds(),
             watch_lag_seconds=current.informers.lags(),
@@ -238,8 +249,9 @@ class Daemon:
 
     @asynccontextmanager
     async def connect(self, kubeconfig: str | None) -> AsyncIterator[Reviewer]:
-        own = self._client.credentials.target
-        async with Client.connect(Path(kubeconfig)) if kubeconfig else Client(Credentials(own)) as client:
+        own, read_only = self._client.credentials.target, self._shadow is not None
+        client = Client.connect(Path(kubeconfig)) if kubeconfig else Client(Credentials(own), read_only=read_only)
+        async with client:
             yield _Reviewer(client)
 
 
@@ -248,7 +260,10 @@ class _Reviewer:
         self._client = client
 
     async def create(self, path: str, body: Mapping[str, Any], /) -> Mapping[str, Any]:
-        return msgspec.json.decode(await self._client.request("POST", path, body, retries=2), type=dict[str, Any])
+        try:
+            return msgspec.json.decode(await self._client.request("POST", path, body, retries=2), type=dict[str, Any])
+        except ReadOnly as error:
+            raise ReadOnly(f"{error}; give it --authentication-kubeconfig and --authorization-kubeconfig") from None
 
 
 def _collect_all_garbage() -> None:

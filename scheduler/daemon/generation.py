@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import random
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from typing import NamedTuple
 
 from scheduler.daemon.background import keep_running, services
@@ -17,6 +18,7 @@ from scheduler.dispatch.logs import log
 from scheduler.engine.engine import Engine
 from scheduler.engine.records import Records
 from scheduler.extenders.attach import attach_extenders
+from scheduler.framework.plugin import Plugin
 from scheduler.kube.client import Client
 from scheduler.kube.informer import WatchTiming
 from scheduler.kube.informers import Informers
@@ -49,10 +51,7 @@ class Generation:
         self._paused = False
         self._client, connection = lasting.client.unlimited(), config.client_connection
         self.limit = self._client.limit = RateLimit(connection.qps, connection.burst) if connection.qps else None
-        self.engine = Engine(
-            config, settings.registry, settings.gates, longest_parked=settings.longest_parked, records=lasting.records
-        )
-        self._extenders = attach_extenders(config, self.engine, self._may_write)
+        self.engine, self._extenders = self._make_engine()
         self.informers = Informers(
             lasting.client.unlimited(),  # on the same connections, so that a silent watch gets them all replaced
             self.engine.kinds,
@@ -65,6 +64,14 @@ class Generation:
         self.rights = WriteRights(config)
         self._dispatcher: Dispatcher | None = None
         self._effects: LiveEffects | None = None
+
+    def _make_engine(self) -> tuple[Engine, AsyncExitStack]:
+        """And its extenders' connections."""
+        settings, records = self.settings, self._lasting.records
+        engine = Engine(
+            settings.config, settings.registry, settings.gates, longest_parked=settings.longest_parked, records=records
+        )
+        return engine, attach_extenders(settings.config, engine, self._may_write)
 
     def _caught_up(self) -> None:
         for informer in self.informers.informers:
@@ -89,12 +96,14 @@ class Generation:
             tasks.create_task(dispatcher.run(self._may_decide), name="dispatcher")
             tasks.create_task(self.rights.follow(self._client.unlimited()), name="rights")
             while True:
-                await asyncio.sleep(_CHORE_SECONDS)
+                await self._wait_and_tidy()
                 effects.tell_of_long_waits(dispatcher.unanswered)
-                self.engine.tidy()
-                if repaired := self.engine.self_check():
-                    what = "; ".join(repaired[:5])
-                    log.error("the cache was out of step with its objects, and is repaired", what=what)
+
+    async def _wait_and_tidy(self) -> None:
+        await asyncio.sleep(_CHORE_SECONDS)
+        self.engine.tidy()
+        if repaired := self.engine.self_check():
+            log.error("the cache was out of step with its objects, and is repaired", what="; ".join(repaired[:5]))
 
     async def lead(self, writers: Writers) -> None:
         """What only the leader runs beside scheduling, until it is cancelled."""
@@ -102,10 +111,13 @@ class Generation:
         async with asyncio.TaskGroup() as tasks:
             statuses = keep_statuses(self.engine.cluster, self._client.credentials, writers.events, self._may_write)
             tasks.create_task(statuses, name="batch statuses")
-            for plugin in (each for profile in self.engine.profiles.values() for each in profile.plugins.values()):
-                if plugin.overrides("background"):
-                    tasks.create_task(keep_running(plugin), name=f"plugin {plugin.name}")
+            for plugin in self._plugins_with_background():
+                tasks.create_task(keep_running(plugin), name=f"plugin {plugin.name}")
             await asyncio.Future()
+
+    def _plugins_with_background(self) -> list[Plugin]:
+        plugins = (each for profile in self.engine.profiles.values() for each in profile.plugins.values())
+        return [plugin for plugin in plugins if plugin.overrides("background")]
 
     def is_busy(self) -> bool:
         return self._effects is not None and self._effects.is_busy()

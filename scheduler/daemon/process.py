@@ -44,7 +44,8 @@ def run(settings: Settings) -> int:
 
 async def _serve(settings: Settings) -> None:
     kubeconfig = settings.config.client_connection.kubeconfig
-    async with Client.connect(kubeconfig, settings.context, server=settings.master) as client:
+    read_only = settings.shadow is not None
+    async with Client.connect(kubeconfig, settings.context, server=settings.master, read_only=read_only) as client:
         daemon = Daemon(settings, client)
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, daemon.stop)

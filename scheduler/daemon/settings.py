@@ -6,11 +6,18 @@ import stat
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from scheduler.config.load import Config
 from scheduler.framework.gates import Gates
 from scheduler.framework.plugin import Plugin
 from scheduler.serve import ObserveOptions
+
+
+class Shadow(NamedTuple):
+    scheduler: str
+    patience: float
+    """How long that may take over a job before it counts as left waiting, or as started in part."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +30,7 @@ class Settings:
     context: str | None = None
     master: str | None = None
     longest_parked: float = 300.0
+    shadow: Shadow | None = None
     files: Mapping[Path, Hashable] = field(default_factory=dict)
     """The configuration and the plugin files, by `versions_of` from before they were first read."""
     read: Callable[[Gates], tuple[Config, Mapping[str, type[Plugin]]]] | None = None

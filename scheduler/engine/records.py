@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from time import perf_counter
 
 from scheduler.engine.queued import Member
-from scheduler.formats.records import VERSION, DecisionRecord
+from scheduler.formats.records import VERSION, DecisionRecord, Record
 from scheduler.framework.clock import Clock
 from scheduler.framework.proposal import Evidence
 from scheduler.framework.stats import Stats
@@ -22,7 +22,7 @@ class Records:
         self.stats, self._clock = stats, clock
         self.recent: deque[DecisionRecord] = deque(maxlen=KEPT)
         """The oldest first."""
-        self.sink: Callable[[DecisionRecord], None] | None = None
+        self.sink: Callable[[Record], None] | None = None
         """Gets every record once its outcome is known. It must not block or raise."""
 
     def draft(self, member: Member, evidence: Evidence, seconds: float) -> DecisionRecord:

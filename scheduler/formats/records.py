@@ -1,15 +1,17 @@
-"""A decision record as it is served and stored. Fields may be added; any other change raises `VERSION`."""
+"""Records as they are served and stored. Fields may be added; any other change raises their version."""
 
 from __future__ import annotations
 
 import re
 from datetime import UTC, datetime
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
 VERSION = 1
+SHADOW_VERSION = 1
 
 _Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
 
@@ -55,6 +57,52 @@ class DecisionRecord(msgspec.Struct, rename="camel", kw_only=True, omit_defaults
     decision_seconds: _Seconds
     total_seconds: _Seconds
     """Since the Pod was first queued."""
+
+
+class Verdict(StrEnum):
+    SAME = "same"
+    EQUAL = "equal"
+    LOWER = "lower"
+    REFUSED = "refused"
+    PARTIAL_GANG = "partial_gang"
+    WOULD_START = "would_start"
+    EVICTED_TOO = "evicted_too"
+    OTHER_VICTIM = "other_victim"
+    SPARED = "spared"
+    NOT_COMPARED = "not_compared"
+
+
+AGREEMENTS = (Verdict.SAME, Verdict.EQUAL)
+OF_BINDINGS = (*AGREEMENTS, Verdict.LOWER, Verdict.REFUSED, Verdict.PARTIAL_GANG)
+OF_VICTIMS = (Verdict.EVICTED_TOO, Verdict.OTHER_VICTIM, Verdict.SPARED)
+
+
+class ShadowRecord(
+    msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True, gc=False, tag_field="kind", tag=True
+):
+    """What Berth would have done in another scheduler's place. With no `outcome`, it passes for no decision."""
+
+    version: int
+    time: Annotated[datetime, msgspec.Meta(tz=True)]
+    scheduler: str
+    verdict: str
+    namespace: str
+    name: str
+    uid: str
+    gang: str = ""
+    actual_node: str = ""
+    berth_nodes: list[str] = []
+    berth_victims: list[str] = []
+    preemptor: str = ""
+    pods: int = 0
+    waited_seconds: _Seconds = 0
+    cause: str = ""
+    """The plugin that refuses the actual node, or that scores it furthest below the best."""
+    message: str = ""
+    top_nodes: list[ScoredNode] = []
+
+
+Record = DecisionRecord | ShadowRecord
 
 
 class DecisionList(msgspec.Struct):

@@ -50,6 +50,7 @@ class Stats:
         self.volume_errors: Counter[Labels] = Counter()  # operation
         self.unreadable: Counter[Labels] = Counter()  # kind
         self.policy_evictions: Counter[Labels] = Counter()  # reason
+        self.shadow_verdicts: Counter[str] = Counter()  # verdict
         self.timing_plugins = False
         """Whether the decision under way is one of those that `plugin_seconds` samples."""
         self.preemption_attempts = 0

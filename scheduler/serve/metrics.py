@@ -65,11 +65,17 @@ class Metrics:
         """On the daemon's loop, between cycles. The result shares nothing with the engine."""
         engine, audit = self._daemon.engine, self._audit
         records = {"written": audit.written, "lost": audit.lost} if audit else {}
+        status = self._daemon.status()
+        if status.is_shadow:
+            from scheduler.serve.shadow_metrics import shadow_metrics
+
+            own = shadow_metrics(engine)
+        else:
+            own = _scheduling(engine, status)
         return [
-            *_counted(engine.stats, engine.profiles),
-            *_state(engine),
-            *_batch(engine),
-            *_standing(self._daemon.status(), next(iter(engine.profiles))),
+            *own,
+            *_faults(engine),
+            *_standing(status),
             counter("berth_audit_records", "Decisions that were due in the audit log.", records, "result"),
             gauge("berth_build_info", "Always 1.", self._build, "version", "python"),
             *self._registered(),
@@ -85,6 +91,15 @@ class Metrics:
                 log.exception("A plugin's metric cannot be read, so it and later ones are left out")
 
 
+def _scheduling(engine: Engine, status: DaemonStatus) -> Iterator[Metric]:
+    """A shadow has none of these, so no dashboard or alert can take it for a scheduler."""
+    yield from _counted(engine.stats, engine.profiles)
+    yield from _state(engine)
+    yield from _batch(engine)
+    leading = {status.lease or next(iter(engine.profiles)): int(status.leading)}
+    yield gauge("leader_election_master_status", "1 if this process may bind.", leading, "name")
+
+
 def _counted(stats: Stats, profiles: Iterable[str]) -> Iterator[Metric]:
     for attribute, (name, text, *labels) in _HISTOGRAMS.items():
         yield histogram(f"scheduler_{name}", text, getattr(stats, attribute), *labels)
@@ -95,12 +110,23 @@ def _counted(stats: Stats, profiles: Iterable[str]) -> Iterator[Metric]:
     yield counter("scheduler_queue_incoming_pods", "Pods that joined a queue.", stats.queue_incoming, "queue", "event")
     yield counter("scheduler_preemption_attempts", "Searches for victims.", stats.preemption_attempts)
     yield counter("scheduler_volume_scheduling_stage_error", "Errors over volumes.", stats.volume_errors, "operation")
-    labels = ["profile", "plugin", "extension_point"]
-    yield counter("berth_plugin_errors", "Calls of a plugin that failed.", stats.plugin_errors, *labels)
     evictions = {("BackfillOverstayed",): 0, ("GangBroken",): 0, ("Moved",): 0, **stats.policy_evictions}
     yield counter("berth_policy_evictions", "Pods evicted for no preemptor.", evictions, "reason")
+
+
+def _faults(engine: Engine) -> Iterator[Metric]:
+    stats, labels = engine.stats, ["profile", "plugin", "extension_point"]
+    yield counter("berth_plugin_errors", "Calls of a plugin that failed.", stats.plugin_errors, *labels)
     yield counter("berth_unreadable_objects", "Versions of objects that could not be read.", stats.unreadable, "kind")
     yield counter("berth_cache_repairs", "Differences that the self-check repaired.", stats.self_check_repairs)
+    circuits: Counter[Labels] = Counter()
+    for profile in engine.profiles.values():
+        for hook in profile.hooks:
+            if isinstance(hook, GuardedHook):
+                circuits[profile.name, hook.name] |= hook.breaker.open
+    yield gauge(
+        "berth_plugin_circuit_open", "1 while a hook of the plugin is not called.", circuits, "profile", "plugin"
+    )
 
 
 def _state(engine: Engine) -> Iterator[Metric]:
@@ -116,14 +142,6 @@ def _state(engine: Engine) -> Iterator[Metric]:
             evaluations[profile.name, hook.name, hook.point] += hook.evaluations
     text = "Calls of a plugin, or nodes for Filter and Score."
     yield counter("scheduler_plugin_evaluation", text, +evaluations, "profile", "plugin", "extension_point")
-    circuits: Counter[Labels] = Counter()
-    for profile in engine.profiles.values():
-        for hook in profile.hooks:
-            if isinstance(hook, GuardedHook):
-                circuits[profile.name, hook.name] |= hook.breaker.open
-    yield gauge(
-        "berth_plugin_circuit_open", "1 while a hook of the plugin is not called.", circuits, "profile", "plugin"
-    )
     oldest = engine.oldest_assumed_seconds()
     yield gauge("berth_oldest_assumed_pod_age_seconds", "The longest that a Pod has held room unbound.", oldest)
     yield gauge("berth_overcommitted_nodes", "Nodes whose Pods request more than they have.", _overcommitted(cluster))
@@ -178,9 +196,7 @@ def _overcommitted(cluster: Cluster) -> int:
     return count
 
 
-def _standing(status: DaemonStatus, first_profile: str) -> Iterator[Metric]:
-    leading = {status.lease or first_profile: int(status.leading)}
-    yield gauge("leader_election_master_status", "1 if this process may bind.", leading, "name")
+def _standing(status: DaemonStatus) -> Iterator[Metric]:
     requests = {(code, status.api_host, method): count for (method, code), count in status.requests.items()}
     yield counter("rest_client_requests", "Requests to the API server.", requests, "code", "host", "method")
     lag = status.watch_lag_seconds

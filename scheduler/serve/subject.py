@@ -33,7 +33,8 @@ class DaemonStatus:
     lease: str | None = None
     """The Lease's name, or None with leader election off."""
     leading: bool = False
-    """Whether this process may bind. True with leader election off."""
+    """Whether this process may bind. True with leader election off, unless it is a shadow."""
+    is_shadow: bool = False
     renewal_overdue: bool = False
     """Whether it took the Lease and has not renewed it within the renew deadline."""
     stalled_seconds: float = 0.0
