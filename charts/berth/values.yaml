@@ -12,6 +12,14 @@ nodePool: {}
 # What you set in config wins.
 preset: ""
 
+# Only watch another scheduler, and record what Berth would have done: one replica, with RBAC to get, list and watch.
+shadow:
+  enabled: false
+  # The profile of this name, or else the first, is applied to its Pods.
+  schedulerName: default-scheduler
+  # How long it may leave a job waiting that fits, or a gang in part, before that is recorded.
+  patience: 30s
+
 # Fields of a KubeSchedulerConfiguration. A profile with no schedulerName gets the one above.
 config: {}
 

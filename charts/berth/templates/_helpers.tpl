@@ -27,6 +27,20 @@ labels:
 - run
 - --config=/etc/berth/config.yaml
 - --logging-format={{ .Values.logging.format }}
+{{- if (.Values.shadow).enabled }}
+- --shadow
+{{- with .Values.shadow.schedulerName }}
+- --shadow-scheduler={{ . }}
+{{- end }}
+{{- with .Values.shadow.patience }}
+- --shadow-patience={{ . }}
+{{- end }}
+{{- /* To check a token takes a TokenReview, which is a create. */}}
+- --authorization-always-allow-paths=/healthz,/readyz,/livez,/metrics
+{{- if not .Values.audit.enabled }}
+- --audit-log-path=-
+{{- end }}
+{{- end }}
 {{- with .Values.logging.verbosity }}
 - --v={{ . }}
 {{- end }}

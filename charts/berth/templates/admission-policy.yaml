@@ -1,4 +1,4 @@
-{{- if (.Values.admissionPolicy).enabled -}}
+{{- if and (.Values.admissionPolicy).enabled (not (.Values.shadow).enabled) -}}
 {{- /* `helm upgrade --reuse-values` from a chart without these values brings none of their defaults. */ -}}
 {{- $values := .Values.admissionPolicy -}}
 {{- $resources := dig "resourceNames" (list "nvidia.com/gpu" "amd.com/gpu") $values -}}

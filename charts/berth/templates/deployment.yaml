@@ -1,15 +1,21 @@
 {{- $name := include "berth.fullname" . -}}
+{{- $shadow := (.Values.shadow).enabled -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "berth.metadata" . | nindent 2 }}
 spec:
-  replicas: {{ .Values.replicas }}
+  replicas: {{ if $shadow }}1{{ else }}{{ .Values.replicas }}{{ end }}
   strategy:
+    {{- if $shadow }}
+    # Two shadows would record everything twice.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     # Replicas that never become ready never take down the last one that works.
     rollingUpdate:
       maxSurge: 1
       maxUnavailable: {{ ternary 1 0 (gt (int .Values.replicas) 1) }}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "berth.selectorLabels" . | nindent 6 }}
@@ -24,7 +30,10 @@ spec:
         {{- end }}
     spec:
       {{- include "berth.podFields" . | nindent 6 }}
+      {{- /* A shadow is worth no other Pod's eviction. */}}
+      {{- if or .Values.priorityClassName (not $shadow) }}
       priorityClassName: {{ .Values.priorityClassName | default $name | quote }}
+      {{- end }}
       affinity:
         {{- if .Values.affinity }}
         {{- toYaml .Values.affinity | nindent 8 }}

@@ -1,4 +1,4 @@
-{{- if dig "enabled" .Values.rbac.create (.Values.flowSchema | default dict) -}}
+{{- if and (dig "enabled" .Values.rbac.create (.Values.flowSchema | default dict)) (not (.Values.shadow).enabled) -}}
 {{- $name := include "berth.fullname" . -}}
 # Outside kube-system, a renewal of the Lease would otherwise queue behind Berth's own Bindings.
 apiVersion: flowcontrol.apiserver.k8s.io/v1

@@ -1,4 +1,4 @@
-{{- if .Values.rbac.create -}}
+{{- if and .Values.rbac.create (not (.Values.shadow).enabled) -}}
 {{- $name := printf "%s-metrics" (include "berth.fullname" .) -}}
 # An account whose token can read /metrics and nothing else. Bind the role to your Prometheus too.
 apiVersion: v1

@@ -1,8 +1,9 @@
 {{- $name := include "berth.fullname" . -}}
+{{- $shadow := (.Values.shadow).enabled -}}
 {{- with .Values.serviceMonitor }}
 {{- if .enabled }}
 {{- $secret := .tokenSecret | default (printf "%s-metrics" $name) }}
-{{- if not .tokenSecret }}
+{{- if not (or .tokenSecret $shadow) }}
 {{- if not $.Values.rbac.create }}
 {{- fail "serviceMonitor.enabled needs rbac.create, or serviceMonitor.tokenSecret with a token that may get /metrics" }}
 {{- end }}
@@ -32,8 +33,10 @@ spec:
     - port: https
       scheme: https
       interval: {{ .interval | quote }}
+      {{- if not $shadow }}
       authorization:
         credentials: {name: {{ $secret | quote }}, key: token}
+      {{- end }}
       tlsConfig:
         {{- .tlsConfig | default (dict "insecureSkipVerify" true) | toYaml | nindent 8 }}
 {{- end }}
@@ -46,9 +49,14 @@ metadata:
   {{- include "berth.monitoringMetadata" (list . .Values.prometheusRule.labels) | nindent 2 }}
 spec:
   {{- /* The Prometheus Operator names a job after its Service. */}}
-  {{- .Files.Get "files/rules.yaml" | replace `job="berth"` (printf "job=%q" $name) | fromYaml | toYaml | nindent 2 }}
+  {{- $rules := .Files.Get "files/rules.yaml" | replace `job="berth"` (printf "job=%q" $name) }}
+  {{- if $shadow }}
+  {{- /* No Pod waits for a shadow. */}}
+  {{- $rules = replace "severity: critical" "severity: warning" $rules }}
+  {{- end }}
+  {{- $rules | fromYaml | toYaml | nindent 2 }}
 {{- end }}
-{{- if .Values.dashboard.enabled }}
+{{- if and .Values.dashboard.enabled (not $shadow) }}
 ---
 apiVersion: v1
 kind: ConfigMap

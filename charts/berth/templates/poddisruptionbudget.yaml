@@ -1,3 +1,4 @@
+{{- if not (.Values.shadow).enabled -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -8,3 +9,4 @@ spec:
   selector:
     matchLabels:
       {{- include "berth.selectorLabels" . | nindent 6 }}
+{{- end }}

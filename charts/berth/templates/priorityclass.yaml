@@ -1,4 +1,4 @@
-{{- if not .Values.priorityClassName -}}
+{{- if not (or .Values.priorityClassName (.Values.shadow).enabled) -}}
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
