@@ -186,7 +186,7 @@ def still_stands(trial: Trial, proposal: Proposal) -> Steps[bool]:
             return False
         for uid, node_name in proposal.holds.items():
             yield ()
-            if (placement := trial.confirm(uid, node_name)) is None:
+            if (placement := (yield from trial.confirm(uid, node_name))) is None:
                 return False
             proposal.holds[uid] = placement.pod.node_name
             transaction.place(placement.pod)

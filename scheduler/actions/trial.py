@@ -26,7 +26,6 @@ from scheduler.framework.unit import Unit
 from scheduler.objects.pod import Pod
 
 _T = TypeVar("_T")
-_FEW_TERMS, _MOST_TERMS_CONFIRMED = 8, 32
 Ask = Callable[[], Coroutine[Any, Any, None]]
 """Fetches one answer from outside for the attempt. It does not raise."""
 Steps = Generator[Sequence[Ask], None, _T]
@@ -186,23 +185,34 @@ class Trial:
                 self.blockers |= plan.blockers
                 return plan
 
-    def confirm(self, uid: str, node_name: str) -> Placement | None:
-        """On a cluster that has changed since. If its node has been taken, any other of the domain will do."""
-        assert self.room is not None
-        pod = self.unit.members[uid]
-        if len(pod.constraints.anti_affinity) > _MOST_TERMS_CONFIRMED:  # Too slow without a pause, so it starts over.
+    def confirm(self, uid: str, node_name: str) -> Steps[Placement | None]:
+        """On a cluster that has changed since. No pause comes between the decision that counts and its return."""
+        patience = Patience(self.profile.context.clock)
+        try:
+            while (pod := self.unit.members.get(uid)) is not None:
+                try:
+                    return self._confirmed(pod, node_name, patience)
+                except Unfinished:
+                    self.is_slow = True
+                    yield ()
             return None
+        finally:
+            patience.end()
+
+    def _confirmed(self, pod: Pod, node_name: str, patience: Patience) -> Placement | None:
+        """If its node has been taken, any other of the domain will do."""
+        assert self.room is not None
         inside = self.room.inside(self.room.role_of[pod.uid], self.domain).nonzero()[0]
-        # This cannot pause, so it does without the scores where those might take long.
-        pick = (lambda feasible: 0) if len(pod.constraints.preferences) > _FEW_TERMS else None
         for rows in inside[inside == self.cluster.row_of.get(node_name, -1)], inside:
             state = self._state(pod, unasked=[node_name])
+            state.patience = patience
             try:
-                if (found := self._decided(state, pod, Rows(rows), pick)) is not None:
+                if (found := self._decided(state, pod, Rows(rows), None)) is not None:
                     return found
             except Question:  # There is no time for one, so the next attempt must ask it.
                 break
             finally:
+                state.patience = None
                 self.end_turn()
         return None
 

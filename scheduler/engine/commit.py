@@ -76,7 +76,8 @@ class Committer:
             if i:
                 unit.minimum = len(unit.members)
                 yield ()
-            checked = self._checked(unit, trial, placement)
+            is_current = not trial.outdated and placement.pod.uid in unit.members
+            checked = placement if is_current else (yield from self._confirmed(unit, trial, placement))
             if isinstance(checked, Placement):
                 self._assume(self._members[checked.pod.uid], checked, barrier, started, seconds)
             elif barrier is not None:
@@ -97,15 +98,13 @@ class Committer:
             barrier.unsettled.update(uids)
         return barrier
 
-    def _checked(self, unit: Queued, trial: Trial, placement: Placement) -> Placement | Failure:
-        if placement.pod.uid not in unit.members:
-            return Failure("it is no longer a pending member.", is_error=False)
-        if not trial.outdated:
-            return placement
+    def _confirmed(self, unit: Queued, trial: Trial, placement: Placement) -> Steps[Placement | Failure]:
         try:
-            found = trial.confirm(placement.pod.uid, placement.pod.node_name)
+            found = yield from trial.confirm(placement.pod.uid, placement.pod.node_name)
         except PluginError as error:
             return Failure.of(error)
+        if placement.pod.uid not in unit.members:
+            return Failure("it is no longer a pending member.", is_error=False)
         stayed = found is not None and found.pod.node_name == placement.pod.node_name
         return found._replace(evidence=placement.evidence) if found and stayed else found or _OVERTAKEN
 

@@ -147,13 +147,15 @@ def test_a_preemptor_with_hundreds_of_terms_counts_their_pods_where_it_can_pause
 
 
 @capped
-def test_a_gang_with_hundreds_of_terms_starts_once_the_cluster_is_quiet():
+def test_a_gang_with_hundreds_of_terms_starts_while_the_cluster_keeps_changing():
     terms = [{"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": f"a{i}"}}} for i in range(300)]
     cluster = Busy(100).add(*gang("g", 3, gpus=1, affinity=apart(*terms)))
-    for _ in range(20):
+    for _ in range(2000):
         turns = iter([False, True])
         cluster.add(job("other", 0, on="n0")).delete("other").work(until=lambda: next(turns))  # noqa: B023
-    assert len(cluster.work().running("g")) == 3 and cluster.longest_turn < LONGEST_TURN
+        if len(cluster.running("g")) == 3:
+            break
+    assert len(cluster.running("g")) == 3 and cluster.longest_turn < LONGEST_TURN
 
 
 @capped
