@@ -11,12 +11,18 @@ import numpy as np
 
 from scheduler.cache.arrays import Ints, Rows
 from scheduler.framework.diagnosis import Diagnosis, Rejected
-from scheduler.framework.filtering import delta_of, run_filters_around_rivals, run_pre_filters, take_fetched
+from scheduler.framework.filtering import (
+    delta_of,
+    run_filters_around_rivals,
+    run_node_filters,
+    run_pre_filters,
+    take_fetched,
+)
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Plan
 from scheduler.framework.profile import Profile
 from scheduler.framework.state import CycleState
-from scheduler.framework.status import Code, Status
+from scheduler.framework.status import SKIP, Code, Status
 from scheduler.objects.pod import Pod
 
 NO_NODES = "no nodes available to schedule pods"
@@ -108,7 +114,8 @@ def _find_feasible(profile: Profile, state: CycleState, pod: Pod, rows: Rows, di
         first = run_filters_around_rivals(profile, state, pod, first, delta_of(cluster, there) if there else None, [])
         if len(first := _consult_extenders(profile, state, pod, first, [])):
             return first
-    rows = run_filters_around_rivals(profile, state, pod, rows, cluster.holds.delta(pod), diagnosis.rejected)
+    rows, rest = run_node_filters(profile, state, pod, rows, diagnosis.rejected), profile.filter[profile.node_filters :]
+    rows = run_filters_around_rivals(profile, state, pod, rows, cluster.holds.delta(pod), diagnosis.rejected, rest)
     if 0 < profile.spec.percentage_of_nodes_to_score < 100 and state.neighbours is None:
         rows = _sample(profile, state, rows, diagnosis.nodes)
     return _consult_extenders(profile, state, pod, rows, diagnosis.rejected)
@@ -147,14 +154,13 @@ def _score(profile: Profile, state: CycleState, pod: Pod, rows: Nodes, by_plugin
     for hook in profile.pre_score:
         hook.evaluations += 1
         if (status := hook(state, pod, rows)) is not None:
-            if status.rejects:
-                raise hook.failure(status.message)
-            if status.code is Code.SKIP:
+            if status is SKIP or status.code is Code.SKIP:
                 skipped.append(hook.name)
+            elif status.rejects:
+                raise hook.failure(status.message)
     started = profile.timed("PreScore", started)
 
-    weights, everywhere = profile.spec.weights, 0
-    totals = np.zeros(count, dtype=np.int64)
+    weights, everywhere, columns = profile.spec.weights, 0, []
     for hook in profile.score:
         if hook.name in skipped:
             continue
@@ -167,14 +173,16 @@ def _score(profile: Profile, state: CycleState, pod: Pod, rows: Nodes, by_plugin
         if type(scores) is int:
             everywhere += scores * weight
         else:
-            totals += scores if weight == 1 else scores * weight
+            columns.append(scores if weight == 1 else scores * weight)
     profile.timed("Score", started)
 
     for extender in profile.extenders:
         if (weighted := extender.score(state, pod, rows)) is not None:
             by_plugin[extender.name] = weighted
-            totals += weighted
-    totals += everywhere
+            columns.append(weighted)
+    totals: Ints = np.add(columns.pop(), everywhere, dtype=np.int64) if columns else np.full(count, everywhere)
+    for column in columns:
+        totals += column
     return totals
 
 

@@ -17,7 +17,7 @@ from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Reads
 from scheduler.framework.profile import Profile
 from scheduler.framework.state import CycleState
-from scheduler.framework.status import Code, Rejections, Status
+from scheduler.framework.status import SKIP, Code, Rejections, Status
 from scheduler.objects.pod import Pod
 
 
@@ -44,7 +44,7 @@ def run_pre_filters(profile: Profile, state: CycleState, pod: Pod, rows: Rows, d
         status: Status | None = hook(state, pod)
         if status is None:
             continue
-        if status.code is Code.SKIP:
+        if status is SKIP or status.code is Code.SKIP:
             state.skipped_filters.add(hook.name)
         elif status.rejects:
             diagnosis.plugins.add(hook.name)
@@ -100,6 +100,27 @@ def run_filters(
     return rows
 
 
+def run_node_filters(profile: Profile, state: CycleState, pod: Pod, rows: Rows, rejected: list[Rejected]) -> Rows:
+    """The first Filters, which read only Nodes. On all nodes, their answers are shared by Pods with the same needs."""
+    hooks, cluster = profile.filter[: profile.node_filters], profile.cluster
+    if rows is not cluster.all_rows or profile.stats.timing_plugins:
+        return run_filters(profile, state, pod, rows, None, rejected, hooks)
+
+    def compute() -> tuple[Rows, list[Rejected], list[tuple[Hook, int]]]:
+        own, before = list[Rejected](), [hook.evaluations for hook in hooks]
+        passed, counts = run_filters(profile, state, pod, rows, None, own, hooks), []
+        for hook, earlier in zip(hooks, before, strict=True):  # They are counted below, as for each later Pod.
+            counts.append((hook, hook.evaluations - earlier))
+            hook.evaluations = earlier
+        return passed, own, counts
+
+    passed, own, counts = cluster.memo((run_node_filters, profile.name, pod.node_needs), compute)
+    rejected += own
+    for hook, count in counts:
+        hook.evaluations += count
+    return passed
+
+
 def allowed_rows(profile: Profile, pod: Pod) -> Mask:
     """By the Filters whose answers no placement or eviction can change. The result is shared, so never write to it."""
     cluster = profile.cluster
@@ -109,12 +130,12 @@ def allowed_rows(profile: Profile, pod: Pod) -> Mask:
         plugins = profile.plugins.items()
         state.left_out = frozenset(name for name, each in plugins if each.filter_reads is not Reads.NODE)
         state.skipped_filters |= state.left_out
-        pending = pod.on("")  # The answer is shared by all Pods with its constraints, wherever this one is.
+        pending = pod.on("")  # The answer is shared by all Pods with its needs, wherever this one is.
         narrowed = run_pre_filters(profile, state, pending, rows, Diagnosis(len(rows)))
         allowed[run_filters(profile, state, pending, narrowed, None, []).index] = True
         return allowed
 
-    return cluster.memo((allowed_rows, profile.name, pod.constraints), compute)
+    return cluster.memo((allowed_rows, profile.name, pod.node_needs), compute)
 
 
 def delta_of(cluster: Cluster, added: Sequence[Pod], removed: Sequence[Pod] = ()) -> Delta:
@@ -126,10 +147,16 @@ def delta_of(cluster: Cluster, added: Sequence[Pod], removed: Sequence[Pod] = ()
 
 
 def run_filters_around_rivals(
-    profile: Profile, state: CycleState, pod: Pod, rows: Rows, delta: Delta | None, rejected: list[Rejected]
+    profile: Profile,
+    state: CycleState,
+    pod: Pod,
+    rows: Rows,
+    delta: Delta | None,
+    rejected: list[Rejected],
+    only: Sequence[Hook] | None = None,
 ) -> Rows:
     """A node must pass with the Pods that `delta` adds, and also without them, as they may never arrive."""
-    rows = run_filters(profile, state, pod, rows, delta, rejected)
+    rows = run_filters(profile, state, pod, rows, delta, rejected, only)
     if delta is None:
         return rows
     # Only a Filter that looks at single Pods can be helped by one more.

@@ -50,7 +50,7 @@ class Reads(Enum):
     """All that a Filter and its hints look at. The less that is, the more can be worked out without calling it."""
 
     NODE = auto()
-    """The Node and the Pod's constraints, so that no placement or eviction mends what it rejects."""
+    """The Node and the Pod's `node_needs`, so that no placement or eviction mends what it rejects."""
     AMOUNTS = auto()
     """Whether the node has the Pod's `checked_needs` free."""
     ANYTHING = auto()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from time import perf_counter
 from typing import Any, Protocol
 
@@ -10,7 +11,7 @@ from scheduler.cache.arrays import Ints, Rows
 from scheduler.framework.context import Context
 from scheduler.framework.guard import GuardedHook
 from scheduler.framework.hook import Hook
-from scheduler.framework.plugin import Plugin
+from scheduler.framework.plugin import Plugin, Reads
 from scheduler.framework.spec import Point
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Code, Rejections, Status
@@ -86,6 +87,8 @@ class Profile:
         # A Filter or Score cannot work without its own first step, so that runs even where a config disables it.
         self.pre_filter = hooks("PreFilter", "pre_filter", Point.PRE_FILTER, Point.FILTER, also=judges)
         self.filter = hooks("Filter", "filter", Point.FILTER, also=judges)
+        self.node_filters = len(list(takewhile(lambda hook: hook.plugin.filter_reads is Reads.NODE, self.filter)))
+        """How many of the first Filters read only Nodes."""
         self.post_filter = hooks("PostFilter", "post_filter", Point.POST_FILTER)
         self.pre_score = hooks("PreScore", "pre_score", Point.PRE_SCORE, Point.SCORE)
         self.score = hooks("Score", "score", Point.SCORE)

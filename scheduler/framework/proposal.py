@@ -124,12 +124,19 @@ def _top_nodes(profile: Profile, decision: Decision) -> list[ScoredNode]:
     if decision.totals is None:
         return []
     totals, weights, top, position = decision.totals.copy(), profile.spec.weights, [], decision.position
-    weighted = [(plugin, score, weights.get(plugin, 1)) for plugin, score in decision.scores.items()]
+    on_every_node, columns = dict.fromkeys(decision.scores, 0), []
+    for plugin, score in decision.scores.items():
+        if isinstance(score, int):
+            on_every_node[plugin] = score * weights.get(plugin, 1)
+        else:
+            columns.append((plugin, score, weights.get(plugin, 1)))
     names, rows = profile.cluster.names, decision.feasible.numbers
     for rank in range(min(_TOP_NODES, len(totals))):
         if rank:
             totals[position] = -1
             position = int(totals.argmax())
-        scores = {name: (s if isinstance(s, int) else s.item(position)) * weight for name, s, weight in weighted}
+        scores = on_every_node.copy()
+        for plugin, column, weight in columns:
+            scores[plugin] = column.item(position) * weight
         top.append(ScoredNode(names[rows.item(position)], totals.item(position), scores))
     return top

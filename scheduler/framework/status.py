@@ -116,7 +116,7 @@ class Rejections(NamedTuple):
     @staticmethod
     def first_of(checks: Iterable[tuple[Mask, Status]]) -> Rejections | None:
         """Each node gets the status of the first check that is true for it."""
-        failed = [(rejected, status) for rejected, status in checks if rejected.any()]
+        failed = [(rejected, status) for rejected, status in checks if np.count_nonzero(rejected)]
         if len(failed) < 2:
             return Rejections.where(*failed[0]) if failed else None
         codes = np.zeros(len(failed[0][0]), dtype=np.int64)

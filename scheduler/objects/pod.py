@@ -105,6 +105,12 @@ class Pod(msgspec.Struct, gc=False):
         """Millicores for `cpu`, and whole units for the rest."""
         return self.demand.requests
 
+    @property
+    def node_needs(self) -> Hashable:
+        """All that it asks of a Node itself, whichever Pods are there."""
+        own = self.constraints
+        return own.node_selector, own.node_affinity.required, own.tolerations, self.needed_features
+
     def on(self, node_name: str, choices: dict[str, Any] | None = None) -> Pod:
         return msgspec.structs.replace(self, node_name=node_name, choices=choices or None)
 

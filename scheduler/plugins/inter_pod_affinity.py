@@ -23,7 +23,7 @@ from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 from scheduler.rules.affinity_terms import Namespaces, Pull, Required, RunningTerms
 from scheduler.rules.args import InterPodAffinityArgs
-from scheduler.rules.scoring import MAX_SCORE
+from scheduler.rules.scoring import MAX_SCORE, extremes
 from scheduler.rules.topology import topology_of
 
 _NO_PEER = Status.unresolvable("node(s) didn't match pod affinity rules")
@@ -85,9 +85,9 @@ class InterPodAffinity(Plugin):
         delta, tested = nodes.delta, 0
         for term in pod.constraints.anti_affinity:
             query = self._namespaces.query(term)
-            tested += 1 + size_of(term.selector)
-            if tested > _MOST_TESTED_ON_VICTIMS and delta is not None and delta is nodes.delta:
-                delta = delta.additions()
+            if delta is not None and delta is nodes.delta:
+                tested += 1 + size_of(term.selector)
+                delta = delta.additions() if tested > _MOST_TESTED_ON_VICTIMS else delta
             change = None if delta is None else delta.matching(query)
             counts = state.counts(self.cluster.queries, query)
             checks.append((self._around(term.topology_key, [counts], change)[at] > 0, _AVOIDS))
@@ -182,10 +182,11 @@ class InterPodAffinity(Plugin):
         for key, force, counts in self._running.pulls(pod, self._namespaces, cluster) if theirs is None else theirs:
             if force is not Required.ANTI_AFFINITY:
                 pulls.append((key, force if isinstance(force, int) else self.args.hard_pod_affinity_weight, counts))
-        total, by_key = None, dict[str, Ints]()
+        total = None
+        by_key: dict[str, Ints] = {}
         for key, weight, counts in pulls:
             if weight and counts and np.count_nonzero(sums := topology_of(cluster, key).sums(counts)):
-                by_key[key] = by_key.get(key, 0) + sums * weight
+                by_key[key] = by_key[key] + sums * weight if key in by_key else sums * weight
         # Summed by domain first, so that each topology is spread over the nodes once however many terms use it.
         for key, sums in by_key.items():
             pull = topology_of(self.cluster, key).spread_out(sums, nodes)
@@ -195,7 +196,7 @@ class InterPodAffinity(Plugin):
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         pull: Ints = state.scratch[self, "pull"]
-        lowest, highest = int(pull.min()), int(pull.max())
+        lowest, highest = extremes(pull)
         if lowest == highest:
             return 0
         if (steps := highest - lowest) < len(pull):  # Then a table of the scores is less work than the nodes.

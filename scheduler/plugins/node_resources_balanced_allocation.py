@@ -56,7 +56,8 @@ class NodeResourcesBalancedAllocation(Plugin):
         if len(names) < 2:
             return MAX_SCORE
         cluster = self.cluster
-        (at, pick), fractions = nodes.span(cluster.size), list[Floats]()
+        at, pick = nodes.span(cluster.size)
+        fractions: list[Floats] = []
         columns = [served.get(name) or cluster.resources[name] for name in names]
         for name, column in zip(names, columns, strict=True):
             whole, fraction = column.divisor[at], column.taken[at] + float(min(requests.get(name, 0), LIMIT))

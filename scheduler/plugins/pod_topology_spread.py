@@ -25,7 +25,7 @@ from scheduler.objects.selectors import Selector
 from scheduler.rules.args import PodTopologySpreadArgs
 from scheduler.rules.default_spread import HOSTNAME, SOURCES, DefaultSpread
 from scheduler.rules.node_masks import HARD_EFFECTS, matching_pod, present, taint_counts
-from scheduler.rules.scoring import MAX_SCORE, rounded
+from scheduler.rules.scoring import MAX_SCORE, extremes, rounded
 from scheduler.rules.topology import Topology, topology_of
 
 _SKEWED = Status.unschedulable("node(s) didn't match pod topology spread constraints")
@@ -108,7 +108,7 @@ class PodTopologySpread(Plugin):
             query, topology = _query(pod, spread), topology_of(self.cluster, spread.topology_key)
             eligible, domains = self._eligible(pod, spread, keys)
             by_domain = state.counts(self.cluster.queries, query).by_domain(topology.column, eligible)
-            fewest = int(by_domain[domains].min(initial=_NO_DOMAIN)) if len(domains) >= spread.min_domains else 0
+            fewest = extremes(by_domain[domains])[0] if len(domains) >= max(spread.min_domains, 1) else 0
             allowed = spread.max_skew - spread.selector.matches(pod.labels)
             tallies.append(_Tally(spread, query, topology, eligible, by_domain, domains, fewest, allowed))
         return None
@@ -171,7 +171,7 @@ class PodTopologySpread(Plugin):
                 cost = (by_domain * math.log(np.count_nonzero(np.bincount(codes)) + 2) + (spread.max_skew - 1))[codes]
             crowding += cost if topology.everywhere else cost * topology.labelled[at]
         scores = rounded(crowding)
-        lowest, highest = int(scores.min()), int(scores.max())
+        lowest, highest = extremes(scores)
         return MAX_SCORE if lowest == highest else (highest + lowest - scores) * MAX_SCORE // highest
 
 

@@ -102,7 +102,12 @@ class RunningTerms(Ledger):
         return [each for key in few if key in many for each in self._indexes[key].candidates(pod.namespace, pod.labels)]
 
     def selecting(self, pod: Pod, namespaces: Namespaces, node_labels: Collection[str]) -> Iterator[tuple[Term, Pull]]:
-        for key in self._candidates(pod, node_labels):
+        return self._selecting(self._candidates(pod, node_labels), pod, namespaces)
+
+    def _selecting(
+        self, candidates: list[tuple[Term, Force]], pod: Pod, namespaces: Namespaces
+    ) -> Iterator[tuple[Term, Pull]]:
+        for key in candidates:
             if namespaces.selects(key[0], pod):
                 yield key[0], Pull(key[0].topology_key, key[1], self._counts[key])
 
@@ -110,18 +115,20 @@ class RunningTerms(Ledger):
         """Many are summed by topology, once for all Pods that the terms cannot tell apart."""
         if not self._counts:
             return []
-        likeness = None
-        if len(self._counts) > _FEW_TERMS:
-            named = frozenset(each for each in pod.labels.items() if each[0] in self._named)
-            likeness = pod.namespace, named, namespaces.version, cluster.node_version
-            if (known := self._summed.get(likeness)) is not None:
-                return known
-        pulls = [pull for _, pull in self.selecting(pod, namespaces, cluster.label_keys)]
-        if likeness is not None:
+        if self._summed and (known := self._summed.get(self._likeness(pod, namespaces, cluster))) is not None:
+            return known
+        candidates = self._candidates(pod, cluster.label_keys)
+        pulls = [pull for _, pull in self._selecting(candidates, pod, namespaces)] if candidates else []
+        if len(candidates) > _FEW_TERMS:
             if len(self._summed) >= _MOST_SUMS:
                 del self._summed[next(iter(self._summed))]
-            pulls = self._summed[likeness] = _summed(pulls) if len(pulls) > _FEW_TERMS else pulls
+            pulls = _summed(pulls) if len(pulls) > _FEW_TERMS else pulls
+            self._summed[self._likeness(pod, namespaces, cluster)] = pulls
         return pulls
+
+    def _likeness(self, pod: Pod, namespaces: Namespaces, cluster: Cluster) -> Hashable:
+        named = frozenset(each for each in pod.labels.items() if each[0] in self._named)
+        return pod.namespace, named, namespaces.version, cluster.node_version
 
 
 def _summed(pulls: list[Pull]) -> list[Pull]:

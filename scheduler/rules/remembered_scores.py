@@ -74,7 +74,8 @@ class RememberedScores:
         return np.array(column.scores[rows.index])
 
     def _catch_up(self, column: _Column, scores: Ints, pod: Pod) -> None:
-        resources, unknown = self._cluster.resources, dict[int, Hashable]()
+        resources = self._cluster.resources
+        unknown: dict[int, Hashable] = {}
         for row in islice(self._changes.rows, self._changes.count - column.changes):
             state = *resources.requested[row].items(), None, *resources.allocatable[row].items()
             if (score := column.by_state.get(state)) is None:

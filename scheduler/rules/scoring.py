@@ -17,9 +17,14 @@ _SHAPE_SCALE = 10
 Floats = NDArray[np.float64]
 
 
+def extremes(values: Ints) -> tuple[int, int]:
+    """The lowest and the highest. `min` and `max` take several times as long to set up."""
+    return values.item(values.argmin()), values.item(values.argmax())
+
+
 def normalized(scores: Ints, reverse: bool = False) -> Ints | int:
     """In proportion to the highest, which becomes 100, or 0 in reverse."""
-    highest = int(scores.max())
+    highest = int(scores.item(scores.argmax()))
     if highest == 0:
         return MAX_SCORE if reverse else 0
     scaled = scores * MAX_SCORE // highest

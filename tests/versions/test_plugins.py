@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from scheduler.framework.filtering import allowed_rows
 from tests.harness import World, node, pod
 from tests.volumes.builders import DRIVER, LAZY, LOCAL, TOO_MANY, bound, claim, csi_node, user
 
@@ -42,6 +43,15 @@ def test_a_pod_goes_only_where_its_features_are_declared(feature):
 )
 def test_what_only_looks_like_a_feature_needs_none(spec):
     assert World(node("n"), minor=37).fitting(pod("p", **spec)) == ["n"]
+
+
+def test_pods_that_differ_only_in_their_features_share_no_answer():
+    world = World(*(declaring(name, name) for name in NEEDS), minor=37)
+    for feature, spec in NEEDS.items():
+        asked = pod(f"p-{len(feature)}", **spec)
+        assert world.fitting(asked) == [feature]
+        allowed = allowed_rows(world.engine.profiles["berth"], world.decide(asked).placed).nonzero()[0]
+        assert [world.engine.cluster.names[row] for row in allowed] == [feature]
 
 
 def test_a_missing_feature_evicts_nobody_and_its_coming_wakes_only_the_pods_that_it_suits():
