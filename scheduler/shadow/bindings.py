@@ -94,7 +94,7 @@ class Bindings:
         gang = gangs.by_key.get(key) or Gang(key)
         if not gang.exists:
             return f"the PodGroup {key} does not exist"
-        missing = gangs.missing(gang)
+        missing = 0 if gangs.is_finishing(gang) else gangs.missing(gang)
         return f"gang {key} lacks {missing} of its {gang.min_member} Pods" if missing else ""
 
 

@@ -33,6 +33,7 @@ _SLICE_SECONDS, _SLICE_PER_REDO = 0.05, 4
 _LOOKS_PER_PATIENCE, _REST_PER_LOOK = 6, 5
 _MOST_CHANGES, _LONGEST_LAG_SECONDS = 20_000, 60.0
 """Beyond either, changes are taken in without a comparison."""
+_DRAIN_SECONDS = 5.0
 _BEHIND = "the shadow had fallen behind"
 
 
@@ -108,12 +109,16 @@ class ShadowEngine(Engine):
         self.journal.evicted |= last.journal.evicted & self.cluster.pods.keys()
 
     def _drain(self) -> None:
-        """At once, and so without any comparison that has to ask."""
-        while self._steps is not None or self.journal.changes:
+        """Nothing else runs meanwhile, so a comparison that has to ask is called off."""
+        deadline = self.clock.now() + _DRAIN_SECONDS
+        while (self._steps is not None or self.journal.changes) and self.clock.now() < deadline:
             if self._asking is not None:
                 self._call_off_steps()
             else:
                 self._go_on_with(self._steps or self._follow(self.journal.pop()))
+        self._call_off_steps()
+        while self.journal.changes:
+            self._pass_over(self.journal.pop())
 
     # For plugins
 

@@ -68,6 +68,16 @@ def test_a_gang_that_stays_in_part_is_told_from_one_that_is_bound_member_by_memb
     assert shadow.records[-1].message == "gang default/stuck lacks 1 of its 3 Pods"
 
 
+def test_the_last_retry_of_a_gang_whose_other_members_have_succeeded_is_not_a_start_in_part():
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "g", "uid": "job", "controller": True}
+    group, *pods = gang("g", [1, 1, 1], on="aa")
+    for each in pods:
+        each["metadata"]["ownerReferences"] = [owner]
+    shadow = Beside(node("a"), group, *pods)
+    shadow.patch("g0", {"status": {"phase": "Succeeded"}}).patch("g1", {"status": {"phase": "Succeeded"}})
+    assert shadow.bind("g2", "a").wait(PATIENCE * 2).verdicts() == [("g2", "same")]
+
+
 def test_a_reload_compares_what_was_under_way_and_nothing_twice():
     shadow = Beside(node("a"), pod("p"), pod("q"), pod("waits")).wait(PATIENCE + 10).bind("p", "a")
     shadow.reload().bind("q", "a").wait(PATIENCE * 2)
