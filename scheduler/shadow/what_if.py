@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
-from scheduler.actions.attempt import Action, attempt
-from scheduler.actions.defragment import defragment
-from scheduler.actions.place import place
-from scheduler.actions.preempt import preempt
+from scheduler.actions.attempt import ACTIONS, Action, attempt
 from scheduler.actions.trial import Steps, Trial
+from scheduler.batch.reservations import reservations_of
 from scheduler.cache.transaction import Transaction
 from scheduler.engine.engine import Engine
 from scheduler.engine.queued import Place, Queued
-from scheduler.framework.proposal import Proposal
+from scheduler.framework.proposal import Outlook, Proposal
 from scheduler.framework.status import PluginError
 from scheduler.objects.pod import Pod
 
-_ACTIONS = (place, preempt, defragment)
-"""A reservation that the real scheduler does not keep would never come due."""
 _LONGEST_SECONDS = 10.0
 """For going through the Units that wait, during which no Binding is compared."""
 
@@ -46,7 +42,7 @@ class WhatIf:
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._taken = engine, Transaction(engine.cluster)
-        self._transactions = [self._taken]
+        self._transactions, self._reservations = [self._taken], reservations_of(engine.cluster)
 
     def pause(self) -> None:
         for transaction in reversed(self._transactions):
@@ -56,7 +52,7 @@ class WhatIf:
         for transaction in self._transactions:
             transaction.resume()
 
-    def propose(self, unit: Queued, actions: Sequence[Action] = _ACTIONS, scores: bool = False) -> Steps[Proposal]:
+    def propose(self, unit: Queued, actions: Sequence[Action] = ACTIONS, scores: bool = False) -> Steps[Proposal]:
         """Raises PluginError."""
         self.trial = Trial(unit, self._engine.profiles, scores=scores)
         self._transactions[1:] = [self.trial.transaction]
@@ -66,7 +62,7 @@ class WhatIf:
         """Those that would start, each on what the ones before it have left. `given` are taken to be on their nodes."""
         now, found, hopeless = self._engine.clock.now, dict[Queued, Proposal](), set[Hashable]()
         deadline = now() + _LONGEST_SECONDS
-        with self._taken:
+        with self._taken, self._reserving():
             self._put(given)
             for unit in units:
                 if now() > deadline:
@@ -89,7 +85,23 @@ class WhatIf:
             if nodes := nodes_of(proposal := (yield from self.propose(unit))):
                 self._take(proposal, [unit.members[uid].on(name) for uid, name in nodes.items()])
                 return proposal
+            self._reserve(proposal.outlook)
         return None
+
+    @contextmanager
+    def _reserving(self) -> Iterator[None]:
+        """The followed scheduler keeps no reservation of Berth's, so none lasts."""
+        try:
+            yield
+        finally:
+            while self._reservations is not None and self._reservations.by_key:
+                self._reservations.remove(next(iter(self._reservations.by_key.values())))
+
+    def _reserve(self, outlook: Outlook) -> None:
+        if self._reservations is not None and outlook.reservation is not None:
+            for other in outlook.displaced:
+                self._reservations.remove(other)
+            self._reservations.put(outlook.reservation)
 
     def _take(self, proposal: Proposal, holding: list[Pod]) -> None:
         for pod in leaving_for(proposal):

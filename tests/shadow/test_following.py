@@ -7,6 +7,7 @@ from random import Random
 import pytest
 import yaml
 
+from scheduler.batch.reservations import reservations_of
 from scheduler.formats.records import OF_BINDINGS, OF_VICTIMS
 from scheduler.shadow import engine
 from tests.batch.scenes import CONFIG, elastic_quota, gang
@@ -54,7 +55,8 @@ def test_the_cache_is_the_real_cluster(seed, monkeypatch):
     assert {member.pod.name for member in shadow.engine.queue.members.values()} == set(pods(False))
     nominated = {name: on for name in pods(False) if (on := live[name].get("status", {}).get("nominatedNodeName"))}
     assert {held.name: held.node_name for held in cluster.holds.pods.values()} == nominated
-    assert not (cluster.assumed or cluster.doomed or shadow.engine.queue.reserving or shadow.engine.bindings.in_part)
+    assert not (cluster.assumed or cluster.doomed or shadow.engine.bindings.in_part)
+    assert config is CONFIG or not reservations_of(cluster).by_key
     assert Counter(name for name, verdict in shadow.verdicts() if verdict in OF_BINDINGS) == Counter(bound)
     assert Counter(name for name, verdict in shadow.verdicts() if verdict in OF_VICTIMS) == Counter(marked)
     jobs = Counter(each.gang or each.name for each in shadow.records if each.verdict == "would_start")

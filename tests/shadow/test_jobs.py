@@ -1,5 +1,8 @@
 """The jobs that Berth would have started, and the victims that it would have spared."""
 
+import pytest
+
+from scheduler.batch.reservations import reservations_of
 from tests.batch.scenes import gang, members, pod_group
 from tests.harness import node, pod
 from tests.shadow.rig import PATIENCE, Beside
@@ -41,6 +44,18 @@ def test_a_job_that_would_preempt_names_its_victims_who_run_on():
     (record,) = shadow.wait(PATIENCE * 2).records
     assert (record.name, record.berth_victims) == ("p", ["default/low"])
     assert not shadow.cluster.doomed and not shadow.cluster.holds.pods
+
+
+@pytest.mark.parametrize(("limit", "started"), [(60, [("small", "would_start")]), (9000, [])])
+def test_a_job_would_not_start_on_room_that_berth_would_have_reserved(limit, started):
+    backfill = {"name": "Backfill", "args": {"reserveAfter": "0s"}}
+    config = {
+        "profiles": [{"plugins": {"multiPoint": {"enabled": [{"name": "Backfill"}]}}, "pluginConfig": [backfill]}]
+    }
+    running = pod("running", HALF, nodeName="a", priority=5, activeDeadlineSeconds=3600)
+    waiting = pod("large", WHOLE, priority=1), pod("small", HALF, activeDeadlineSeconds=limit)
+    shadow = Beside(node("a"), running, *waiting, config=config)
+    assert shadow.wait(PATIENCE * 2).verdicts() == started and not reservations_of(shadow.cluster).by_key
 
 
 def test_a_gated_pod_would_start_only_once_its_gate_is_gone():
