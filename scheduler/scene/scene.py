@@ -16,8 +16,6 @@ import msgspec
 from scheduler.actions.attempt import ACTIONS, Action, attempt, finish
 from scheduler.actions.reserve import was_reserved_for
 from scheduler.actions.trial import Trial
-from scheduler.batch.gangs import gangs_of
-from scheduler.batch.volcano import volcano_of
 from scheduler.config.load import Config, resolve_config
 from scheduler.engine.engine import Engine
 from scheduler.framework.clock import VirtualClock
@@ -47,9 +45,9 @@ from scheduler.scene.items import (
 )
 from scheduler.scene.manifests import InsightError, Item
 from scheduler.scene.new_claims import bind_at_once
-from scheduler.scene.operators.expansion import expand
+from scheduler.scene.operators.expansion import expand, surroundings
 from scheduler.scene.operators.kinds import OPERATORS
-from scheduler.scene.operators.roles import MOST_ROLES, Surroundings
+from scheduler.scene.operators.roles import MOST_ROLES
 from scheduler.scene.watches import is_meant_for
 from scheduler.scene.workloads import KINDS, Workload
 
@@ -238,11 +236,7 @@ class Scene:
 
     def roles_of(self, job: Obj, where: Callable[[], str], note: Callable[[str], None]) -> list[Workload]:
         """Those of an operator's job, whose PodGroups and shared claims join the cluster."""
-        gangs = gangs_of(self.cluster)
-        schedulers = [name for name, profile in self.engine.profiles.items() if profile.context.gathering]
-        serves_volcano = volcano_of(self.cluster) is not None
-        around = Surroundings(schedulers, serves_volcano, self.objects, gangs.by_key if gangs else {}, note)
-        roles, made = expand(job, where, around)
+        roles, made = expand(job, where, surroundings(self.engine, self.objects, note))
         for obj in made:
             self._create(obj)
         return roles

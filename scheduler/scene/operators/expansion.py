@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
+from scheduler.batch.gangs import gangs_of
+from scheduler.batch.limits import JOB
+from scheduler.batch.volcano import volcano_of
+from scheduler.engine.engine import Engine
 from scheduler.scene.defaults import Obj
 from scheduler.scene.operators.kinds import OPERATORS
 from scheduler.scene.operators.roles import Job, Role, Surroundings
@@ -28,6 +32,18 @@ class RoleWorkload(Workload):
 
     def among(self, names: Collection[str]) -> set[int]:
         return {index for index in range(self.replicas) if self._role.pod_name(index) in names}
+
+
+def surroundings(engine: Engine, objects: Mapping[str, list[Obj]], note: Callable[[str], None]) -> Surroundings:
+    cluster, gangs = engine.cluster, gangs_of(engine.cluster)
+    return Surroundings(
+        gang_schedulers=[name for name, profile in engine.profiles.items() if profile.context.gathering],
+        serves_volcano=volcano_of(cluster) is not None,
+        reads_time_limits=JOB in cluster.stores,
+        objects=objects,
+        gangs=gangs.by_key if gangs else {},
+        note=note,
+    )
 
 
 def expand(obj: Obj, where: Callable[[], str], around: Surroundings) -> tuple[list[Workload], list[Obj]]:
@@ -57,7 +73,7 @@ def _made(job: Job) -> list[Role]:
         if pods < least and (stuck := [role for role in roles if role.comes_later and role.group == group]):
             job.note(
                 f"can never start: its gang needs {least} Pods, and its operator makes those of {stuck[0].name} "
-                f"only once the first {pods} have started; lower the gang's minimum to {pods}"
+                f"only once the first {pods} have started; lower that minimum to {pods}, or have all made at once"
             )
             return [role for role in roles if not role.comes_later]
     if any(role.comes_later for role in roles):

@@ -109,6 +109,7 @@ def _gang(job: Job, flag: str, annotations: Labels) -> None:
     """Whether there is one is up to a flag of the operator. The job shows what its author expects that to be."""
     run_policy = job.spec.get("runPolicy", {})
     job.resume(run_policy)
+    job.has_own_limit(run_policy)
     if any(role.group for role in job.roles):
         return
     policy = run_policy.get("schedulingPolicy")

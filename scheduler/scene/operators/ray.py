@@ -25,6 +25,7 @@ def ray_service(job: Job) -> None:
 
 def ray_job(job: Job) -> None:
     job.resume(job.spec)
+    job.has_own_limit(job.spec)
     mode, is_guest = job.spec.get("submissionMode", "K8sJobMode"), bool(job.spec.get("clusterSelector"))
     if is_guest:
         job.note("runs on a RayCluster that exists already, so it has no Pods but its submitter")

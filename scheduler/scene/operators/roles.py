@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from scheduler.formats.yaml_text import without_nulls
-from scheduler.objects.groups.gang import Gang
+from scheduler.objects.groups.gang import MAX_RUNTIME_ANNOTATION, Gang
 from scheduler.objects.membership import GROUP_LABEL, VOLCANO_GROUP
 from scheduler.objects.pod_schema import PodSpec, PodStatus
 from scheduler.objects.requests import demand_of
@@ -29,6 +29,7 @@ class Surroundings:
     gang_schedulers: Sequence[str]
     """The profiles that start a gang's Pods together."""
     serves_volcano: bool
+    reads_time_limits: bool
     objects: Mapping[str, list[Obj]]
     """By kind, the latest first."""
     gangs: Mapping[str, Gang]
@@ -115,6 +116,14 @@ class Job:
     def resume(self, spec: Obj) -> None:
         if spec.get("suspend"):
             self.note("is suspended, and is taken as if it were resumed")
+
+    def has_own_limit(self, spec: Obj) -> None:
+        """The scheduler does not watch operators' jobs, so their Pods must not get a limit that it would not see."""
+        if spec.get("activeDeadlineSeconds") and self.around.reads_time_limits:
+            self.note(
+                "has an activeDeadlineSeconds that the scheduler does not see; to let it fill in, "
+                f"give its Pod templates the annotation {MAX_RUNTIME_ANNOTATION}"
+            )
 
     def owner(self, api_version: str = "", kind: str = "", name: str = "", **spec: object) -> Obj:
         """By default the job itself."""

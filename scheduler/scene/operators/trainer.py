@@ -25,6 +25,7 @@ _NODE = "node"
 
 def train_job(job: Job) -> None:
     job.resume(job.spec)
+    job.has_own_limit(job.spec)
     runtime = _runtime(job)
     template = without_nulls(runtime.get("template", {}))
     for patch in _patches(job.spec):
@@ -51,7 +52,7 @@ def _runtime(job: Job) -> Obj:
     here = [each for each in job.around.objects[kind] if each["metadata"].get("namespace") in (None, job.namespace)]
     if (found := next((each for each in here if each["metadata"]["name"] == name), None)) is None:
         where = f" in {job.namespace}" if kind == "TrainingRuntime" else ""
-        advice = did_you_mean(name, [each["metadata"]["name"] for each in here]) or "; give it with -f too"
+        advice = "; give it with -f too" + did_you_mean(name, [each["metadata"]["name"] for each in here])
         raise ValueError(f"there is no {kind} {name}{where}, which has its Pod templates{advice}")
     spec: Obj = found.get("spec", {})
     return spec
