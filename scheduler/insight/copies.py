@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from itertools import count
+from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
@@ -27,8 +26,8 @@ def copies(scene: Scene, roles: Sequence[Workload], most: int, progress: Callabl
     placed = Counter[str]()
     scene.enqueue()
     with Transaction(scene.cluster) as transaction:
-        for number in count(int(_exists(scene, roles))):
-            nodes, answer.message = _start(scene, transaction, _copy(scene, roles, number))
+        for pods in _copies(scene, roles):
+            nodes, answer.message = _start(scene, transaction, pods)
             answer.at_least = not answer.message
             if answer.message or answer.replicas >= most or placed.total() >= MOST_PODS:
                 break
@@ -37,6 +36,14 @@ def copies(scene: Scene, roles: Sequence[Workload], most: int, progress: Callabl
             progress(f"{answer.replicas:,} copies fit so far")
     answer.nodes = dict(placed.most_common())
     return answer
+
+
+def _copies(scene: Scene, roles: Sequence[Workload]) -> Iterator[list[Pod]]:
+    """Many are made at a time, since after each new PodGroup an attempt looks at all the gangs that are placed."""
+    number = int(_exists(scene, roles))
+    while True:
+        batch = range(number, number := number + 1 + number // 8)
+        yield from [_copy(scene, roles, each) for each in batch]
 
 
 def _exists(scene: Scene, roles: Sequence[Workload]) -> bool:
