@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import sys
-import time
 
 import click
 
 from scheduler.cli._insight import Source, in_utf8, output_option, source_options
-from scheduler.scene.manifests import InsightError
 
 
 @click.command("doctor")
@@ -27,13 +25,11 @@ def command(source: Source, service_account: str | None, output: str) -> None:
     """
     if service_account is not None and service_account.count("/") != 1:
         raise click.UsageError("--service-account takes NAMESPACE/NAME")
-    from scheduler.insight.doctor import examine, examine_rights, finding_lines, moment_of
+    from scheduler.insight.doctor import examine, examine_rights
+    from scheduler.insight.doctor_finding import finding_lines
 
-    now = time.time()
-    scene = source.scene()
-    if source.live is None and not scene.cluster.node_by_uid:
-        raise InsightError("the snapshot has no Nodes, so it is not one of a whole cluster")
-    findings = list(examine(scene, now if source.live else moment_of(scene), source.given_namespace))
+    scene = source.whole_scene()
+    findings = list(examine(scene, source.items(scene), source.live, source.given_namespace))
     findings += examine_rights(scene, source.live, service_account)
     healthy = all(each.severity != "problem" for each in findings)
     source.show(output, {"healthy": healthy, "findings": findings}, finding_lines(findings))

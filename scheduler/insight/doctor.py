@@ -2,35 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterator, Sequence
 
-import msgspec
-import numpy as np
-
-from scheduler.batch.quotas import quotas_of
 from scheduler.insight.causes import QUEUED, Cause, pending_by_cause
+from scheduler.insight.doctor_finding import PATIENCE_SECONDS, Finding
+from scheduler.insight.doctor_gangs import examine_gangs
+from scheduler.insight.doctor_never import jobs_that_never_fit
+from scheduler.insight.doctor_rivals import is_held, rival_writers
+from scheduler.insight.doctor_room import fragmentation, overcommitted, quota_findings, stranded_gpus
 from scheduler.insight.progress import leases_of
-from scheduler.insight.text import Heading, Line, age, some_of
+from scheduler.insight.text import age, some_of
 from scheduler.kube.rights import Right, rights_to_write
 from scheduler.objects.meta import seconds_of
 from scheduler.objects.pod import Pod
-from scheduler.objects.quantity import format_amount
 from scheduler.scene.live import Live
-from scheduler.scene.manifests import InsightError
+from scheduler.scene.manifests import InsightError, Item
+from scheduler.scene.recorded_time import recorded_time
 from scheduler.scene.scene import Scene
 
-_PATIENCE_SECONDS = 60
 
-
-class Finding(msgspec.Struct):
-    check: str
-    severity: Literal["ok", "note", "problem"]
-    text: str
-    fix: str = ""
-
-
-def examine(scene: Scene, now: float, namespace: str | None) -> Iterator[Finding]:
+def examine(scene: Scene, items: Sequence[Item], live: Live | None, namespace: str | None) -> Iterator[Finding]:
+    """`items` are those that the scene was loaded from."""
+    now = scene.clock.wall() if live else recorded_time(items) or _moment_of(scene)
     causes = {
         cause: own
         for cause, pods in pending_by_cause(scene).items()
@@ -40,15 +33,17 @@ def examine(scene: Scene, now: float, namespace: str | None) -> Iterator[Finding
         yield Finding("nodes", "problem", "The cluster has no nodes.", "Add a node.")
     yield from _leaders(scene, now)
     yield from _pending(causes, now)
-    yield from _fragmentation(scene, causes)
-    yield from _overcommitted(scene)
-    if (quotas := quotas_of(scene.cluster)) is not None:
-        for quota in quotas.by_team.values():
-            for problem in quota.problems:
-                yield Finding("quotas", "problem", f"{quota.title}: {problem}.", "Correct the quota.")
+    stuck = [pod for cause, pods in causes.items() if cause.stage in ("filtered", "gang") for pod in pods]
+    yield from jobs_that_never_fit(scene, stuck)
+    yield from examine_gangs(scene, now, namespace, {pod.uid for pod in causes.get(QUEUED, ())}, live)
+    yield from fragmentation(scene, stuck)
+    yield from stranded_gpus(scene)
+    yield from overcommitted(scene)
+    yield from quota_findings(scene)
+    yield from rival_writers(scene, items, now)
 
 
-def moment_of(scene: Scene) -> float:
+def _moment_of(scene: Scene) -> float:
     """About when a snapshot was taken: the latest time in it."""
     renewals = (seconds_of(lease.get("spec", {}).get("renewTime")) for lease in scene.objects["Lease"])
     latest = max((pod.created for pod in (*scene.pending.values(), *scene.cluster.pods.values())), default="")
@@ -62,12 +57,13 @@ def _leaders(scene: Scene, now: float) -> Iterator[Finding]:
     for name in sorted(wanted | scene.engine.profiles.keys()):
         leases = list(leases_of(scene, name))
         found |= bool(leases)
-        if held := [each for each in leases if each.holder and now <= each.renewed + each.seconds]:
+        if held := [each for each in leases if is_held(each, now)]:
             yield Finding("leader", "ok", f"{name} is led by {held[0].holder} (Lease {held[0].key}).")
         elif leases:
             since = f", last renewed {age(now - leases[0].renewed)} ago" if leases[0].renewed else ""
             text = f"Nobody leads {name}: the Lease {leases[0].key} is not held{since}."
-            yield Finding("leader", "problem", text, "Look at the scheduler's Pods and their logs.")
+            fix = "Look at the scheduler's Pods and their logs."
+            yield Finding("leader", "problem", text, fix, [f"Lease/{leases[0].key}"])
     if not found:
         fix = "Install a scheduler, or give the --config of one of another name. Without an election there is no Lease."
         yield Finding("leader", "problem" if wanted else "note", "No scheduler's Lease was found.", fix)
@@ -83,43 +79,13 @@ def _pending(causes: dict[Cause, list[Pod]], now: float) -> Iterator[Finding]:
             fix = "Install that scheduler, or correct spec.schedulerName."
         elif cause is QUEUED:
             fix = "If they stay, their scheduler is down or behind, or has another configuration than --config."
-        harmless = cause.stage in ("gated", "terminating") or (cause is QUEUED and waited < _PATIENCE_SECONDS)
+        harmless = cause.stage in ("gated", "terminating") or (cause is QUEUED and waited < PATIENCE_SECONDS)
         text = (
             f"{len(pods)} Pod(s) Pending, for up to {age(waited)} ({some_of([p.key for p in pods], 3)}): {cause.text}"
         )
         check = "scheduler-name" if cause.stage == "no-scheduler" else "pending"
-        yield Finding(check, "note" if harmless else "problem", text.rstrip(".") + "." * (text[-1] != "?"), fix)
-
-
-def _fragmentation(scene: Scene, causes: dict[Cause, list[Pod]]) -> Iterator[Finding]:
-    cluster = scene.cluster
-    rows = [row for row in cluster.all_rows.numbers.tolist() if not cluster.node_at(row).unschedulable]
-    stuck = [pod for cause, pods in causes.items() if cause.stage in ("filtered", "gang") for pod in pods]
-    offered = {name for row in rows for name in cluster.resources.allocatable[row] if "/" in name}
-    for resource in ("cpu", "memory", *sorted(offered)) if rows else ():
-        free = np.maximum(cluster.resources[resource].free[rows], 0).tolist()
-        total, most = sum(free), max(free)
-        in_all, on_one = format_amount(resource, total), format_amount(resource, most)
-        text = f"{in_all} {resource} is free, and at most {on_one} on one node"
-        if hurt := [pod.key for pod in stuck if most < pod.requests.get(resource, 0) <= total]:
-            fix = "Try `berth simulate --repack` with a packing profile, or add a larger node."
-            yield Finding("fragmentation", "problem", f"{text}, which is too little for {some_of(hurt, 3)}.", fix)
-        else:
-            yield Finding("fragmentation", "ok", f"{text}.")
-
-
-def _overcommitted(scene: Scene) -> Iterator[Finding]:
-    cluster, over = scene.cluster, []
-    for row in cluster.all_rows.numbers.tolist():
-        for resource, offered in cluster.resources.allocatable[row].items():
-            if (taken := cluster.resources.requested[row].get(resource, 0)) > offered:
-                amounts = f"{format_amount(resource, taken)} of {format_amount(resource, offered)}"
-                over.append(f"{cluster.names[row]} ({amounts} {resource})")
-    if over:
-        fix = "Move some Pods. Two schedulers on the same nodes, or Pods that name their node, can cause this."
-        yield Finding("overcommitted", "problem", f"Pods request more than there is on {some_of(over)}.", fix)
-    else:
-        yield Finding("overcommitted", "ok", "No node is overcommitted.")
+        text = text.rstrip(".") + "." * (text[-1] != "?")
+        yield Finding(check, "note" if harmless else "problem", text, fix, [f"Pod/{pod.key}" for pod in pods])
 
 
 def examine_rights(scene: Scene, live: Live | None, account: str | None) -> Iterator[Finding]:
@@ -151,11 +117,3 @@ def examine_rights(scene: Scene, live: Live | None, account: str | None) -> Iter
         yield Finding("rights", "problem", text, "Add these to its ClusterRole, or upgrade the chart.")
     else:
         yield Finding("rights", "ok", f"{account} has the rights that scheduling needs.")
-
-
-def finding_lines(findings: list[Finding]) -> Iterator[Line]:
-    for each in findings:
-        line = f"{each.severity:8}{each.text}"
-        yield Heading(line) if each.severity == "problem" else line
-        if each.fix:
-            yield f"        {each.fix}"

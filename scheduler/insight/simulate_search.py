@@ -14,10 +14,11 @@ from scheduler.batch.quotas import quotas_of
 from scheduler.framework.status import PluginError
 from scheduler.framework.unit import Unit
 from scheduler.insight.jobs import what_holds
+from scheduler.insight.jobs.changes import stays_put
 from scheduler.insight.progress import Progress
 from scheduler.insight.simulate import Changes, simulate
 from scheduler.insight.simulate_answer import NodesNeeded, Simulation, Unhelped
-from scheduler.insight.simulate_copies import daemons_of, node_named, stays_put
+from scheduler.insight.simulate_copies import daemons_of, node_named
 from scheduler.objects.pod import Pod, share
 from scheduler.scene.manifests import InsightError
 from scheduler.scene.scene import Scene
@@ -45,19 +46,16 @@ def fewest_nodes(fresh: FreshScene, changes: Changes, progress: Callable[[str], 
     del scene
     wanted = {each.pod for each in runs[plenty].pods if each.node}
 
-    def all_start(count: int) -> bool:
-        return wanted.isdisjoint(_pending(runs[count]))
+    def lack(count: int, spare_victims: bool = False) -> int:
+        keys = [key for key in _pending(runs[count]) if key in wanted] + (runs[count].evicted if spare_victims else [])
+        return max(1, math.ceil(sum(parts.get(key, 0) for key in keys))) if keys else 0
 
-    def nodes_for(keys: Iterable[str]) -> int:
-        return math.ceil(sum(parts.get(key, 0) for key in keys))
-
-    count = 0 if all_start(0) else least(all_start, 0, plenty, nodes_for(_pending(as_it_is)))
+    count = least(lack, 0, plenty)
     answer, peaceful = runs[count], None
     if not answer.evicted:
         peaceful = count
     elif not runs[plenty].evicted:
-        guess = count + nodes_for(answer.evicted)
-        peaceful = least(lambda more: all_start(more) and not runs[more].evicted, count, plenty, guess)
+        peaceful = least(lambda more: lack(more, spare_victims=True), count, plenty)
     left = set(_pending(answer))
     for job in unhelped:
         job.pods = [key for key in job.pods if key in left]
@@ -72,16 +70,21 @@ def fewest_nodes(fresh: FreshScene, changes: Changes, progress: Callable[[str], 
     return answer
 
 
-def least(is_enough: Callable[[int], bool], too_few: int, enough: int, guess: int) -> int:
-    """A number that is enough while one less is not. It goes from the guess in steps that double, and then bisects."""
-    step, count = 1, min(max(guess, too_few + 1), enough - 1)
+def least(lack: Callable[[int], int], fewest: int, enough: int) -> int:
+    """A number that lacks nothing while one less does. `lack` guesses how many more it takes, or is 0.
+
+    It follows the guesses in steps that at least double, until it has passed the answer, and then bisects.
+    """
+    if not (more := lack(fewest)):
+        return fewest
+    too_few, count, step = fewest, min(fewest + more, enough - 1), 1
     while enough - too_few > 1:
         if not too_few < count < enough:
             count = (too_few + enough) // 2
-        if is_enough(count):
-            enough, count = count, count - step
+        if more := lack(count):
+            too_few, count = count, count + max(step, more)
         else:
-            too_few, count = count, count + step
+            enough, count = count, count - step
         step *= 2
     return enough
 

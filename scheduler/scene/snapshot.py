@@ -136,6 +136,15 @@ def _has_ended_in_no_group(scene: Scene, item: Item, obj: Obj) -> bool:
     return gangs is None or gangs.as_member(ENDED_WITH_LABEL.decode(item.raw)) is None
 
 
+def _status_writers(obj: Obj) -> list[Obj]:
+    """Of its managedFields, what tells `doctor` that two controllers write its status."""
+    return [
+        _keep(each, _fields("manager subresource time")) | {"fieldsV1": {"f:status": {key: {} for key in fields}}}
+        for each in obj["metadata"].get("managedFields") or ()
+        if (fields := each.get("fieldsV1", {}).get("f:status"))
+    ]
+
+
 def keep_history(scene: Scene) -> None:
     """Where no plugin says where past use is stored, under its usual name in any namespace."""
     if teams_of(scene.cluster) is None:
@@ -167,6 +176,7 @@ def snapshot_objects(scene: Scene, items: Iterable[Item]) -> Iterator[Obj]:
             continue
         seen.add(uid)
         name = obj.get("kind") or item.kind
+        writers = _status_writers(obj) if item.kind in ("PodGroup", "ElasticQuota", "Queue") else []
         if item.kind in shapes:
             obj = _keep(obj, shapes[item.kind])
             if item.kind == "Pod" and not any(map(_covers_mounts, kept["Pod"].fields)):
@@ -181,6 +191,8 @@ def snapshot_objects(scene: Scene, items: Iterable[Item]) -> Iterator[Obj]:
             except ValueError as error:
                 scene.note(f"the {item.kind} {obj['metadata']['name']} is left out, since it cannot be read: {error}")
                 continue
+        if writers:
+            obj["metadata"]["managedFields"] = writers
         declared = kept[item.kind].annotations if item.kind in kept else ()
         annotations = obj["metadata"].pop("annotations", None) or {}
         annotations = {k: v for k, v in annotations.items() if k.startswith(_ANNOTATIONS) or k in declared}

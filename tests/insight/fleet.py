@@ -33,3 +33,9 @@ def job(name, count, gpus=8, on=(), least=None, group=None, **spec):
 def budget(name, app, status=None, **spec):
     made = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name}}
     return made | {"spec": {"selector": {"matchLabels": {"app": app}}, **spec}} | ({"status": status} if status else {})
+
+
+def lease(name, renewed="2026-01-01T12:00:00Z"):
+    """It also tells when a snapshot was taken."""
+    spec = {"holderIdentity": "replica-1", "renewTime": renewed, "leaseDurationSeconds": 15}
+    return {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": name}, "spec": spec}

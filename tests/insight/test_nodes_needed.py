@@ -131,14 +131,13 @@ def test_so_many_nodes_do_and_one_less_does_not(cli, seed):
     assert count == 0 or pending(cli.json(*asked, "--add-nodes", count - 1)) - pending(ample)
 
 
-def test_the_search_takes_few_tries_wherever_it_starts():
-    rng = Random(0)
-    for _ in range(300):
-        answer, guess, tried = rng.randint(1, 1000), rng.randint(-5, 1500), []
+@pytest.mark.parametrize(("error", "most_tries"), [(1, 3), (0, 21), (0.3, 21), (1.5, 21), (100, 21)])
+def test_the_search_takes_few_tries_however_wrong_its_guesses(error, most_tries):
+    for answer in range(1001):
+        tried = []
 
-        def is_enough(count, answer=answer, tried=tried):
+        def lack(count, answer=answer, tried=tried):
             tried.append(count)
-            return count >= answer
+            return max(1, int(error * (answer - count))) if count < answer else 0
 
-        assert least(is_enough, 0, 1000, guess) == answer
-        assert len(tried) <= 2 + 2 * abs(answer - guess).bit_length()
+        assert least(lack, 0, 1000) == answer and len(tried) <= most_tries

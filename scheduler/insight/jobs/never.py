@@ -14,9 +14,11 @@ from scheduler.batch.claimed import is_of_devices
 from scheduler.batch.promises import Promises
 from scheduler.cache.transaction import Transaction
 from scheduler.framework.proposal import Proposal
+from scheduler.framework.unit import Unit
 from scheduler.insight.jobs.changes import stays_put
 from scheduler.insight.jobs.holding import best_fit, is_stopped_by_amounts, search_for
 from scheduler.insight.jobs.what_if import Job
+from scheduler.scene.scene import Scene
 
 
 def lack_for_min_resources(trial: Trial, room: Room, when_empty: bool = False) -> Counter[str]:
@@ -38,7 +40,19 @@ def is_too_large(trial: Trial) -> bool:
 
 
 def fails_on_empty_nodes(job: Job, index: int, own: set[str]) -> bool:
+    with job.what_if() as case:
+        cluster = case.cluster
+        case.end([pod for pod in cluster.pods.values() if not (stays_put(pod) or pod.uid in own)])
+        transaction = case.undo.enter_context(Transaction(cluster))
+        for uid in list(cluster.holds.pods):
+            transaction.release(uid)
+        return fails_for_the_nodes(case.scene, case.units[index])
+
+
+def fails_for_the_nodes(scene: Scene, unit: Unit) -> bool:
     """False too where the cause may lie elsewhere than in the nodes: in a claim, a policy or an outside service."""
+    if any(pod.resource_claims or pod.volumes or pod.constraints.affinity for pod in unit.pods):
+        return False
     fails = False
 
     def alone(trial: Trial, search: Search | None) -> Steps[Proposal | None]:
@@ -50,13 +64,5 @@ def fails_on_empty_nodes(job: Job, index: int, own: set[str]) -> bool:
         fails = found is None and not is_refused and (ahead.fit > 0 or is_stopped_by_amounts(ahead))
         return found
 
-    with job.what_if() as case:
-        unit, cluster = case.units[index], case.cluster
-        if any(pod.resource_claims or pod.volumes or pod.constraints.affinity for pod in unit.pods):
-            return False
-        case.end([pod for pod in cluster.pods.values() if not (stays_put(pod) or pod.uid in own)])
-        transaction = case.undo.enter_context(Transaction(cluster))
-        for uid in list(cluster.holds.pods):
-            transaction.release(uid)
-        case.scene.propose(unit, [alone])
+    scene.propose(unit, [alone])
     return fails
