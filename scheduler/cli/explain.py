@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -72,29 +72,48 @@ def _of_new_pods(source: Source, scene: Scene, files: tuple[Path, ...], name: st
     """The members of a gang, and the roles of an operator's job, share the answer for their job."""
     from scheduler.insight.explain import explain
     from scheduler.insight.jobs import explain_job
-    from scheduler.insight.jobs.finding import known_kind
-    from scheduler.insight.simulate import add_workloads
 
     workloads = source.workloads(scene, files)
-    word, _, own = (name or "").rpartition("/")
-    named = {name, f"{known_kind(word).removeprefix('Volcano')}/{own}" if word else ""}
-    is_a_group = known_kind(word) == "PodGroup"
-    chosen = [
-        each for each in workloads if is_a_group or named & {None, each.name, each.job, each.job.partition("/")[2]}
-    ]
-    examples = {each: _example(scene, each) for each in chosen}
-    examples = {each: pod for each, pod in examples.items() if not is_a_group or pod.group.partition("/")[2] == own}
-    if not examples:
+    if not (examples := _named_examples(scene, workloads, name)):
         raise InsightError(f"there is no Pod or workload{f' {name}' if name else ''} to explain")
-    roles = Counter((each.namespace, each.job) for each in workloads)
-    jobs: dict[Workload, JobExplanation] = {}
-    if any(pod.group or roles[each.namespace, each.job] > 1 for each, pod in examples.items()):
-        pods: defaultdict[tuple[str, str], list[Pod]] = defaultdict(list)
-        for each in workloads:
-            pods[each.namespace, each.job] += add_workloads(scene, [each]) if each.kind != "DaemonSet" else []
-        of_job = functools.cache(lambda namespace, job: explain_job(scene, pods[namespace, job], job))
-        jobs = {each: of_job(each.namespace, each.job) for each in examples if roles[each.namespace, each.job] > 1}
-    return [explain(scene, pod, job=jobs.get(each)) for each, pod in examples.items()]
+    pods = _by_job(scene, workloads) if any(pod.group or each.source for each, pod in examples.items()) else {}
+    scene.enqueue()
+
+    @functools.cache
+    def of_job(namespace: str, job: str) -> JobExplanation | None:
+        return explain_job(scene, own, job) if (own := pods.get((namespace, job))) else None
+
+    # A gang may span plain workloads, so its members are left to get the answer for their PodGroup.
+    whole = {each for each, pod in examples.items() if each.source or (pod.group and not scene.gang_of(pod))}
+    return [
+        explain(scene, pod, job=of_job(each.namespace, each.job) if each in whole else None)
+        for each, pod in examples.items()
+    ]
+
+
+def _named_examples(scene: Scene, workloads: list[Workload], name: str | None) -> dict[Workload, Pod]:
+    from scheduler.insight.jobs.finding import known_kind
+
+    word, _, own = (name or "").rpartition("/")
+    if (kind := known_kind(word)) == "PodGroup":
+        examples = ((each, _example(scene, each)) for each in workloads)
+        return {each: pod for each, pod in examples if pod.group.partition("/")[2] == own}
+    named = {name, f"{kind.removeprefix('Volcano')}/{own}"}
+    chosen = (each for each in workloads if named & {None, each.name, each.job, each.job.partition("/")[2]})
+    return {each: _example(scene, each) for each in chosen}
+
+
+def _by_job(scene: Scene, workloads: list[Workload]) -> dict[tuple[str, str], list[Pod]]:
+    """Adds their Pods to the scene."""
+    from scheduler.insight.simulate import add_workloads
+    from scheduler.scene.workloads import MOST_PODS
+
+    if sum(each.replicas for each in workloads) > MOST_PODS:
+        raise InsightError(f"the workloads have more Pods than the limit of {MOST_PODS:,}")
+    pods: defaultdict[tuple[str, str], list[Pod]] = defaultdict(list)
+    for each in workloads:
+        pods[each.namespace, each.job] += add_workloads(scene, [each]) if each.kind != "DaemonSet" else []
+    return pods
 
 
 def _job(source: Source, scene: Scene, text: str) -> list[Pod]:

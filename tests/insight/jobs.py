@@ -1,7 +1,9 @@
 """Clusters with gangs, and what someone would do to their objects who followed a fix."""
 
 import copy
+import math
 
+from scheduler.objects.meta import seconds_of
 from scheduler.objects.quantity import amount, format_amount
 from tests.batch.scenes import pod_group
 from tests.harness import node, pod
@@ -52,6 +54,11 @@ def _renamed(obj, name):
     return obj
 
 
+def _end(obj):
+    limit = obj["spec"].get("activeDeadlineSeconds")
+    return seconds_of(obj["status"]["startTime"]) + limit if limit and "nodeName" in obj["spec"] else math.inf
+
+
 def applied(objects, changes, job):
     """`job` is the name of the PodGroup."""
     found = {f"{each['kind']}/{_key(each)}": each for each in copy.deepcopy(objects)}
@@ -92,6 +99,9 @@ def applied(objects, changes, job):
             case "set-time-limit":
                 for each in own:
                     each["spec"]["activeDeadlineSeconds"] = change["seconds"]
+            case "wait":
+                until = seconds_of(change["until"])
+                found = {key: each for key, each in found.items() if _end(each) > until}
             case other:
                 raise AssertionError(other)
     return list(found.values())

@@ -1,12 +1,17 @@
 """On small seeded clusters: with each fix the job starts in a simulation, and with one step less it does not."""
 
 import os
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
 from random import Random
 
 import msgspec
 import pytest
 
 from scheduler.cache.validation import validate
+from scheduler.config.load import load_config
 from scheduler.framework.gates import Gates
 from scheduler.insight.jobs import explain_job, pods_of_job
 from scheduler.insight.simulate import Changes, simulate
@@ -18,12 +23,16 @@ from tests.harness import node
 from tests.insight.jobs import GROUP, applied, one_step_smaller, training, user
 from tests.shapes import GPU
 
-SETUP = Setup(None, Registry(()), Gates())
+NOW = datetime(2026, 6, 1, tzinfo=UTC)
+AS_THE_CHART = Setup(None, Registry(()), Gates(), epoch=NOW.timestamp())
+GPU_CLUSTER = replace(
+    AS_THE_CHART, config=load_config(Path("examples/profiles/gpu-cluster.yaml"), AS_THE_CHART.registry, Gates())
+)
 SEEDS = range(int(os.environ.get("BERTH_FIX_SEEDS", "80")))
 
 
-def scene_of(objects):
-    scene = Scene(SETUP, lambda note: None)
+def scene_of(objects, setup=AS_THE_CHART):
+    scene = Scene(setup, lambda note: None)
     scene.load(Item(each["apiVersion"], each["kind"], msgspec.json.encode(each), False, str) for each in objects)
     return scene
 
@@ -39,6 +48,9 @@ def cluster_with_a_job(random):
                 team, priority = random.choice(list(used)), random.choice([0, 5, 5, 5])
                 labels = {GROUP: "old"} if (team, priority) == ("other", 5) and random.random() < 0.4 else {}
                 objects.append(user(f"r{i}{j}", f"n{i}", gpus, labels, namespace=team, priority=priority))
+                if random.random() < 0.6:
+                    objects[-1]["spec"]["activeDeadlineSeconds"] = random.choice([3600, 7200])
+                    objects[-1]["status"]["startTime"] = f"{NOW:%FT%TZ}"
                 free, used[team] = free - gpus, used[team] + gpus
     if old := sum(GROUP in each["metadata"]["labels"] for each in objects):
         objects.append(pod_group("old", old, namespace="other"))
@@ -54,8 +66,8 @@ def cluster_with_a_job(random):
     return objects + members + [group] * (random.random() < 0.9)
 
 
-def starts(objects):
-    scene = scene_of(objects)
+def starts_with(setup, objects):
+    scene = scene_of(objects, setup)
     pods = simulate(scene, [], Changes(), lambda text: None).pods
     scene.close()
     return any(each.node for each in pods if each.pod.startswith("ml/job-"))
@@ -63,8 +75,8 @@ def starts(objects):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_each_fix_starts_the_job_and_no_less_does(seed):
-    objects = cluster_with_a_job(Random(seed))
-    scene = scene_of(objects)
+    objects, setup = cluster_with_a_job(Random(seed)), GPU_CLUSTER if seed % 2 else AS_THE_CHART
+    scene, starts = scene_of(objects, setup), partial(starts_with, setup)
     pods = pods_of_job(scene, "podgroup", "ml", "job")
     before = dict(scene.cluster.pods), dict(scene.cluster.node_by_uid)
     answer = explain_job(scene, pods, "podgroup/job")
@@ -76,6 +88,8 @@ def test_each_fix_starts_the_job_and_no_less_does(seed):
     for fix in msgspec.to_builtins(answer.fixes):
         changes = fix["changes"]
         assert fix["isLeast"] and starts(applied(objects, changes, "job")), fix["text"]
+        if [each["action"] for each in changes] == ["end-pods"] and not (fix["victims"] or answer.ahead):
+            assert int(changes[0]["amounts"][GPU]) >= int(answer.short_of.get(GPU, 0))
         for i, change in enumerate(changes):
             for less in one_step_smaller(change, objects):
                 assert not starts(applied(objects, [*changes[:i], less, *changes[i + 1 :]], "job")), (fix["text"], less)

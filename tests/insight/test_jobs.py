@@ -284,3 +284,47 @@ def test_the_latest_record_of_each_member_is_read_from_the_audit_log(cli):
         [("t-0", 2)],
     )
     assert "t-0  attempt 2  unschedulable" in cli.run(*asking).stdout
+
+
+def test_the_roles_of_an_operators_job_share_one_answer(cli):
+    def role(replicas, gpus):
+        return {"replicas": replicas, "template": {"spec": pod("p", {GPU: str(gpus)})["spec"]}}
+
+    job = {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "metadata": {"name": "t"}}
+    job["spec"] = {"pytorchReplicaSpecs": {"Master": role(1, 4), "Worker": role(3, 8)}}
+    asking = "explain", "pytorchjob/t", "--snapshot", gpu_nodes(2), "-f", [job]
+    answer = cli.json(*asking)
+    assert (answer["job"]["job"], answer["fix"]) == ("PyTorchJob/t", "Add 2 node(s) like n0.")
+    assert [each["job"] for each in answer["others"]] == [answer["job"]]
+    assert cli.run(*asking).stdout.count("Smallest fix") == 1
+
+
+def test_a_gang_whose_victims_are_leaving_needs_no_fix(cli):
+    leaving = user("low", "n0", 8)
+    leaving["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    group, *members = training("t", [8, 8], priority=9)
+    for i, each in enumerate(members):
+        each["status"]["nominatedNodeName"] = f"n{i}"
+    answer = asked(cli, [*gpu_nodes(2), leaving, group, *members])
+    assert (answer["heldBy"], answer["victims"], answer["fix"]) == ("preemption", [], "")
+
+
+def test_no_fix_is_offered_that_a_policy_would_refuse(cli):
+    (cli.folder / "freeze.py").write_text(
+        "from scheduler.sdk import *\n"
+        "class Freeze(Plugin):\n"
+        "    def admit(self, unit): return Status.unresolvable('no jobs start this week')\n"
+    )
+    plugins = CONFIG["profiles"][0]["plugins"]
+    plugins = plugins | {"multiPoint": {"enabled": [*plugins["multiPoint"]["enabled"], {"name": "Freeze"}]}}
+    options = "--config", cli.config(profiles=[{"plugins": plugins}]), "--plugin", cli.folder / "freeze.py"
+    answer = asked(cli, [*gpu_nodes(2), user("r", "n0", 8), *training("t", [8, 8])], *options)
+    assert (answer["heldBy"], answer["fixes"], answer["neverFits"]) == ("policy", [], False)
+    assert "this week" in answer["message"] and answer["fix"].startswith("No change that was tried")
+
+
+def test_a_gang_of_hundreds_on_2000_nodes(cli):
+    there = [user(f"r{i}", f"n{i}", 1 + i % 8) for i in range(1900)]
+    answer = cli.json("explain", "podgroup/t", "--snapshot", [*gpu_nodes(2000), *there, *training("t", [8] * 300)])
+    assert answer["shortOf"] == change_of(answer, "end-pods")["amounts"] == {GPU: "200"}
+    assert change_of(answer, "add-nodes")["count"] == 200 and all(fix["isLeast"] for fix in answer["fixes"])

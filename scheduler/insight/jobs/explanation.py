@@ -113,6 +113,10 @@ def _add_fixes(job: Job, stuck: Stuck, trial: Trial, answer: JobExplanation) -> 
         answer.never_fits = is_too_large(trial) or fails_on_empty_nodes(job, stuck.turn, stuck.own)
     if answer.held_by == "room" and not answer.short_of:  # Each resource is there, but not together with the others.
         answer.short_of = next((each.amounts for fix in fixes for each in fix.changes if each.action == "end-pods"), {})
+    for fix in fixes:
+        # No less than it is short of will do, whether or not the search got as far as to show that.
+        fix.is_least |= [(each.action, each.amounts) for each in fix.changes] == [("end-pods", answer.short_of)]
+        fix.text += "" if fix.is_least else " Less may do."
     advice = f"No change that was tried lets it start. `berth explain {_first_stuck(trial)}` shows each node's checks."
     answer.fix = " Or: ".join(fix.text for fix in fixes) or advice
 

@@ -12,7 +12,7 @@ from scheduler.insight.jobs.answer import Change, Fix
 from scheduler.insight.jobs.what_if import Job, Outcome, WhatIf
 from scheduler.insight.text import some_of
 
-_EFFORT = 3000
+_EFFORT = 10_000
 """Decisions for one fix, after which it is made no smaller."""
 _TO_START = [action for action in ACTIONS if action is not reserve]
 _STRIDE = 4

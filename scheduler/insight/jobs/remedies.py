@@ -182,6 +182,7 @@ class Remedies:
     def _growing(self, domain: Domain) -> list[Dial]:
         cluster, models, dials = self._cluster, list[int](), list[Dial]()
         spare = len(self._pods) - self._needed
+        outranked = cluster.lowest_priority < self._lead.priority if self._lead.may_preempt else None
         for role in self._roles[:_MOST_ROLES]:
             slots = self.room.slots(role, domain, self._emptied)
             usable = np.flatnonzero(self.room.allowed(role) & self.room.inside(role, domain))
@@ -194,7 +195,7 @@ class Remedies:
             like = cluster.node_at(row)
             larger = {r: n + taken[r] for r, n in role.needs if n + taken[r] > like.allocatable.get(r, 0)}
             each = min([1] if larger else ((like.allocatable[r] - taken[r]) // n for r, n in role.needs), default=1)
-            missing = len(role.pods) - spare - int(self.room.slots(role, domain).sum())
+            missing = len(role.pods) - spare - int(self.room.slots(role, domain, outranked).sum())
             guess = max(-(-missing // each), 0 if dials else 1)
             dials.append(Dial(partial(_add_nodes, like, larger), self._most_new_nodes(like), guess))
         return dials

@@ -34,6 +34,6 @@ def consequence_lines(answer: JobExplanation) -> Iterator[Line]:
         yield f"It would evict {some_of(answer.victims, _MOST_NAMES)}."
     for number, fix in enumerate(answer.fixes):
         label = "Or" if number else "Smallest fix" if fix.is_least else "Fix"
-        yield Heading(f"{label}: {fix.text}{'' if fix.is_least else ' Less may do.'}")
+        yield Heading(f"{label}: {fix.text}")
     if answer.fix and not answer.fixes:
         yield Heading(f"What to do: {answer.fix}")
