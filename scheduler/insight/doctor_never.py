@@ -13,9 +13,9 @@ from scheduler.framework.status import PluginError
 from scheduler.framework.unit import Unit
 from scheduler.insight.doctor_finding import Finding
 from scheduler.insight.jobs import what_holds
-from scheduler.insight.jobs.changes import stays_put
 from scheduler.insight.jobs.never import fails_for_the_nodes, is_too_large
 from scheduler.insight.jobs.what_if import units_of
+from scheduler.insight.simulate_copies import stays_put
 from scheduler.insight.text import some_of
 from scheduler.objects.pod import Pod
 from scheduler.scene.scene import Scene

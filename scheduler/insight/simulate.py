@@ -15,10 +15,9 @@ from scheduler.engine.work import Evict, Expel, Relocate, SetStatus
 from scheduler.formats.durations import format_duration
 from scheduler.formats.records import MovedPod
 from scheduler.framework.binding import Binding
-from scheduler.insight.jobs.changes import stays_put
 from scheduler.insight.progress import Progress
 from scheduler.insight.simulate_answer import Copies, Difference, Outcome, Simulation
-from scheduler.insight.simulate_copies import add_copies, joined_domains, node_named
+from scheduler.insight.simulate_copies import add_copies, joined_domains, node_named, stays_put
 from scheduler.insight.simulate_drain import Drain, nodes_to_drain
 from scheduler.objects.devices import RESOURCE_CLAIMS, ResourceClaimStatus
 from scheduler.objects.pod import Pod

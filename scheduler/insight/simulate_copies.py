@@ -11,7 +11,6 @@ import msgspec
 from scheduler.actions.nearby import topology_of
 from scheduler.batch.gangs import gangs_of
 from scheduler.formats.nearest import did_you_mean
-from scheduler.insight.jobs.changes import stays_put
 from scheduler.insight.simulate_answer import JoinedDomain
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
@@ -28,6 +27,10 @@ def node_named(scene: Scene, name: str) -> Node:
     if (node := scene.cluster.node(name)) is None:
         raise InsightError(f"there is no node {name}{did_you_mean(name, list(scene.cluster.row_of)[:5000])}")
     return node
+
+
+def stays_put(pod: Pod) -> bool:
+    return pod.controller is not None and pod.controller.kind in ("DaemonSet", "Node")
 
 
 def daemons_of(scene: Scene, node: Node) -> list[Pod]:

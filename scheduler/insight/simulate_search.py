@@ -14,11 +14,10 @@ from scheduler.batch.quotas import quotas_of
 from scheduler.framework.status import PluginError
 from scheduler.framework.unit import Unit
 from scheduler.insight.jobs import what_holds
-from scheduler.insight.jobs.changes import stays_put
 from scheduler.insight.progress import Progress
 from scheduler.insight.simulate import Changes, simulate
 from scheduler.insight.simulate_answer import NodesNeeded, Simulation, Unhelped
-from scheduler.insight.simulate_copies import daemons_of, node_named
+from scheduler.insight.simulate_copies import daemons_of, node_named, stays_put
 from scheduler.objects.pod import Pod, share
 from scheduler.scene.manifests import InsightError
 from scheduler.scene.scene import Scene

@@ -107,6 +107,7 @@ def test_room_that_is_in_two_racks(cli):
     assert (answer["heldBy"], answer["shortOf"]) == ("topology", {GPU: "1"})
     assert actions(answer) == [["end-pods"], ["add-nodes"], ["drop-topology-key"]]
     assert change_of(answer, "end-pods")["pods"] == ["default/y"]
+    assert change_of(answer, "add-nodes")["text"] == "add 1 node(s) like a0, in rack=a"
 
 
 def test_a_job_that_lacks_quota_and_room_gets_both(cli):
@@ -301,6 +302,9 @@ def test_the_roles_of_an_operators_job_share_one_answer(cli):
 
 def test_a_gang_whose_victims_are_leaving_needs_no_fix(cli):
     leaving = user("low", "n0", 8)
+    leaving["status"]["conditions"] = [
+        {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+    ]
     leaving["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
     group, *members = training("t", [8, 8], priority=9)
     for i, each in enumerate(members):

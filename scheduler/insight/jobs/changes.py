@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
-from itertools import count as counting
-from itertools import islice
 from math import ceil
 from typing import Any
 
@@ -20,7 +17,9 @@ from scheduler.framework.unit import Unit
 from scheduler.insight.jobs.answer import Change
 from scheduler.insight.jobs.holding import missing_members
 from scheduler.insight.jobs.what_if import WhatIf
+from scheduler.insight.simulate_copies import add_copies, daemons_of, node_named
 from scheduler.insight.text import some_of
+from scheduler.kube.stamps import seconds_stamp
 from scheduler.objects.groups.gang import Gang
 from scheduler.objects.groups.volcano import VOLCANO_QUEUE, Queue
 from scheduler.objects.meta import ObjectMeta
@@ -30,7 +29,6 @@ from scheduler.objects.quantity import format_amount
 from scheduler.objects.quotas import ELASTIC_QUOTA, amounts
 from scheduler.objects.selectors import Selector
 from scheduler.objects.taints import Taint, Toleration
-from scheduler.rules.default_spread import HOSTNAME
 
 _CORDON = "node.kubernetes.io/unschedulable"
 _LAST_DATE = 253_402_300_799
@@ -46,11 +44,7 @@ def in_words(of: Mapping[str, str]) -> str:
 
 
 def stamp(wall: float) -> str:
-    return datetime.fromtimestamp(min(ceil(wall), _LAST_DATE), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def stays_put(pod: Pod) -> bool:
-    return pod.controller is not None and pod.controller.kind in ("DaemonSet", "Node")
+    return seconds_stamp(min(ceil(wall), _LAST_DATE))
 
 
 # The gang
@@ -197,28 +191,24 @@ def wait_until(case: WhatIf, wall: float, ended: Sequence[Pod]) -> Change:
 
 
 def _set_node(case: WhatIf, node: Node) -> None:
-    if (old := case.cluster.set_node(node)) is None:
-        case.undo.callback(case.cluster.remove_node, node.name)
-    else:
-        case.undo.callback(case.cluster.set_node, old)
+    case.undo.callback(case.cluster.set_node, node_named(case.scene, node.name))
+    case.cluster.set_node(node)
 
 
 def add_nodes(case: WhatIf, like: Node, larger: Mapping[str, int], count: int) -> Change:
-    """Each with the daemons of its model, and without its local volumes and devices. `like` may have more labels."""
+    """`like` may have labels that the node of its name is yet to be given."""
     cluster = case.cluster
-    daemons = list(filter(stays_put, cluster.pods_on[cluster.row_of[like.name]].values()))
-    taints = tuple(taint for taint in like.taints if not taint.key.startswith("node.kubernetes.io/"))
-    model = changed(like, taints=taints, unschedulable=False, images={}, allocatable={**like.allocatable, **larger})
-    names = (name for number in counting(1) if (name := f"{like.name}-new-{number}") not in cluster.row_of)
-    for name in islice(names, count):
-        _set_node(case, changed(model, name=name, uid=name, labels=like.labels | {HOSTNAME: name}))
-        for pod in daemons:
-            cluster.set_pod(copy := changed(pod, uid=f"{pod.uid}/{name}", node_name=name))
-            case.undo.callback(cluster.remove_pod, copy.uid)
-    case.count_changes(count * (2 + len(daemons)))
-    labels = dict(like.labels.items() - cluster.node_at(cluster.row_of[like.name]).labels.items())
+    for name in add_copies(case.scene, changed(like, allocatable={**like.allocatable, **larger}), count):
+        case.undo.callback(cluster.raw_nodes.pop, name, None)
+        case.undo.callback(cluster.remove_node, name)
+        for uid in cluster.pods_on[cluster.row_of[name]]:
+            case.undo.callback(cluster.remove_pod, uid)
+    case.count_changes(count * (2 + len(daemons_of(case.scene, like))))
+    labels = dict(like.labels.items() - node_named(case.scene, like.name).labels.items())
     more = [in_words(quantities(larger)), *(f"the label {key}={value}" for key, value in labels.items())]
     text = f"add {count} node(s) like {like.name}{' but with ' * any(more)}{' and '.join(filter(None, more))}"
+    keys = {unit.gang.topology_key for unit in case.units if unit.gang} & (like.labels.keys() - labels.keys())
+    text += "".join(f", in {key}={like.labels[key]}" for key in sorted(keys))
     return Change(action="add-nodes", text=text, count=count, like=like.name, amounts=quantities(larger), labels=labels)
 
 

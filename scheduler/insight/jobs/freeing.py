@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from scheduler.batch.gangs import gangs_of
 from scheduler.cache.cluster import Cluster
-from scheduler.insight.jobs.changes import stays_put
+from scheduler.insight.simulate_copies import stays_put
 from scheduler.objects.pod import CRITICAL_PRIORITY, Pod, share
 
 Needs = Sequence[tuple[str, int]]

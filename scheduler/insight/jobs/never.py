@@ -15,9 +15,9 @@ from scheduler.batch.promises import Promises
 from scheduler.cache.transaction import Transaction
 from scheduler.framework.proposal import Proposal
 from scheduler.framework.unit import Unit
-from scheduler.insight.jobs.changes import stays_put
 from scheduler.insight.jobs.holding import best_fit, is_stopped_by_amounts, search_for
 from scheduler.insight.jobs.what_if import Job
+from scheduler.insight.simulate_copies import stays_put
 from scheduler.scene.scene import Scene
 
 

@@ -24,6 +24,7 @@ from scheduler.insight.jobs.freeing import Clearing, Ending, Endings, covering
 from scheduler.insight.jobs.holding import best_fit, missing_members
 from scheduler.insight.jobs.least import Dial
 from scheduler.insight.jobs.what_if import WhatIf
+from scheduler.insight.simulate_copies import stays_put
 from scheduler.objects.node import Node
 from scheduler.objects.pod import share
 from scheduler.objects.taints import untolerated
@@ -190,7 +191,7 @@ class Remedies:
                 continue
             offered = cluster.resources[dominant_resource(cluster, role.pods[0])].allocatable
             models.append(row := int(usable[np.lexsort((-offered[usable], -slots[usable]))[0]]))
-            daemons = list(filter(changes.stays_put, cluster.pods_on[row].values()))
+            daemons = list(filter(stays_put, cluster.pods_on[row].values()))
             taken = {resource: sum(share(pod, resource) for pod in daemons) for resource, _ in role.needs}
             like = cluster.node_at(row)
             larger = {r: n + taken[r] for r, n in role.needs if n + taken[r] > like.allocatable.get(r, 0)}
