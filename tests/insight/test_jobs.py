@@ -332,3 +332,18 @@ def test_a_gang_of_hundreds_on_2000_nodes(cli):
     answer = cli.json("explain", "podgroup/t", "--snapshot", [*gpu_nodes(2000), *there, *training("t", [8] * 300)])
     assert answer["shortOf"] == change_of(answer, "end-pods")["amounts"] == {GPU: "200"}
     assert change_of(answer, "add-nodes")["count"] == 200 and all(fix["isLeast"] for fix in answer["fixes"])
+
+
+def test_gpus_that_are_free_only_where_no_cpu_is(cli):
+    members = [waiting(pod(f"t-{i}", {"cpu": "1", GPU: "1"}, {GROUP: "t"})) for i in range(2)]
+    there = [running("c", "a", {"cpu": "4"}), user("g", "b", 7)]
+    answer = asked(cli, [node("a", {GPU: "8"}), node("b", {GPU: "8"}), *there, pod_group("t", 2), *members])
+    assert (answer["heldBy"], answer["shortOf"]) == ("room", {GPU: "1"})
+    assert f"and 1 fit; short of 1 {GPU}:" in answer["message"]
+
+
+def test_a_member_that_another_scheduler_will_place_is_not_missing(cli):
+    other = waiting(pod("t-1", {GPU: "1"}, {GROUP: "t"}, schedulerName="default-scheduler"))
+    objects = [*gpu_nodes(1), *training("t", [1], least=2), other]
+    assert cli.json("explain", "podgroup/t", "--snapshot", objects)["stage"] == "queued"
+    assert cli.json("simulate", "--snapshot", objects)["placed"] == 2

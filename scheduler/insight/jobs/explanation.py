@@ -111,8 +111,6 @@ def _add_fixes(job: Job, stuck: Stuck, trial: Trial, answer: JobExplanation) -> 
     is_judged = answer.held_by not in ("podgroup", "members", "policy")
     if is_judged and all(any(each.action in _RESHAPING for each in fix.changes) for fix in fixes):
         answer.never_fits = is_too_large(trial) or fails_on_empty_nodes(job, stuck.turn, stuck.own)
-    if answer.held_by == "room" and not answer.short_of:  # Each resource is there, but not together with the others.
-        answer.short_of = next((each.amounts for fix in fixes for each in fix.changes if each.action == "end-pods"), {})
     for fix in fixes:
         # No less than it is short of will do, whether or not the search got as far as to show that.
         fix.is_least |= [(each.action, each.amounts) for each in fix.changes] == [("end-pods", answer.short_of)]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from scheduler.actions.attempt import ACTIONS, Action
 from scheduler.actions.trial import Trial
+from scheduler.batch.gangs import gangs_of
 from scheduler.batch.reservations import reservations_of
 from scheduler.cache.transaction import Transaction
 from scheduler.formats.records import MovedPod
@@ -72,6 +73,9 @@ class Job:
         arrivals = {pod.uid: i for i, pod in enumerate(sorted(scene.pending.values(), key=lambda p: p.created or "~"))}
         for unit in *units, *others:
             unit.queued_at = scene.clock.now() + 1e-6 * min(map(arrivals.__getitem__, unit.members))
+        gangs = {unit.key for unit in units if unit.gang}
+        self._apart = {unit.lead.uid for unit in units if unit.gang is None and unit.lead.group in gangs}
+        """Members whose scheduler knows no gangs. They count towards the minimum once it has placed them."""
         last = max(map(self.rank, units))
         peers = {unit.priority for unit in units} if self._next_unit else set()
         self.rivals = [unit for unit in others if self.rank(unit) < last or unit.priority in peers]
@@ -80,7 +84,7 @@ class Job:
             self.rivals = []
 
     def rank(self, unit: Unit) -> tuple[object, ...]:
-        return self.scene.profile_of(unit.lead).order(unit), unit.queued_at
+        return unit.lead.uid not in self._apart, self.scene.profile_of(unit.lead).order(unit), unit.queued_at
 
     def in_turn(self, units: list[Unit]) -> Iterator[Unit]:
         """A policy that chooses among teams sees what those before have taken."""
@@ -147,6 +151,8 @@ class WhatIf:
         return outcome
 
     def _start_own(self, unit: Unit, actions: Sequence[Action], outcome: Outcome) -> bool:
+        if unit.gang is not None and unit.gang.exists and (gangs := gangs_of(self.cluster)) is not None:
+            unit.minimum = max(gangs.missing(unit.gang), 1)
         attempt, placed = self._attempt(unit, actions)
         if not placed:
             outcome.stop = attempt
