@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import time
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -16,15 +13,17 @@ from scheduler.scene.manifests import InsightError
 
 if TYPE_CHECKING:
     from scheduler.insight.ui.readings import Data
+    from scheduler.scene.scene import Scene
 
 
 @click.command("ui")
-@source_options()
+@source_options(namespace_help="Where a bare name is looked for, and whose jobs are listed at first.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8377, show_default=True, help="0 takes a free one.")
 def command(source: Source, port: int) -> None:
     """Serve a read-only page on 127.0.0.1: nodes, the queue, the teams, and why a job waits."""
     from scheduler.insight.ui.server import PageServer
 
+    source.configuration.load()
     try:
         server = PageServer(port, partial(_read, source))
     except OSError as error:
@@ -34,9 +33,29 @@ def command(source: Source, port: int) -> None:
         server.serve_forever()
 
 
-def _read(source: Source) -> Data:
+def _read(first_source: Source) -> Data:
     from scheduler.insight.ui.readings import Data
 
-    fresh = source if Path("-") in source.snapshot else replace(source, notes=[], _read={})
-    origin = ", ".join(map(str, source.snapshot))
-    return Data(fresh.scene, fresh.notes, time.time(), origin, fresh.namespace)
+    source = first_source.afresh()
+    scene = _scene(source)
+    names = ("standard input" if str(path) == "-" else click.format_filename(path) for path in source.snapshot)
+    return Data(
+        scene=scene,
+        new_scene=partial(_scene, source),
+        notes=[*scene.config.warnings, *source.notes],
+        time=source.taken_at,
+        origin=", ".join(names),
+        files={item.file for item in source.items(scene) if item.file and item.kind != "Status"},
+        namespace=source.namespace,
+        given_namespace=source.given_namespace,
+    )
+
+
+def _scene(source: Source) -> Scene:
+    from scheduler.config.load import ConfigError
+
+    try:
+        source.configuration.read()  # `scene` would exit on a file that has been broken since the start.
+    except ConfigError as error:
+        raise InsightError(*error.problems) from None
+    return source.scene(limits=True)

@@ -5,10 +5,14 @@ import { Asker, failure } from "./api.js";
 import { drawDetail, markChosen, noteLines } from "./detail.js";
 import { byId, element, fill } from "./dom.js";
 import { overviewView, totals } from "./overview.js";
+import { queueView } from "./queue.js";
+import { teamsView } from "./teams.js";
 import { topologyView } from "./topology.js";
 import { age, count, moment, sentence } from "./words.js";
 
 const VIEWS = new Map([
+  ["queue", { doing: "Working out when each job starts", draw: queueView }],
+  ["teams", { doing: "Adding up the teams", draw: teamsView }],
   ["topology", { doing: "Grouping the nodes", draw: topologyView, query: () => ({ by: setting("by") }) }],
 ]);
 const reader = new Asker(), viewer = new Asker();

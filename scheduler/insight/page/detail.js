@@ -36,30 +36,30 @@ function searchAnswer({ matches }, text) {
 }
 
 const KINDS = {
-  pod: { path: "explain", parameter: "pod", draw: podAnswer },
-  job: { path: "job", parameter: "name", draw: jobAnswer },
+  pod: { path: "explain", parameter: "pod", draw: podAnswer, nodes: (answer) => [answer.node] },
+  job: { path: "job", parameter: "name", draw: jobAnswer, nodes: (answer) => Object.values({ ...answer.placed, ...answer.placements }) },
   node: { path: "node", parameter: "name", draw: nodeAnswer },
   search: { path: "search", parameter: "text", draw: searchAnswer },
 };
 const asker = new Asker();
+let itsNodes = new Set();
 
 export const noteLines = (notes) => notes.map((note) => element("p", { className: "note" }, `Note: ${sentence(note)}`));
 
+/** In the view: what the answer is about, and the nodes that it names. */
 export function markChosen() {
-  const chosen = subject();
-  for (const each of byId("view").querySelectorAll("[aria-current]")) each.ariaCurrent = null;
-  if (!chosen) return;
-  const same = `a[data-kind="${chosen.kind}"][data-name="${CSS.escape(chosen.name)}"]`;
-  for (const each of byId("view").querySelectorAll(same)) each.ariaCurrent = "true";
+  const chosen = subject(), isChosen = ({ kind, name }) => (kind === chosen?.kind && name === chosen.name) || (kind === "node" && itsNodes.has(name));
+  for (const each of byId("view").querySelectorAll("a[data-kind]")) each.ariaCurrent = isChosen(each.dataset) ? "true" : null;
 }
 
 export async function drawDetail() {
   const chosen = subject(), place = byId("answer");
   byId("detail").hidden = !chosen;
   document.title = chosen ? `${chosen.name} · Berth` : "Berth";
+  itsNodes = new Set();
   markChosen();
   if (!chosen) return asker.cancel();
-  const { path, parameter, draw } = KINDS[chosen.kind];
+  const { path, parameter, draw, nodes } = KINDS[chosen.kind];
   const retry = () => (byId("detail").focus(), drawDetail());
   const outcome = await asker.ask(path, { [parameter]: chosen.name }, { place, doing: `Looking at ${chosen.name}`, retry });
   if (!outcome) return;
@@ -69,4 +69,6 @@ export async function drawDetail() {
     return drawDetail();
   }
   fill(place, answer ? [noteLines(answer.notes), draw(answer, chosen.name)] : failure(error, retry));
+  itsNodes = new Set(answer && nodes?.(answer));
+  markChosen();
 }

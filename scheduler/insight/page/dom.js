@@ -24,6 +24,10 @@ export function styled(made, properties) {
   return made;
 }
 
+/** Advice has commands between backticks. */
+export const advice = (text) =>
+  element("p", { className: "fix" }, text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? element("code", {}, part) : part)));
+
 export const quiet = (...text) => element("p", { className: "quiet" }, text);
 export const badge = (text, kind = text) => element("span", { className: "stage", "data-kind": kind }, text);
 export const labelled = (text, control) => element("label", {}, text, " ", control);

@@ -1,7 +1,7 @@
 // What holds a job, by how much, and what would let it start.
 
 import { link } from "./address.js";
-import { element, quiet } from "./dom.js";
+import { advice, element, quiet } from "./dom.js";
 import { podLink, podList } from "./lists.js";
 import { evictions, verdict } from "./pod.js";
 import { amounts, count, moment } from "./words.js";
@@ -26,8 +26,8 @@ export function jobAnswer(answer) {
   return [
     verdict(answer, answer.job),
     facts(answer),
-    answer.fix && element("p", { className: "fix" }, answer.fix),
-    others.map((fix) => element("p", { className: "fix" }, element("b", {}, "Or: "), fix.text)),
+    answer.fix && advice(answer.fix),
+    others.map((fix) => advice(`Or: ${fix.text}`)),
     evictions(answer.victims, answer.moves),
     members("Pending", answer.pending, answer.placements, "would go to"),
     members("placed", Object.keys(answer.placed), answer.placed, "on"),

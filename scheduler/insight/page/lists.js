@@ -17,7 +17,7 @@ export function inParts(list, items, draw, first) {
   button.onclick = () => {
     const added = items.slice(shown, (shown += MOST_AT_ONCE)).map((item) => draw(item));
     list.append(...added);
-    (added[0].querySelector("a") ?? added[0]).focus();
+    (added[0].querySelector("summary, a") ?? Object.assign(added[0], { tabIndex: -1 })).focus();
     if (shown < items.length) button.textContent = label();
     else button.remove();
   };

@@ -2,6 +2,7 @@
 
 import { remember, setting } from "./address.js";
 import { badge, element, fill, labelled, quiet, row, select, styled, table } from "./dom.js";
+import { listControls } from "./filters.js";
 import { inParts, names, podLink } from "./lists.js";
 import { cell, key, nodeMap, ramp } from "./map.js";
 import { count, inOrder, matcher, number, percent } from "./words.js";
@@ -30,11 +31,12 @@ function nodesSection(overview) {
     element("p", { className: "legend" }, ramp(""), key("overcommitted", "overcommitted"), key("none", "has none")));
 }
 
-function causes(pending, filter) {
+const namespaceOf = (pod) => pod.split("/")[0];
+
+function causes(pending, namespace, filter) {
   const matches = matcher(filter);
-  const found = pending
-    .map((cause) => ({ ...cause, pods: cause.pods.filter((pod) => matches(`${pod} ${cause.stage} ${cause.text}`)) }))
-    .filter((cause) => cause.pods.length);
+  const isListed = (cause) => (pod) => (!namespace || namespaceOf(pod) === namespace) && matches(`${pod} ${cause.stage} ${cause.text}`);
+  const found = pending.map((cause) => ({ ...cause, pods: cause.pods.filter(isListed(cause)) })).filter((cause) => cause.pods.length);
   if (!found.length) return quiet(pending.length ? "No Pending Pod matches." : "There are none.");
   const draw = (cause) => element("details", { open: found.indexOf(cause) < 3 || Boolean(filter) },
     element("summary", {}, badge(cause.stage),
@@ -44,16 +46,11 @@ function causes(pending, filter) {
   return [list, inParts(list, found, draw, 50)];
 }
 
-function pendingSection({ pending }) {
-  const list = element("div", { id: "pending" }, causes(pending, setting("filter")));
-  const oninput = ({ target }) => {
-    remember({ filter: target.value });
-    fill(list, causes(pending, target.value));
-  };
-  return element("section", {},
-    element("div", { className: "heading" }, element("h2", {}, "Pending Pods by cause"),
-      element("input", { id: "filter", type: "search", placeholder: "Filter by name or cause", ariaLabel: "Filter the Pending Pods", value: setting("filter"), oninput })),
-    list);
+function pendingSection({ pending, givenNamespace }) {
+  const list = element("div", { id: "pending" }), namespaces = pending.flatMap((cause) => cause.pods.map(namespaceOf));
+  const controls = listControls({ given: givenNamespace, namespaces, what: "the Pending Pods", placeholder: "Name or cause" },
+    (namespace, filter) => fill(list, causes(pending, namespace, filter)));
+  return element("section", {}, element("div", { className: "heading" }, element("h2", {}, "Pending Pods by cause"), controls), list);
 }
 
 function quotasSection({ quotas }) {

@@ -1,7 +1,7 @@
 // Why a Pod is where it is, or nowhere.
 
 import { jobLink, link } from "./address.js";
-import { badge, element, quiet, styled } from "./dom.js";
+import { advice, badge, element, quiet, styled } from "./dom.js";
 import { podLink, podList } from "./lists.js";
 import { count, number } from "./words.js";
 
@@ -61,7 +61,7 @@ export function podAnswer(answer) {
   const { placed, nodes } = answer;
   return [
     verdict(answer, answer.pod),
-    answer.fix && element("p", { className: "fix" }, answer.fix),
+    answer.fix && advice(answer.fix),
     answer.jobs.length > 0 && element("p", { className: "few" }, "Part of ", answer.jobs.map((job) => [jobLink(job), " "])),
     evictions(answer.preemption?.victims ?? [], answer.moves),
     placed

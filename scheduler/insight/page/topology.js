@@ -28,8 +28,9 @@ function domain(each, levels, depth, byGpus) {
     ? element("div", { className: parts[0]?.nodes ? "cards" : "" }, parts.map((part) => domain(part, levels, depth + 1, byGpus)))
     : element("div", { className: "cells" }, each.nodes.map((node) => nodeCell(node, byGpus)));
   if (depth === 0) return inside;
-  return element("div", { className: `domain ${parts ? "outer" : each.count > 96 ? "card wide" : "card"}` },
-    element("div", { className: "title" }, element(`h${Math.min(depth + 2, 6)}`, {}, name), figures), inside);
+  const title = element(`h${Math.min(depth + 2, 6)}`, {}, name);
+  if (parts) return element("div", { className: "domain outer" }, element("div", { className: "title" }, title, figures), inside);
+  return element("div", { className: `domain card${each.count > 96 ? " wide" : ""}` }, title, inside, figures);
 }
 
 function levelChoices({ levels, labels }) {

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import gc
 import itertools
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
@@ -20,21 +21,32 @@ MOST_SCENES = 3
 """Each takes as much memory as the cluster does."""
 _SECONDS_BEFORE_ANOTHER_SCENE = 2
 _SECONDS_BEFORE_REFUSING = 20
+_EMPTY_LIST = re.compile(r'items"?:\s*\[\s*\]')
 
 
 class Busy(InsightError):
     pass
 
 
+def text_of(error: InsightError) -> str:
+    """JSON cannot hold a file name that is not UTF-8."""
+    return str(error).encode(errors="backslashreplace").decode()
+
+
 class Data(NamedTuple):
     """The cluster's objects at one moment."""
 
-    scene: Callable[[], Scene]
-    """Makes a new one of them."""
+    scene: Scene
+    new_scene: Callable[[], Scene]
+    """Of the same objects."""
     notes: list[str]
     time: float
     origin: str
+    """The snapshot, for people. Empty for a live cluster."""
+    files: set[str]
+    """Those of the snapshot that have objects."""
     namespace: str
+    given_namespace: str | None
 
 
 class Reading:
@@ -43,8 +55,7 @@ class Reading:
     def __init__(self, data: Data) -> None:
         self.data, self.read_at = data, time.time()
         self._idle = SimpleQueue[Scene]()
-        self._idle.put(first := data.scene())
-        self.is_empty = not len(first.cluster.all_rows)
+        self._idle.put(data.scene)
         self._more_scenes = threading.Semaphore(MOST_SCENES - 1)
         self._kept: dict[str, Answer] = {}
         self._locks: dict[str, threading.Lock] = {}
@@ -65,7 +76,7 @@ class Reading:
             return self._idle.get(timeout=_SECONDS_BEFORE_ANOTHER_SCENE)
         except Empty:
             if self._more_scenes.acquire(blocking=False):
-                return self.data.scene()
+                return self.data.new_scene()
         try:
             return self._idle.get(timeout=_SECONDS_BEFORE_REFUSING)
         except Empty:
@@ -77,6 +88,19 @@ class Reading:
             if name not in self._kept:
                 self._kept[name] = work()
             return self._kept[name]
+
+
+def _whole(new: Data, old: Data) -> Data:
+    """A command that fails leaves the file that it was to write empty, or with its error in it."""
+    for file in sorted(old.files - new.files):
+        with suppress(OSError), open(file, "rb") as stream:  # One that is gone from a folder was taken away.
+            start = stream.read(1000).decode(errors="replace")
+            if not _EMPTY_LIST.search(start):
+                begins = f"begins: {' '.join(start.split())[:200]}" if start.strip() else "is empty"
+                raise InsightError(f"{file} holds no Kubernetes object; it {begins}")
+    if new.origin and not len(new.scene.cluster.all_rows) and len(old.scene.cluster.all_rows):
+        raise InsightError(f"there is no Node in {new.origin}")
+    return new
 
 
 class Readings:
@@ -95,13 +119,11 @@ class Readings:
         """It holds no lock while it reads, so one that hangs keeps nothing waiting, and may end after a later one."""
         turn = next(self._turns)
         try:
-            reading = Reading(self._read())
-            if reading.is_empty and reading.data.origin:
-                raise InsightError(f"there is no node in {reading.data.origin}")
+            reading = Reading(_whole(self._read(), self.latest.data))
         except InsightError as error:
             with self._lock:
                 if turn > self._turn_of_failure:
-                    self._turn_of_failure, self._failure = turn, str(error).encode(errors="backslashreplace").decode()
+                    self._turn_of_failure, self._failure = turn, text_of(error)
             raise
         with self._lock:
             if turn > self._turn_of_latest:

@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from typing import Any
 
+import msgspec
+
+from scheduler.insight.queue import is_gpu, waiting_jobs
+from scheduler.insight.teams import teams_of
 from scheduler.insight.ui.details import job_detail, node_detail, pod_detail
 from scheduler.insight.ui.overview import overview
 from scheduler.insight.ui.readings import Answer, Reading, Readings
@@ -27,6 +32,16 @@ def _ask(reading: Reading, question: Callable[..., Answer], *arguments: Any) -> 
         return _noted(scene, question, *arguments)
 
 
+def _queue(reading: Reading) -> Answer:
+    with closing(reading.data.new_scene()) as scene:  # The forecast uses it up.
+        return _noted(scene, lambda scene: msgspec.to_builtins(waiting_jobs(scene)))
+
+
+def _teams(scene: Scene) -> Answer:
+    tree = teams_of(scene)
+    return {**msgspec.to_builtins(tree), "gpuResources": list(filter(is_gpu, tree.total))}
+
+
 def _overview(reading: Reading, query: Query) -> Answer:
     answer, data = reading.once("overview", lambda: _ask(reading, overview)), reading.data
     notes = [*data.notes, *answer["notes"]]
@@ -39,6 +54,8 @@ ROUTES: dict[str, Callable[[Reading, Query], Answer]] = {
     "/api/explain": lambda reading, query: _ask(reading, pod_detail, query.get("pod", ""), reading.data.namespace),
     "/api/job": lambda reading, query: _ask(reading, job_detail, query.get("name", "")),
     "/api/search": lambda reading, query: _ask(reading, search, query.get("text", ""), reading.data.namespace),
+    "/api/queue": lambda reading, query: reading.once("queue", lambda: _queue(reading)),
+    "/api/teams": lambda reading, query: reading.once("teams", lambda: _ask(reading, _teams)),
     "/api/topology": lambda reading, query: _ask(reading, topology, query.get("by", "")),
 }
 
@@ -47,4 +64,5 @@ def answer_to(readings: Readings, path: str, query: Query) -> Answer:
     if path == "/api/overview" and "fresh" in query:
         readings.refresh()
     reading = readings.latest
-    return ROUTES[path](reading, query) | {"readAt": reading.read_at, "refreshError": readings.failure}
+    answer, given = ROUTES[path](reading, query), reading.data.given_namespace
+    return answer | {"readAt": reading.read_at, "refreshError": readings.failure, "givenNamespace": given}

@@ -12,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import msgspec
 
-from scheduler.insight.ui.readings import Busy, Data, Readings
+from scheduler.insight.ui.readings import Busy, Data, Readings, text_of
 from scheduler.insight.ui.routes import ROUTES, answer_to
 from scheduler.scene.manifests import InsightError
 
@@ -58,8 +58,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             return 200, answer_to(self.server.readings, path, query)
         except InsightError as error:
-            text = str(error).encode(errors="backslashreplace").decode()  # It may name a file that is not UTF-8.
-            return 503 if isinstance(error, Busy) else 400, {"error": text}
+            return 503 if isinstance(error, Busy) else 400, {"error": text_of(error)}
         except Exception as error:  # A dropped connection would read as a server that has stopped.
             traceback.print_exc()
             return 500, {"error": f"Berth failed with {error!r}; its terminal has the traceback"}
