@@ -47,15 +47,24 @@ def quota(team, least, most, **annotations):
     return stored(made)
 
 
+def history(mean_gpus):
+    usage = {"version": 1, "time": time.time(), "namespaces": {team: {GPU: n} for team, n in mean_gpus.items()}}
+    meta = {"name": "berth-fair-share", "namespace": "kube-system"}
+    return stored(
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta, "data": {"usage.json": json.dumps(usage)}}
+    )
+
+
 def gpu_cluster(size, sweep=3):
     """Racks of 16 nodes of 8 GPUs, none of them empty. Every 24th has 4 GPUs free and no CPU."""
     random, gpus = Random(1), 8 * size
     objects = [
         quota("research", 0, gpus),
-        quota("vision", gpus // 4, gpus, parent="research", weight="2"),
-        quota("speech", gpus // 8, gpus // 2, parent="research"),
-        quota("robotics", gpus // 4, gpus // 2),
-        quota("ads", gpus // 16, gpus // 16),
+        quota("vision", gpus // 8, gpus, parent="research", weight="2"),
+        quota("speech", gpus // 16, gpus // 2, parent="research"),
+        quota("robotics", gpus // 16, gpus // 2),
+        quota("ads", gpus // 32, gpus // 16),
+        history(dict(zip(TEAMS, (gpus / 3, gpus / 5, gpus / 20, gpus / 50), strict=True))),
     ]
     for i in range(size):
         labels = {ZONE: f"ap-southeast-2{'ab'[2 * i // size]}", RACK: f"rack-{i // 16 + 1}", "pool": f"p{i % 3}"}
@@ -65,7 +74,8 @@ def gpu_cluster(size, sweep=3):
             objects.append(worker(team, f"prepare-{i}", 4, 3, cpu=95, on=name, limit=limit))
         else:
             used = random.choice((8, 8, 8, 8, 8, 4, 4, 2, 1))
-            objects.append(worker(team, f"train-{i}", used, 3, on=name, limit=limit))
+            objects.append(worker(team, f"train-{i}", used, random.uniform(0.5, 5.5), on=name, limit=limit))
+    objects[-2]["metadata"]["annotations"]["berth/snapshot-time"] = ago(0)
     objects += waiting_gang("robotics", "policy-7b", 8, 5, limit=12, conditions=[_RESERVED])
     objects += waiting_gang("vision", "detector", 4, 2, limit=8)
     objects += waiting_gang("speech", "asr-large", 16, 3, limit=24)

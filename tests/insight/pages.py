@@ -69,7 +69,9 @@ def tab(browser, url, width=1280, **options):
 def ask(url, path, **query):
     """The status and the JSON."""
     try:
-        response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{url}api/{path}?{urlencode(query)}")
+        response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+            f"{url}api/{path}?{urlencode(query)}"
+        )
     except urllib.error.HTTPError as error:
         response = error
     with response:
@@ -83,7 +85,9 @@ def search(page, text):
 
 def rows(page, selector):
     """Of a table, the text of each cell by its column."""
-    script = "(rows) => rows.map((row) => Object.fromEntries([...row.cells].map((c) => [c.dataset.column, c.textContent])))"
+    script = (
+        "(rows) => rows.map((row) => Object.fromEntries([...row.cells].map((c) => [c.dataset.column, c.textContent])))"
+    )
     return page.locator(f"{selector} tbody tr").evaluate_all(script)
 
 

@@ -13,7 +13,8 @@ function nodeAnswer(node) {
   return [
     element("h2", {}, node.name),
     node.gpus.total > 0 && element("p", {}, gpuFigures(node.gpus)),
-    node.reservations.map((name) => element("p", {}, `Room here is reserved for ${name}.`)),
+    node.reservations.map(({ name, gang, pod }) =>
+      element("p", {}, "Room here is reserved for ", gang ? link("job", `PodGroup/${gang}`, name) : link("pod", pod, name), ".")),
     element("h3", {}, count(node.pods.length, "Pod")),
     podList(node.pods),
     element("h3", {}, "Resources, taints and labels"),

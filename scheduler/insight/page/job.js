@@ -21,10 +21,10 @@ function members(heading, keys, nodes, word) {
   return keys.length > 0 && [element("h3", {}, `${count(keys.length, "Pod")} ${heading}`), podList(keys, draw)];
 }
 
-export function jobAnswer(answer) {
+export function jobAnswer(answer, key) {
   const others = answer.fixes.slice(1);
   return [
-    verdict(answer, answer.job),
+    verdict(answer, key.replace("/", " ")),
     facts(answer),
     answer.fix && advice(answer.fix),
     others.map((fix) => advice(`Or: ${fix.text}`)),

@@ -33,7 +33,7 @@ function scores({ nodes, own, placed }) {
     element("div", { className: "bar" }, plugins.map(part(node))),
     element("div", { className: "legend" }, plugins.filter(differs).map(entry(node))));
   return [
-    element("ol", { className: "scores" }, nodes.map(line)),
+    element("ul", { className: "scores" }, nodes.toSorted((a, b) => (b.name === own?.name) - (a.name === own?.name)).map(line)),
     alike.length > 0 && element("p", { className: "legend" }, nodes.length > 1 && "On each of these:", alike.map(entry(nodes[0]))),
   ];
 }
@@ -54,7 +54,7 @@ function standing({ own, scored }) {
   if (own.reasons.length) return [element("p", {}, "Its node, ", link("node", own.name), ", would not take it now:"), reasons(own.reasons)];
   if (own.better === null) return element("p", {}, "Its node, ", link("node", own.name), ", would take it now, and was not among those scored.");
   const better = own.better ? `${number(own.better)} would now score` : "none would now score";
-  return element("p", {}, `Of ${count(scored, "node")} that fit, ${better} higher than its own.`);
+  return element("p", {}, `Of ${count(scored, "node")} that fit, ${better} higher than its own${own.better ? ", which is listed first, above the best" : ""}.`);
 }
 
 export function podAnswer(answer) {

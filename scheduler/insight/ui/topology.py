@@ -54,11 +54,12 @@ class GpuFigures(NamedTuple):
         return dict(zip(self._fields, sums, strict=True))
 
 
-def reservations_on(scene: Scene, row: int) -> list[str]:
-    """Whom they are for."""
+def reservations_on(scene: Scene, row: int) -> list[Answer]:
+    """Whom they are for, each with one of its Pods."""
     if (reservations := reservations_of(scene.cluster)) is None:
         return []
-    return [each.name for each in reservations.by_key.values() if reservations.rows(each)[row]]
+    here = (each for each in reservations.by_key.values() if reservations.rows(each)[row])
+    return [{"name": each.name, "gang": each.pods[0].group, "pod": each.pods[0].key} for each in here]
 
 
 def usual_levels(scene: Scene, labels: Collection[str]) -> list[str]:
