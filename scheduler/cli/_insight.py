@@ -60,6 +60,7 @@ class Source:
     given_minor: int | None = None
     notes: list[str] = field(default_factory=list)
     _read: dict[object, list[Item]] = field(default_factory=dict)
+    _known_gates: Gates | None = field(default=None, init=False)
 
     @functools.cached_property
     def live(self) -> Live | None:
@@ -101,8 +102,13 @@ class Source:
             progress("")
             click.echo(f"note: {printable(text)}", err=True)
 
-    @functools.cached_property
     def _gates(self) -> Gates:
+        """No cached_property: in Python 3.11 that has one lock for all Sources, which a hung API server would hold."""
+        if self._known_gates is None:
+            self._known_gates = self._read_gates()
+        return self._known_gates
+
+    def _read_gates(self) -> Gates:
         progress("Reading the cluster...")
         minor = self.given_minor
         if minor is None:
@@ -115,7 +121,7 @@ class Source:
 
         options = self.configuration
         options.load(config)  # A file that no version accepts is refused before the cluster is read.
-        loaded = options.load(config, gates := self._gates)
+        loaded = options.load(config, gates := self._gates())
         echo_warnings(loaded.warnings)
         given = loaded if config or options.path else None
         scene = Scene(

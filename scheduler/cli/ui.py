@@ -25,7 +25,7 @@ def command(source: Source, port: int) -> None:
 
     source.configuration.load()
     try:
-        server = PageServer(port, partial(_read, source))
+        server = PageServer(port, partial(read_cluster, source))
     except OSError as error:
         raise InsightError(f"cannot listen on port {port}: {error.strerror}; --port takes another") from None
     click.echo(f"http://127.0.0.1:{server.server_port}/")
@@ -33,7 +33,7 @@ def command(source: Source, port: int) -> None:
         server.serve_forever()
 
 
-def _read(first_source: Source) -> Data:
+def read_cluster(first_source: Source) -> Data:
     from scheduler.insight.ui.readings import Data
 
     source = first_source.afresh()

@@ -37,6 +37,16 @@ def write(path, objects):
     return path
 
 
+def write_kubeconfig(path, server, token):
+    config = {
+        "current-context": "it",
+        "clusters": [{"name": "it", "cluster": {"server": server}}],
+        "users": [{"name": "it", "user": {"token": token}}],
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+    }
+    path.write_text(json.dumps(config))
+
+
 @contextmanager
 def serving(*arguments):
     """A process of `berth ui`, with its address as `url`."""

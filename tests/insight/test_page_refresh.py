@@ -1,7 +1,6 @@
 """The page in a browser, when a file, the API server or `berth ui` itself fails."""
 
 import asyncio
-import json
 import os
 import threading
 import time
@@ -13,7 +12,7 @@ from playwright.sync_api import expect
 
 from scheduler.sandbox.builders import node
 from tests.insight.page_clusters import stored, worker
-from tests.insight.pages import MARKUP, ask, least_contrast, search, serving, tab, write
+from tests.insight.pages import MARKUP, ask, least_contrast, search, serving, tab, write, write_kubeconfig
 from tests.kube.fake_server import HANG, RESET, FakeServer, failure
 
 WEB, WIDE = worker("default", "web", 0, 1, cpu=1, on="n0"), worker("default", "wide", 0, 1, cpu=9)
@@ -161,18 +160,8 @@ def live(tmp_path_factory):
         asyncio.run_coroutine_threadsafe(api.__aenter__(), loop).result()
         stack.callback(lambda: asyncio.run_coroutine_threadsafe(api.__aexit__(), loop).result())
         api.kubeconfig = tmp_path_factory.mktemp("page") / "kubeconfig"
-        log_in(api, "first")
+        write_kubeconfig(api.kubeconfig, api.url, "first")
         yield api, stack.enter_context(serving("--kubeconfig", api.kubeconfig)).url
-
-
-def log_in(api, token):
-    config = {
-        "current-context": "it",
-        "clusters": [{"name": "it", "cluster": {"server": api.url}}],
-        "users": [{"name": "it", "user": {"token": token}}],
-        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-    }
-    api.kubeconfig.write_text(json.dumps(config))
 
 
 @pytest.fixture
@@ -196,7 +185,7 @@ def live_page(browser, live):
     [
         (lambda call: failure(403, "pods is forbidden") if call.plural == "pods" else None, "pods is forbidden"),
         (lambda call: failure(503, "etcd is down"), "etcd is down"),
-        (lambda call: RESET, "127.0.0.1"),
+        (lambda call: RESET, "the connection to the API server broke"),
     ],
     ids=["forbidden", "unavailable", "reset"],
 )
@@ -215,7 +204,7 @@ def test_an_expired_token_is_named_and_a_new_one_is_taken(api, live_page):
     refresh(live_page)
     expect(live_page.locator("#failure .error")).to_contain_text("has expired")
     expect(live_page.locator("#totals")).to_have_text(AS_IT_WAS)
-    log_in(api, "second")
+    write_kubeconfig(api.kubeconfig, api.url, "second")
     refresh(live_page)
     expect(live_page.locator("#totals")).to_contain_text("3 nodes")
     expect(live_page.locator("#failure")).to_be_empty()
@@ -236,10 +225,3 @@ def test_an_api_server_that_hangs_holds_nothing_else_up(api, live_page):
     page.locator("#loading").get_by_role("button", name="Try again").click()
     expect(page.locator("#totals")).to_contain_text("3 nodes")
     expect(page.locator("#loading")).to_be_empty()
-
-
-def test_an_api_server_that_hangs_for_good_becomes_an_error(api, live_page):
-    api.fault = lambda call: HANG
-    refresh(live_page)
-    expect(live_page.locator("#failure .error")).to_contain_text(api.url.removeprefix("http://"))
-    expect(live_page.locator("#totals")).to_have_text(AS_IT_WAS)

@@ -113,9 +113,9 @@ def test_a_job_opens_with_the_answer_of_the_command(page, site):
     view(page, "queue")
     page.get_by_role("link", name="ads/ranker").click()
     wanted = command(site, "explain", "podgroup/ranker", "-n", "ads")
-    assert wanted["heldBy"] == "quota" and wanted["fix"]
-    for field in "summary", "message", "heldBy", "fix":
-        expect(page.locator("#detail")).to_contain_text(wanted[field].replace("`", ""))
+    assert wanted["heldBy"] == "quota" and wanted["fixes"]
+    for text in wanted["summary"], wanted["message"], wanted["heldBy"], *(fix["text"] for fix in wanted["fixes"]):
+        expect(page.locator("#detail")).to_contain_text(text.replace("`", ""))
     answer = ask(site.url, "job", name="PodGroup/ads/ranker")[1]
     assert [answer[field] for field in ("fixes", "shortOf")] == [wanted[field] for field in ("fixes", "shortOf")]
     page.locator("#detail").get_by_role("link", name="ads/ranker-1").click()

@@ -10,10 +10,15 @@ function facts(answer) {
   const found = [
     ["Held by", answer.heldBy],
     ["Short of", amounts(answer.shortOf)],
+    ["Ahead of it", answer.ahead.slice(0, 10).join(", ") + (answer.ahead.length > 10 ? ` and ${answer.ahead.length - 10} more` : "")],
     ["Estimated start", answer.startEstimate && moment(new Date(answer.startEstimate))],
     ["Needs to start", answer.minimum > 1 && count(answer.minimum, "Pod")],
   ];
   return element("dl", { className: "facts" }, found.map(([name, text]) => text && [element("dt", {}, name), element("dd", {}, text)]));
+}
+
+function fixLine(fix, i) {
+  return advice(`${i ? "Or" : fix.isLeast ? "Smallest fix" : "Fix"}: ${fix.text}${fix.isLeast ? "" : " Less may do."}`);
 }
 
 function members(heading, keys, nodes, word) {
@@ -22,12 +27,10 @@ function members(heading, keys, nodes, word) {
 }
 
 export function jobAnswer(answer, key) {
-  const others = answer.fixes.slice(1);
   return [
     verdict(answer, key.replace("/", " ")),
     facts(answer),
-    answer.fix && advice(answer.fix),
-    others.map((fix) => advice(`Or: ${fix.text}`)),
+    answer.fixes.length ? answer.fixes.map(fixLine) : answer.fix && advice(answer.fix),
     evictions(answer.victims, answer.moves),
     members("Pending", answer.pending, answer.placements, "would go to"),
     members("placed", Object.keys(answer.placed), answer.placed, "on"),
