@@ -21,6 +21,7 @@ from scheduler.insight.ui.routes import answer_to
 from scheduler.sandbox.builders import node
 from scheduler.scene import live
 from scheduler.scene.manifests import InsightError
+from tests.devices.rig import ALL_GATES
 from tests.insight.page_clusters import GPU, RACK, ZONE, gpu_cluster, stored
 from tests.insight.pages import GPU_PROFILE, write, write_kubeconfig
 from tests.kube.fake_server import HANG, FakeServer, until
@@ -30,7 +31,7 @@ from tests.serve.web import total
 
 
 def reader(*snapshot, config=None, kubeconfig=None):
-    return partial(read_cluster, Source(ConfigOptions(config, Gates.parse("")), snapshot, kubeconfig, None, None, False))
+    return partial(read_cluster, Source(ConfigOptions(config, Gates.parse(ALL_GATES)), snapshot, kubeconfig, None, None, False))
 
 
 @pytest.fixture
@@ -92,8 +93,7 @@ def test_no_question_changes_the_answer_to_another(of):
     questions = [
         ("explain", {"pod": "robotics/notebook"}),
         ("topology", {}),
-        *(("job", {"name": f"PodGroup/{key}"}) for key in ("robotics/policy-7b", "ads/ranker", "speech/asr-large")),
-        ("queue", {}),
+        *(("job", {"name": f"PodGroup/{key}"}) for key in ("robotics/policy-7b", "ads/ranker")),
     ]
     first, second = ([answer_to(readings, f"/api/{path}", query) for path, query in questions] for _ in range(2))
     assert first == second

@@ -16,6 +16,11 @@ from tests.insight.pages import GPU_PROFILE, MARKUP, ask, least_contrast, overfl
 
 VIEWS = {"overview": "#map", "queue": "#queue table", "teams": "#teams table", "topology": "#domains"}
 CORDONED = eks_name(9999)
+LIKES_ANOTHER_POOL = {
+    "preferredDuringSchedulingIgnoredDuringExecution": [
+        {"weight": 1, "preference": {"matchExpressions": [{"key": "pool", "operator": "NotIn", "values": ["p0"]}]}}
+    ]
+}
 large = pytest.mark.parametrize("site", [2000], indirect=True)
 small = pytest.mark.parametrize("site", [48], indirect=True)
 both = pytest.mark.parametrize("site", [48, 2000], indirect=True)
@@ -25,7 +30,7 @@ def oddities():
     return [
         stored(node(CORDONED, labels={"note": MARKUP}, unschedulable=True)),
         worker("default", "stays", 0, 9, cpu=1, on=CORDONED),
-        worker("default", "notebook", 0, 9, cpu=1, on=eks_name(0)),
+        worker("default", "notebook", 0, 9, cpu=1, on=eks_name(0), affinity={"nodeAffinity": LIKES_ANOTHER_POOL}),
         worker("default", "foreign", 0, 9, cpu=1, on=eks_name(1), schedulerName="volcano"),
         *waiting_gang(MARKUP, MARKUP, 2, 1, nodeSelector={"a": MARKUP}),
         stored({"apiVersion": "v1", "kind": "Podd", "metadata": {"name": "typo"}}),

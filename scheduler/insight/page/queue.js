@@ -9,7 +9,7 @@ import { age, count, matcher, moment, number } from "./words.js";
 const COLUMNS = [
   { name: "#", className: "number place" },
   { name: "Job", className: "name" },
-  { name: "Team" },
+  { name: "Team", className: "team" },
   ...["Priority", "Pods", "GPUs", "Age"].map((name) => ({ name, className: "number" })),
   { name: "Reason" },
   { name: "Estimated start", className: "start" },

@@ -64,11 +64,14 @@ class Reading:
     def scene(self) -> Iterator[Scene]:
         scene = self._take()
         random = next(iter(scene.engine.profiles.values())).context.random
-        before = random.getstate()
         try:
-            yield scene
+            scene.enqueue()  # The first time it plans the reservations, which draws numbers.
+            before = random.getstate()
+            try:
+                yield scene
+            finally:
+                random.setstate(before)  # So a tie falls alike each time, and as in the commands.
         finally:
-            random.setstate(before)  # So a tie falls alike each time, and as in the commands.
             self._idle.put(scene)
 
     def _take(self) -> Scene:
