@@ -46,6 +46,7 @@ def read_cluster(first_source: Source) -> Data:
         time=source.taken_at,
         origin=", ".join(names),
         files={item.file for item in source.items(scene) if item.file and item.kind != "Status"},
+        lacks_nodes=source.live is None and not len(scene.cluster.all_rows),
         namespace=source.namespace,
         given_namespace=source.given_namespace,
     )

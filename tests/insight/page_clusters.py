@@ -74,7 +74,7 @@ def gpu_cluster(size, sweep=3):
             objects.append(worker(team, f"prepare-{i}", 4, 3, cpu=95, on=name, limit=limit))
         else:
             used = random.choice((8, 8, 8, 8, 8, 4, 4, 2, 1))
-            objects.append(worker(team, f"train-{i}", used, random.uniform(0.5, 5.5), on=name, limit=limit))
+            objects.append(worker(team, f"train-{i}", used, random.choice((1, 2.5, 4.25)), on=name, limit=limit))
     objects[-2]["metadata"]["annotations"]["berth/snapshot-time"] = ago(0)
     objects += waiting_gang("robotics", "policy-7b", 8, 5, limit=12, conditions=[_RESERVED])
     objects += waiting_gang("vision", "detector", 4, 2, limit=8)

@@ -108,15 +108,15 @@ def test_a_refresh_in_another_tab_leaves_no_two_moments_side_by_side(page, folde
 
 
 def test_a_stopped_server_is_named_as_the_cause(browser, tmp_path):
-    with serving("--snapshot", write(tmp_path / "all.json", [*nodes(2), WEB, WIDE])) as server:
-        with tab(browser, server.url) as page:
-            server.kill()
-            server.wait()
-            refresh(page)
-            search(page, "web")
-            for part in "#failure", "#detail":
-                expect(page.locator(f"{part} .error")).to_contain_text("berth ui does not answer")
-            expect(page.locator("#totals")).to_have_text(AS_IT_WAS)
+    snapshot = write(tmp_path / "all.json", [*nodes(2), WEB, WIDE])
+    with serving("--snapshot", snapshot) as server, tab(browser, server.url) as page:
+        server.kill()
+        server.wait()
+        refresh(page)
+        search(page, "web")
+        for part in "#failure", "#detail":
+            expect(page.locator(f"{part} .error")).to_contain_text("berth ui does not answer")
+        expect(page.locator("#totals")).to_have_text(AS_IT_WAS)
 
 
 def test_an_answer_that_hangs_shows_that_and_can_be_asked_again(page):

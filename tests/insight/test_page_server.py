@@ -18,7 +18,7 @@ from scheduler.framework.gates import Gates
 from scheduler.insight.ui import readings as readings_module
 from scheduler.insight.ui.readings import MOST_SCENES, Busy, Readings
 from scheduler.insight.ui.routes import answer_to
-from scheduler.sandbox.builders import node
+from scheduler.sandbox.builders import node, pod
 from scheduler.scene import live
 from scheduler.scene.manifests import InsightError
 from tests.devices.rig import ALL_GATES
@@ -31,7 +31,9 @@ from tests.serve.web import total
 
 
 def reader(*snapshot, config=None, kubeconfig=None):
-    return partial(read_cluster, Source(ConfigOptions(config, Gates.parse(ALL_GATES)), snapshot, kubeconfig, None, None, False))
+    return partial(
+        read_cluster, Source(ConfigOptions(config, Gates.parse(ALL_GATES)), snapshot, kubeconfig, None, None, False)
+    )
 
 
 @pytest.fixture
@@ -44,7 +46,10 @@ def test_stranded_and_reserved_gpus_add_up_to_the_metrics(of):
     cluster = answer_to(readings, "/api/topology", {"by": "pool"})["cluster"]
     with readings.latest.scene() as scene:
         metrics = scrape(scene)
-    wanted = {"stranded": total(metrics, "berth_stranded_gpus"), "reserved": total(metrics, "berth_reserved_idle", resource=GPU)}
+    wanted = {
+        "stranded": total(metrics, "berth_stranded_gpus"),
+        "reserved": total(metrics, "berth_reserved_idle", resource=GPU),
+    }
     assert wanted["stranded"] == 16 and wanted["reserved"] > 0
     nodes = [each for domain in cluster["domains"] for each in domain["nodes"]]
     for parts in [cluster], cluster["domains"], nodes:
@@ -88,6 +93,12 @@ def test_a_bad_question_is_told_why(of, path, query, error):
         answer_to(of([node("n")]), f"/api/{path}", query)
 
 
+@pytest.mark.parametrize("path", ["/api/queue", "/api/teams"])
+def test_as_in_the_commands_pods_alone_are_no_cluster(of, path):
+    with pytest.raises(InsightError, match="no Nodes"):
+        answer_to(of([pod("p")]), path, {})
+
+
 def test_no_question_changes_the_answer_to_another(of):
     readings = of(gpu_cluster(48), GPU_PROFILE)
     questions = [
@@ -114,7 +125,10 @@ def test_slow_questions_hold_up_no_other_until_there_are_too_many(of, monkeypatc
 
 @pytest.mark.parametrize("fails", [False, True])
 def test_a_refresh_that_ends_after_a_later_one_changes_nothing(tmp_path, fails):
-    read, has_read, may_end = reader(path := write(tmp_path / "all.json", [node("old")])), *(threading.Event() for _ in "12")
+    read, has_read, may_end = (
+        reader(path := write(tmp_path / "all.json", [node("old")])),
+        *(threading.Event() for _ in "12"),
+    )
 
     def slow_in_a_thread():
         data = read()

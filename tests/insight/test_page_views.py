@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -78,9 +79,11 @@ def in_full(page):
 
 @both
 def test_the_queue_is_that_of_the_command(page, site):
-    view(page, "queue")
-    in_full(page)
-    jobs, shown = command(site, "queue")["jobs"], rows(page, "#queue")
+    with ThreadPoolExecutor() as beside:
+        wanted = beside.submit(command, site, "queue")
+        view(page, "queue")
+        in_full(page)
+    jobs, shown = wanted.result()["jobs"], rows(page, "#queue")
     assert len(jobs) == site.sweep + 7
     assert [(row["Job"], row["Team"], row["Pods"], row["GPUs"]) for row in shown] == [
         (f"{job['namespace']}/{job['name']}", job["team"], f"{job['pods']:,}", f"{job['gpus']:,}") for job in jobs
@@ -164,6 +167,13 @@ def test_any_label_groups_the_nodes_and_back_undoes_that(page):
     expect(page.locator("#level-0")).to_have_value(ZONE)
 
 
+@large
+def test_a_node_that_is_found_comes_into_view_in_its_rack(browser, site):
+    with tab(browser, f"{site.url}#view=topology") as page:
+        search(page, eks_name(1999))
+        expect(page.locator("#domains [aria-current]")).to_be_in_viewport()
+
+
 # A Pod's answer
 
 
@@ -239,6 +249,10 @@ def test_all_pods_of_one_cause_can_be_reached_and_filtered(page):
     expect(page.locator("#pending a")).to_have_text([f"vision/sweep-{i}" for i in (21, *range(210, 220))])
     page.reload()
     expect(page.locator("#pending summary")).to_contain_text("11 of 220")
+    links.first.click()
+    page.fill("#filter", "sweep-219")
+    page.go_back()
+    expect(page.locator("#filter")).to_have_value("SWEEP-21")
 
 
 @both
@@ -302,7 +316,7 @@ def test_every_view_is_legible_at_any_width(browser, site, scheme):
             ("overview", "nobody", ".error"),
             ("queue", f"PodGroup/{MARKUP}/{MARKUP}", ".message"),
             ("teams", "foreign", ".scores"),
-            ("topology", eks_name(5), ".stage"),
+            ("topology", eks_name(5), "[data-kind=stranded]"),
         ]:
             view(page, name)
             search(page, subject)

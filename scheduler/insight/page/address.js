@@ -2,7 +2,7 @@
 
 import { element } from "./dom.js";
 
-export const SUBJECTS = ["pod", "job", "node", "search"];
+const SUBJECTS = ["pod", "job", "node", "search"];
 const current = () => new URLSearchParams(location.hash.slice(1));
 
 export const setting = (name) => current().get(name) ?? "";
@@ -25,7 +25,10 @@ function changed(changes) {
 export const only = (kind, name) => Object.fromEntries(SUBJECTS.map((each) => [each, each === kind ? name : ""]));
 
 /** With no step in the history, and no redrawing. */
-export const remember = (changes) => history.replaceState(null, "", changed(changes));
+export function remember(changes) {
+  history.replaceState(null, "", changed(changes));
+  dispatchEvent(new Event("remembered"));
+}
 
 export function go(changes) {
   const address = changed(changes);

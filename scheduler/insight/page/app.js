@@ -2,7 +2,7 @@
 
 import { go, only, setting, subject } from "./address.js";
 import { Asker, failure } from "./api.js";
-import { drawDetail, markChosen, noteLines } from "./detail.js";
+import { drawDetail, isDrawn, markChosen, noteLines } from "./detail.js";
 import { byId, element, fill } from "./dom.js";
 import { overviewView, totals } from "./overview.js";
 import { queueView } from "./queue.js";
@@ -23,7 +23,7 @@ let drawnView = null;
 let opener = null;
 
 const viewName = () => (VIEWS.has(setting("view")) ? setting("view") : "overview");
-const viewKey = () => `${viewName()} ${setting("by")}`;
+const viewKey = () => JSON.stringify([viewName(), ...["by", "resource", "namespace", "filter"].map(setting)]);
 
 async function drawView() {
   const name = viewName(), view = VIEWS.get(name), place = byId("view");
@@ -84,7 +84,7 @@ async function read(query) {
 function navigate() {
   const hadAnswer = !byId("detail").hidden, isSameView = drawnView === viewKey();
   if (!isSameView) drawView();
-  drawDetail();
+  if (isSameView || !isDrawn(subject())) drawDetail();
   if (subject() && (isSameView || !hadAnswer)) byId("detail").focus();
   else if (hadAnswer && isSameView) (opener?.isConnected ? opener : document.querySelector("nav [aria-current]")).focus();
 }
@@ -114,6 +114,7 @@ byId("close").addEventListener("click", () => go(only()));
 byId("refresh").addEventListener("click", () => read({ fresh: 1 }));
 // After a Refresh in another tab, the parts of this one must not show two moments.
 addEventListener("answered", ({ detail }) => overview && !isReading && detail.readAt !== overview.readAt && read({}));
+addEventListener("remembered", () => (drawnView = viewKey()));
 for (const type of ["went", "popstate"]) addEventListener(type, navigate);
 setInterval(drawAge, 1000);
 read({}).then(() => subject() && document.activeElement === document.body && byId("detail").focus());

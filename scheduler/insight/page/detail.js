@@ -43,18 +43,24 @@ const KINDS = {
   search: { path: "search", parameter: "text", draw: searchAnswer },
 };
 const asker = new Asker();
+let drawn = null;
 let itsNodes = new Set();
+
+export const isDrawn = (chosen) => chosen?.kind === drawn?.kind && chosen?.name === drawn?.name;
 
 export const noteLines = (notes) => notes.map((note) => element("p", { className: "note" }, `Note: ${sentence(note)}`));
 
 /** In the view: what the answer is about, and the nodes that it names. */
 export function markChosen() {
-  const chosen = subject(), isChosen = ({ kind, name }) => (kind === chosen?.kind && name === chosen.name) || (kind === "node" && itsNodes.has(name));
-  for (const each of byId("view").querySelectorAll("a[data-kind]")) each.ariaCurrent = isChosen(each.dataset) ? "true" : null;
+  for (const each of byId("view").querySelectorAll("a[data-kind]")) {
+    const { kind, name } = each.dataset, isSubject = isDrawn({ kind, name });
+    if (isSubject && !each.ariaCurrent) each.scrollIntoView({ block: "nearest" });
+    each.ariaCurrent = isSubject || (kind === "node" && itsNodes.has(name)) ? "true" : null;
+  }
 }
 
 export async function drawDetail() {
-  const chosen = subject(), place = byId("answer");
+  const chosen = (drawn = subject()), place = byId("answer");
   byId("detail").hidden = !chosen;
   document.title = chosen ? `${chosen.name} · Berth` : "Berth";
   itsNodes = new Set();

@@ -39,6 +39,8 @@ function showTip(target) {
   styled(tip, { left: `${left}px`, top: `${box.top - tip.offsetHeight - 8}px` });
 }
 
+for (const type of ["scroll", "went", "popstate"]) addEventListener(type, () => showTip(null), true);
+
 export function nodeMap(properties, ...children) {
   const map = element("div", { role: "group", ariaLabel: "Nodes; the arrow keys move among them", ...properties }, children);
   const cells = [...map.querySelectorAll(".cell")];

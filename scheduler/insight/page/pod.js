@@ -46,7 +46,7 @@ function failing(group) {
   return element("div", { className: "failing" },
     element("h4", {}, group.count > 1 ? `${number(group.count)} nodes fail, as ${group.names[0]} does` : "1 node fails"),
     reasons(group.reasons),
-    element("p", { className: "few" }, group.names.map((name) => [link("node", name), " "]), more > 0 && `and ${number(more)} more`));
+    element("p", { className: "few" }, group.names.map((name) => [link("node", name), " "]), more > 0 && `and\u00a0${number(more)}\u00a0more`));
 }
 
 function standing({ own, scored }) {

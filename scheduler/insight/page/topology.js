@@ -29,8 +29,8 @@ function domain(each, levels, depth, byGpus) {
     : element("div", { className: "cells" }, each.nodes.map((node) => nodeCell(node, byGpus)));
   if (depth === 0) return inside;
   const title = element(`h${Math.min(depth + 2, 6)}`, {}, name);
-  if (parts) return element("div", { className: "domain outer" }, element("div", { className: "title" }, title, figures), inside);
-  return element("div", { className: `domain card${each.count > 96 ? " wide" : ""}` }, title, inside, figures);
+  if (!parts && each.count <= 96) return element("div", { className: "card" }, title, inside, figures);
+  return element("div", { className: parts ? "outer" : "card wide" }, element("div", { className: "title" }, title, figures), inside);
 }
 
 function levelChoices({ levels, labels }) {

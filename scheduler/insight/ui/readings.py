@@ -45,6 +45,8 @@ class Data(NamedTuple):
     """The snapshot, for people. Empty for a live cluster."""
     files: set[str]
     """Those of the snapshot that have objects."""
+    lacks_nodes: bool
+    """It is a snapshot with none."""
     namespace: str
     given_namespace: str | None
 
@@ -101,7 +103,7 @@ def _whole(new: Data, old: Data) -> Data:
             if not _EMPTY_LIST.search(start):
                 begins = f"begins: {' '.join(start.split())[:200]}" if start.strip() else "is empty"
                 raise InsightError(f"{file} holds no Kubernetes object; it {begins}")
-    if new.origin and not len(new.scene.cluster.all_rows) and len(old.scene.cluster.all_rows):
+    if new.lacks_nodes and not old.lacks_nodes:
         raise InsightError(f"there is no Node in {new.origin}")
     return new
 

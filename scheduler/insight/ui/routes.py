@@ -15,6 +15,7 @@ from scheduler.insight.ui.overview import overview
 from scheduler.insight.ui.readings import Answer, Reading, Readings
 from scheduler.insight.ui.search import search
 from scheduler.insight.ui.topology import topology
+from scheduler.scene.manifests import InsightError
 from scheduler.scene.scene import Scene
 
 Query = Mapping[str, str]
@@ -30,6 +31,15 @@ def _noted(scene: Scene, question: Callable[..., Answer], *arguments: Any) -> An
 def _ask(reading: Reading, question: Callable[..., Answer], *arguments: Any) -> Answer:
     with reading.scene() as scene:
         return _noted(scene, question, *arguments)
+
+
+def _of_a_whole_cluster(name: str, work: Callable[[Reading], Answer]) -> Callable[[Reading, Query], Answer]:
+    def route(reading: Reading, query: Query) -> Answer:
+        if reading.data.lacks_nodes:
+            raise InsightError("the snapshot has no Nodes, so it is not one of a whole cluster")
+        return reading.once(name, lambda: work(reading))
+
+    return route
 
 
 def _queue(reading: Reading) -> Answer:
@@ -54,8 +64,8 @@ ROUTES: dict[str, Callable[[Reading, Query], Answer]] = {
     "/api/explain": lambda reading, query: _ask(reading, pod_detail, query.get("pod", ""), reading.data.namespace),
     "/api/job": lambda reading, query: _ask(reading, job_detail, query.get("name", "")),
     "/api/search": lambda reading, query: _ask(reading, search, query.get("text", ""), reading.data.namespace),
-    "/api/queue": lambda reading, query: reading.once("queue", lambda: _queue(reading)),
-    "/api/teams": lambda reading, query: reading.once("teams", lambda: _ask(reading, _teams)),
+    "/api/queue": _of_a_whole_cluster("queue", _queue),
+    "/api/teams": _of_a_whole_cluster("teams", lambda reading: _ask(reading, _teams)),
     "/api/topology": lambda reading, query: _ask(reading, topology, query.get("by", "")),
 }
 

@@ -36,7 +36,8 @@ def search(scene: Scene, text: str, namespace: str) -> Answer:
     words, matches = text.lower().split(), {}
     for kind, keys in names.items():
         found = [key for key in keys - exact[kind] if all(word in key.lower() for word in words)]
-        found = sorted(exact[kind]) + sorted(found, key=lambda key: (f"/{namespace}/" not in f"/{key}", key))
+        found.sort(key=lambda key: (not key.endswith(f"/{text}"), f"/{namespace}/" not in f"/{key}", key))
+        found[:0] = sorted(exact[kind])
         matches[kind] = {"count": len(found), "names": found[:MOST_MATCHES]}
     named = [{"kind": kind, "name": key} for kind, keys in exact.items() for key in keys]
     return {"exact": named[0] if len(named) == 1 else None, "matches": matches}
