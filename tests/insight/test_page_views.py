@@ -113,7 +113,7 @@ def test_the_teams_are_those_of_the_command(page, site):
     over = sum(team["share"]["used"] > team["share"]["deserved"] for team, _ in with_quotas)
     assert page.locator("#teams .beyond").count() == over > 0
     page.select_option("#resource", "cpu")
-    assert rows(page, "#teams")[0]["Used"] == f"{teams[0]['used']['cpu'] // 1000:,}"
+    assert [row["Used"] for row in rows(page, "#teams")] == [f"{t['used'].get('cpu', 0) // 1000:,}" for t in teams]
 
 
 @small
