@@ -75,6 +75,8 @@ class Unhelped(msgspec.Struct, kw_only=True, rename="camel"):
 
 class NodesNeeded(msgspec.Struct, kw_only=True, rename="camel"):
     count: int
+    filled: int
+    """How many of them their Pods would fill, by amounts alone."""
     relies_on_preemption: bool
     without_preemption: int | None
     """None if Pods are evicted however many nodes there are."""

@@ -45,9 +45,12 @@ def fewest_nodes(fresh: FreshScene, changes: Changes, progress: Callable[[str], 
     del scene
     wanted = {each.pod for each in runs[plenty].pods if each.node}
 
+    def nodes_for(keys: Iterable[str]) -> int:
+        return math.ceil(round(sum(parts.get(key, 0) for key in keys), 6))
+
     def lack(count: int, spare_victims: bool = False) -> int:
         keys = [key for key in _pending(runs[count]) if key in wanted] + (runs[count].evicted if spare_victims else [])
-        return max(1, math.ceil(sum(parts.get(key, 0) for key in keys))) if keys else 0
+        return max(1, nodes_for(keys)) if keys else 0
 
     count = least(lack, 0, plenty)
     answer, peaceful = runs[count], None
@@ -60,6 +63,7 @@ def fewest_nodes(fresh: FreshScene, changes: Changes, progress: Callable[[str], 
         job.pods = [key for key in job.pods if key in left]
     answer.nodes_needed = NodesNeeded(
         count=count,
+        filled=min(count, nodes_for(each.pod for each in answer.pods if each.node and each.node not in old_nodes)),
         relies_on_preemption=bool(answer.evicted) and peaceful is not None,
         without_preemption=peaceful,
         unhelped=[job for job in unhelped if job.pods],

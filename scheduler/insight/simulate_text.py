@@ -70,6 +70,8 @@ def _needed_lines(needed: NodesNeeded, like: str, evicted: int) -> Iterator[Line
         yield Heading(f"More nodes like {like} would not help the jobs that are left waiting.")
     else:
         yield Heading("It takes no more nodes: nothing is left waiting.")
+    if 0 < needed.filled < needed.count:
+        yield f"By amounts their Pods would fill only {needed.filled}, so a profile that packs may need fewer."
     if needed.relies_on_preemption:
         yield f"That relies on preempting {evicted} Pod(s). With {needed.without_preemption} node(s) none is evicted."
     elif evicted:

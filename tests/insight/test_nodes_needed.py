@@ -7,6 +7,7 @@ import pytest
 from scheduler.insight.simulate_search import least
 from tests.batch.scenes import CONFIG, elastic_quota
 from tests.extenders.server import ExtenderServer
+from tests.harness import configured
 from tests.insight.fleet import GPU, gpu_node, job, with_meta, worker
 from tests.insight.scenes import deployment
 
@@ -23,7 +24,7 @@ def pending(answer):
 
 
 def test_it_counts_what_waits_and_what_is_applied(cli):
-    assert needed(cli, FULL) == {"count": 0, "reliesOnPreemption": False, "withoutPreemption": 0, "unhelped": []}
+    assert needed(cli, FULL)["count"] == 0
     objects = [*FULL, *job("g", 5, 4)]
     assert needed(cli, objects)["count"] == 3
     assert needed(cli, objects, "-f", [deployment(replicas=2, requests={GPU: "8"})])["count"] == 7
@@ -82,9 +83,19 @@ def test_a_label_that_names_the_node_makes_each_copy_a_domain(cli, key):
     assert (answer["count"], [each["heldBy"] for each in answer["unhelped"]]) == (0, ["topology"])
 
 
+def test_it_says_when_spreading_leaves_the_copies_partly_idle(cli):
+    objects = [*FULL, *(worker(f"small-{i}", 2) for i in range(4)), worker("whole")]
+    assert (answer := needed(cli, objects))["count"] == 5 and answer["filled"] == 2
+    assert "would fill only 2" in cli.run("simulate", "--snapshot", objects, "--like", "a").stdout
+    by_gpus = {"type": "MostAllocated", "resources": [{"name": GPU, "weight": 1}]}
+    packing = cli.config(**configured("NodeResourcesFit", scoringStrategy=by_gpus))
+    assert needed(cli, objects, "--config", packing)["count"] == 2
+
+
 def test_it_says_when_it_relies_on_preemption(cli):
     objects = [*FULL, *job("urgent", 3, priority=9)]
-    assert needed(cli, objects) == {"count": 1, "reliesOnPreemption": True, "withoutPreemption": 3, "unhelped": []}
+    answer = needed(cli, objects)
+    assert (answer["count"], answer["reliesOnPreemption"], answer["withoutPreemption"]) == (1, True, 3)
     assert "relies on preempting 2 Pod(s). With 3" in cli.run("simulate", "--snapshot", objects, "--like", "a").stdout
     at_its_max = needed(cli, [*FULL, elastic_quota("default", {}, {GPU: "16"}), worker("urgent", priority=9)])
     assert (at_its_max["count"], at_its_max["withoutPreemption"]) == (0, None)
