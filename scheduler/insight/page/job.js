@@ -11,7 +11,7 @@ function facts(answer) {
     ["Held by", answer.heldBy],
     ["Short of", amounts(answer.shortOf)],
     ["Ahead of it", answer.ahead.slice(0, 10).join(", ") + (answer.ahead.length > 10 ? ` and ${answer.ahead.length - 10} more` : "")],
-    ["Estimated start", answer.startEstimate && moment(new Date(answer.startEstimate))],
+    ["Starts by", answer.startEstimate && moment(new Date(answer.startEstimate))],
     ["Needs to start", answer.minimum > 1 && count(answer.minimum, "Pod")],
   ];
   return element("dl", { className: "facts" }, found.map(([name, text]) => text && [element("dt", {}, name), element("dd", {}, text)]));

@@ -26,7 +26,7 @@ function meter({ used, owed, word }, most) {
       styled(element("span", { className: "use" }), { width: width(used) }),
       owed !== null && used > owed && styled(element("span", { className: "beyond" }), { left: width(owed), width: width(used - owed) }),
       owed !== null && styled(element("span", { className: "owed" }), { left: width(owed) })),
-    element("span", { className: "figures" }, `uses ${percent(used)}, ${owed === null ? `no ${word}` : `${word} ${percent(owed)}`}`),
+    element("span", { className: "figures" }, `uses ${percent(used)}, ${owed === null ? `no ${word}` : `${word}\u00a0${percent(owed)}`}`),
   ];
 }
 
@@ -69,6 +69,6 @@ export function teamsView(answer) {
     teams.map((team) => team.problems.map((problem) => element("p", { className: "note" }, `${team.name}: ${problem}.`))),
     element("p", { className: "legend" },
       key("use", teams[0].share ? "use: its largest part of any resource" : "use, as a part of the cluster"),
-      key("beyond", "beyond what it is owed"), key("owed", teams[0].share ? "its share" : "its min")),
+      key("owed", teams[0].share ? "its share" : "its min"), key("beyond", "use beyond that")),
     fill(list, teamsTable(answer, first)));
 }
