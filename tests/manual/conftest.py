@@ -1,0 +1,3 @@
+from tests.insight.conftest import cli
+
+__all__ = ["cli"]
