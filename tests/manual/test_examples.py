@@ -1,6 +1,7 @@
 """The manual's commands, configurations and manifests are taken by the programs that they are meant for."""
 
 import re
+from itertools import pairwise
 
 import click
 import pytest
@@ -53,7 +54,7 @@ def test_a_command_on_the_example_files_runs(cli, words, monkeypatch):
 
 @pytest.mark.parametrize("words", commands("helm"))
 def test_the_chart_takes_the_values_of_a_helm_command(words):
-    pairs = [(flag, value) for flag, value in zip(words, words[1:], strict=False) if flag == "--set"]
+    pairs = [(flag, value) for flag, value in pairwise(words) if flag == "--set"]
     done = template({}, "berth", *(word.replace("$", "").replace("REGISTRY", "r") for pair in pairs for word in pair))
     assert done.returncode == 0, done.stderr
 
