@@ -83,6 +83,8 @@ class Parking:
         self._by_concern: dict[Concern | None, dict[_Rejecter, _ByLikeness]] = {}
         self._hints: dict[_Change, list[tuple[_Rejecter, Hint]]] = {}
         self._cares_about: dict[_Rejecter, list[_Change | str]] = {}
+        self.unheard: Kind[Any] | None = None
+        """No hint hears of this kind. Whoever sets it wakes all Units in their stead."""
         self.changes = 0
         self.takings = 0
         """Of room, by Holds and reservations. They wake nobody, but may make a cause untrue."""
@@ -183,7 +185,7 @@ class Parking:
     def helped_by(self, kind: Kind[Any], action: Action, old: Any, new: Any, event: str) -> list[Queued]:
         change = kind, action
         self._count(change)
-        if not self.groups:
+        if not self.groups or kind is self.unheard:
             return []
         helped: dict[Group, None] = {}
         concerned = [

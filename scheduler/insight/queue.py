@@ -58,6 +58,8 @@ class WaitingJob(msgspec.Struct, kw_only=True, rename="camel"):
     """In one word, as `what_holds` gives it. Else it is the state, or empty for a job that starts."""
     message: str = ""
     start: str | None = None
+    is_rough: bool = False
+    """The start is from the part of the forecast in which time goes in steps."""
     reserved_start: str | None = None
     """By when its reservation says that it starts."""
     reserved_nodes: list[str] = []
@@ -114,6 +116,8 @@ def note_lost_history(scene: Scene) -> None:
 def waiting_jobs(scene: Scene, progress: Callable[[str], None] = lambda text: None) -> WaitingJobs:
     """It uses the scene up, since the engine really runs on it. Give it a new one, of `Source.scene(limits=True)`."""
     now, stages, quotas = scene.clock.wall(), Progress(scene), counting(scene)
+    if scene.setup.config is None and scene.pending:
+        scene.note("the order is that of the chart's default profile; --config takes the scheduler's own")
     note_lost_history(scene)
     staged = {uid: stage for uid, pod in scene.pending.items() if (stage := stages.of(pod))}
     everyone = sorted(scene.pending.values(), key=lambda pod: pod.created or "~")
@@ -194,12 +198,15 @@ def _estimate(job: _Job, forecast: Forecast, now: float) -> None:
         row.reserved_nodes = sorted({pod.node_name for pod in reservation.pods})
     if reservation is not None and reservation.start and not reservation.unlimited:
         row.reserved_start = _stamp(reservation.estimate)
-        is_ahead = start is None and forecast.cut_at is not None and reservation.start >= forecast.cut_at
-        if is_ahead or (start is not None and abs(start - reservation.start) <= _BACKOFF_SECONDS):
+        # Only what the forecast has seen exactly can overrule the reservation.
+        seen_until = min(forecast.exact_until, forecast.cut_at or math.inf)
+        is_unseen = min(reservation.start, start or math.inf) > seen_until
+        if is_unseen or (start is not None and abs(start - reservation.start) <= _BACKOFF_SECONDS):
             row.start = row.reserved_start
             return
     if start is not None:
         row.start = seconds_stamp(now) if start - now < 1 else seconds_stamp(round(start))
+        row.is_rough = start > forecast.exact_until
     elif any(pod.uid in forecast.expired for pod in job.pods):
         row.no_start = "its Job's deadline passes first"
     elif any(pod.uid in forecast.errors for pod in job.pods):
@@ -210,10 +217,12 @@ def _say_why_not(scene: Scene, forecast: Forecast, jobs: list[_Job]) -> None:
     """By whether each would start on the cluster with nothing but its daemons."""
     if not jobs:
         return
-    later = "Pods with no time limit are in its way"
     if forecast.is_out_of_work:
-        later = f"it is too far down the queue: the forecast ends at {seconds_stamp(forecast.cut_at or 0)}"
-    elif forecast.ends_later:
+        for job in jobs:
+            job.row.no_start = f"it does not start before {seconds_stamp(scene.clock.wall())}, where the forecast ends"
+        return
+    later = "Pods with no time limit are in its way"
+    if forecast.ends_later:
         later = f"it does not start within {HORIZON_DAYS} days"
     _clear(scene)
     for job in jobs:

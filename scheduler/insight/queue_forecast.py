@@ -24,10 +24,17 @@ from scheduler.objects.pod_schema import POD
 from scheduler.scene.scene import Scene
 
 HORIZON_DAYS = 30
-MOST_WORK = 20_000
+EXACT_WORK, MOST_WORK = 5_000, 25_000
 """After the present. It is counted in decisions and not in seconds, so the answer is the same on any machine."""
-_TURNS_PER_DECISION = 10
+_SHORTEST_STEP_SECONDS = 300
+"""Each Pod's end may wake every job. So past EXACT_WORK time goes in steps, with one attempt at each job in each."""
+_TURNS_PER_DECISION, _DECISIONS_PER_RECLAIM = 10, 5
 _SAME_INSTANT = 1e-3
+
+
+def _step(ahead: float, jobs: int) -> float:
+    """From a twentieth to a fifth of the time that has been played: the more jobs wait, the dearer each step is."""
+    return max(_SHORTEST_STEP_SECONDS, ahead * min(max(jobs / 1000, 0.05), 0.2))
 
 
 def release_claims(scene: Scene, pod: Pod) -> None:
@@ -52,6 +59,7 @@ class Forecast(Effects):
         """By UID, of the Pods on which a plugin has failed."""
         self.expired: set[str] = set()
         """The UIDs of those whose Job's deadline passed while they waited."""
+        self.exact_until = math.inf
         self.cut_at: float | None = None
         """Where the play was stopped while more could still have happened."""
         self._ends: list[tuple[float, str]] = []
@@ -82,16 +90,26 @@ class Forecast(Effects):
         self._scene.run(self._play())
 
     async def _play(self) -> None:
-        clock = self._scene.clock
+        clock, queue = self._scene.clock, self._engine.queue
         began = clock.wall()
+        horizon = began + HORIZON_DAYS * 86_400
         while self._awaited and (instant := self._next_instant()) < math.inf:
-            if self._work > self._most_work or instant > began + HORIZON_DAYS * 86_400:
-                self.cut_at = clock.wall() if self._work > self._most_work else began + HORIZON_DAYS * 86_400
+            if self.is_out_of_work or instant > horizon:
+                self.cut_at = clock.wall() if self.is_out_of_work else horizon
                 return
+            step = 0.0
+            if self._work > EXACT_WORK:
+                self.exact_until = min(self.exact_until, clock.wall())
+                step = _step(clock.wall() - began, len(queue.parking.since))
+                queue.parking.unheard = POD
+                instant = max(instant, clock.wall() + step)
             clock.elapsed += max(0, instant - clock.wall())
             self._progress(f"Looking ahead: {len(self._awaited):,} Pods still wait at {seconds_stamp(instant)}")
-            while self._ends and self._ends[0][0] <= instant + _SAME_INSTANT:
+            # A Pod ends at the step that is nearest, so that the steps leave no room idle on average.
+            while self._ends and self._ends[0][0] <= instant + step / 2 + _SAME_INSTANT:
                 self._end(heapq.heappop(self._ends)[1])
+            if step:
+                queue.wake_parked(list(queue.parking.since), "ForceActivate")
             await self._dispatcher.settle(patience=math.inf)
 
     @property
@@ -112,7 +130,8 @@ class Forecast(Effects):
         if self._on_proposal is not None:
             self._on_proposal(trial, proposal)
         else:
-            self._work += 1 + trial.decisions + trial.spent
+            seeks_victims = trial.guaranteed and not proposal.placements
+            self._work += 1 + trial.spent + trial.decisions * (_DECISIONS_PER_RECLAIM if seeks_victims else 1)
 
     # The kubelets and the controllers
 

@@ -20,7 +20,10 @@ def _with_heading(rows: list[list[str]]) -> Iterator[Line]:
 def _start(job: WaitingJob, now: str) -> str:
     if job.start is None:
         return f"unknown: {job.no_start}" if job.position else "-"
-    return "now" if job.start <= now else f"{job.start} (in {age(seconds_of(job.start) - seconds_of(now))})"
+    wait = age(seconds_of(job.start) - seconds_of(now))
+    if job.is_rough:
+        return f"in about {wait}"
+    return "now" if job.start <= now else f"{job.start} (in {wait})"
 
 
 def _reason(job: WaitingJob) -> str:

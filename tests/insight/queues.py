@@ -1,11 +1,13 @@
 """Busy GPU clusters, as snapshots that were taken at EPOCH."""
 
+import json
 from pathlib import Path
 from random import Random
 
 import yaml
 
 from scheduler.sandbox.builders import namespace
+from tests.shapes import GPU
 from tests.sharing.cluster import EPOCH, HOUR, gang, job, nodes, stamp, team
 
 GPU_PROFILE = Path(__file__).parents[2] / "examples/profiles/gpu-cluster.yaml"
@@ -52,4 +54,5 @@ def busy(seed, size=6, waiting=14, sizes=(8,), widest=3):
             objects += aged(gang(f"g{i}-", random.randint(2, widest), **terms()), age)
         else:
             objects += aged([job(f"p{i}", random.choice(sizes), **terms())], age)
-    return taken(objects)
+    past = {each: {GPU: 8 * random.random()} for each in teams}
+    return taken([*objects, history(json.dumps({"version": 1, "time": EPOCH, "namespaces": past}))])
