@@ -33,8 +33,8 @@ _SAME_INSTANT = 1e-3
 
 
 def _step(ahead: float, jobs: int) -> float:
-    """From a twentieth to a fifth of the time that has been played: the more jobs wait, the dearer each step is."""
-    return max(_SHORTEST_STEP_SECONDS, ahead * min(max(jobs / 1000, 0.05), 0.2))
+    """From a tenth to a fifth of the time that has been played: the more jobs wait, the dearer each step is."""
+    return max(_SHORTEST_STEP_SECONDS, ahead * min(max(jobs / 750, 0.1), 0.2))
 
 
 def release_claims(scene: Scene, pod: Pod) -> None:

@@ -52,6 +52,10 @@ def queue_lines(answer: WaitingJobs) -> Iterator[Line]:
     yield from _with_heading(
         [["#", "NAMESPACE", "JOB", "TEAM", "PRIORITY", "PODS", "GPUS", "AGE", "REASON", "START"], *rows]
     )
+    for job in answer.jobs:
+        if job.reserved_start and (job.start is None or job.start > job.reserved_start):
+            told = f"{job.namespace}/{job.name} is told that it starts by {job.reserved_start}"
+            yield f"{told}, but others may take its room."
     yield f"As of {answer.now}, if Pods run to their time limits and no other job comes."
 
 

@@ -222,3 +222,25 @@ def test_now_is_when_the_snapshot_was_taken(cli):
         answer = cli.json("queue", "--snapshot", each)
         assert (answer["now"], answer["jobs"][0]["start"]) == (stamp(EPOCH), stamp(EPOCH + HOUR))
     assert cli.json("queue", "--snapshot", sketch)["jobs"][0]["noStart"] == "Pods with no time limit are in its way"
+
+
+def test_a_start_that_will_be_later_than_the_reservation_says_is_told(cli):
+    """A team within its min may take the reserved room."""
+    running = [job("a0", 8, "n0", 2 * HOUR, namespace="a"), job("a1", 8, "n1", 3 * HOUR, namespace="a")]
+    waiting = [*gang("g", 2, limit=HOUR, namespace="b"), job("owed", 8, limit=5 * HOUR, namespace="a")]
+    objects = taken([*nodes(2), team("a", 8), team("b"), *aged(running + waiting, HOUR)])
+    first = queue(cli, objects)[0]
+    assert (first["reservedStart"], first["start"]) == (stamp(EPOCH + 2 * HOUR), stamp(EPOCH + 7 * HOUR))
+    assert run_to_the_limits(GpuCluster(*objects, config=CONFIGS["gpu"]))["g0"] == pytest.approx(
+        EPOCH + 7 * HOUR, abs=1, rel=0
+    )
+    text = cli.run("queue", "--snapshot", objects, "--config", GPU_PROFILE).stdout
+    assert f"b/g is told that it starts by {first['reservedStart']}, but others may take its room." in text
+
+
+@pytest.mark.parametrize("command", ["queue", "teams"])
+def test_the_manual_shows_real_output(cli, monkeypatch, command):
+    monkeypatch.chdir(root := GPU_PROFILE.parents[2])
+    block = (root / "docs/queue.md").read_text().partition(f"$ berth {command} ")[2].partition("```")[0]
+    arguments, _, shown = block.partition("\n")
+    assert cli.run(command, *arguments.split()).output == shown

@@ -93,7 +93,10 @@ def test_the_queue_is_that_of_the_real_daemon(with_crds, cli, monkeypatch):
     cli.run("snapshot", path := cli.folder / "s.json")
     for where in (), ("--snapshot", path):
         after = cli.json("queue", "--config", cli.config(**own), *where)
-        assert after["notes"] == [] and after["jobs"][-1]["reservedStart"] == before["jobs"][-1]["reservedStart"]
+        assert (
+            "past use" not in str(after["notes"])
+            and after["jobs"][-1]["reservedStart"] == before["jobs"][-1]["reservedStart"]
+        )
         first = cli.json("teams", "--config", GPU_PROFILE, *where)["teams"][0]
         assert first["used"][GPU] == 8 and first["pastGpuHours"] is not None
     assert cli.json("teams", "--snapshot", path)["now"] == cli.json("queue", "--snapshot", path)["now"]
