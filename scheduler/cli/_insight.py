@@ -158,10 +158,8 @@ class Source:
             vet_applied(self._read[paths], self.namespace, scene.objects["LimitRange"], self.note)
         return self._read[paths]
 
-    def scene(self, config: Path | None = None, seed: int = 0, fresh: bool = False, limits: bool = False) -> Scene:
+    def scene(self, config: Path | None = None, seed: int = 0, *, limits: bool = False) -> Scene:
         """With `limits`, it has all of the Pods' time limits, even if no plugin reads them."""
-        if fresh:
-            return self.afresh().scene(config, seed, limits=limits)
         scene = self.empty_scene(config, seed)
         if limits:
             keep_limits(scene)
