@@ -3,9 +3,12 @@ import json
 import math
 
 import pytest
+import structlog
 
+from scheduler.engine import engine
 from scheduler.insight import queue_forecast
 from scheduler.objects.meta import seconds_of
+from scheduler.plugins import stored_history
 from scheduler.sandbox.builders import pod_group
 from tests.devices import builders as devices
 from tests.insight.queues import GPU_CONFIG, GPU_PROFILE, aged, busy, history, taken
@@ -19,6 +22,13 @@ CONFIGS = {
     "neither": config(POLICIES[:2]),
 }
 OWNER = {"apiVersion": "batch/v1", "kind": "Job", "name": "owner", "uid": "owner", "controller": True}
+
+
+@pytest.fixture(autouse=True)
+def own_loggers(monkeypatch):
+    """A logger keeps the configuration of its first use, which would hide it from later tests."""
+    for module in engine, stored_history:
+        monkeypatch.setattr(module, "_log", structlog.get_logger())
 
 
 def queue(cli, objects, *more, profile="gpu"):
