@@ -26,9 +26,8 @@ from scheduler.objects.taints import untolerated
 from scheduler.rules.node_masks import HARD_EFFECTS, matching_pod
 from scheduler.scene.manifests import InsightError
 from scheduler.scene.scene import Scene
-from scheduler.scene.workloads import Workload
+from scheduler.scene.workloads import MOST_PODS, Workload
 
-MOST_PODS = 200_000
 _LONGER_THAN_ANY_BACKOFF = 61
 
 
