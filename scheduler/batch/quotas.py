@@ -79,7 +79,7 @@ def _count(by_team: dict[str, dict[str, int]], pod: Pod, sign: int) -> None:
         del by_team[pod.team]
 
 
-def _is_in_service(node: Node | None) -> bool:
+def is_in_service(node: Node | None) -> bool:
     return node is not None and not node.unschedulable and not any(taint.key in _OUTAGES for taint in node.taints)
 
 
@@ -264,7 +264,7 @@ class Quotas:
     def free(self, resource: str, nodes: Nodes) -> int:
         """On those that are in service."""
         cluster = self._cluster
-        serving = cluster.memo(_is_in_service, lambda: np.array(list(map(_is_in_service, cluster.nodes)), dtype=bool))
+        serving = cluster.memo(is_in_service, lambda: np.array(list(map(is_in_service, cluster.nodes)), dtype=bool))
         return sum(nodes.free(resource)[serving[nodes.index]].clip(0).tolist())
 
     @property

@@ -37,7 +37,7 @@ def examine(scene: Scene, items: Sequence[Item], live: Live | None, namespace: s
     yield from jobs_that_never_fit(scene, stuck)
     yield from examine_gangs(scene, now, namespace, {pod.uid for pod in causes.get(QUEUED, ())}, live)
     yield from fragmentation(scene, stuck)
-    yield from stranded_gpus(scene)
+    yield from stranded_gpus(scene, stuck)
     yield from overcommitted(scene)
     yield from quota_findings(scene)
     yield from rival_writers(scene, items, now)

@@ -36,7 +36,7 @@ def examine_gangs(
             if _is_broken(gangs, gang) and not _is_on_its_way(gangs, gang, everyone, now, fitting):
                 yield _broken(gangs, gang, staying)
             yield from _divided(gangs, gang, staying)
-        elif running := [pod for pod in staying if pod.node_name]:
+        elif running := [pod for pod in staying if pod.node_name and scene.profile_of(pod).context.gathering]:
             orphans[key] = running
     if orphans and live is not None and _are_hidden(live, gangs.groups):
         text = "Gangs were not checked, since you may not list PodGroups."
@@ -92,7 +92,12 @@ def _divided(gangs: Gangs, gang: Gang, members: list[Pod]) -> Iterator[Finding]:
         right = min(gangs.profiles & by_scheduler.keys() or gangs.profiles)
         fix = f"Set schedulerName: {right} in every Pod template of the job, and create it again."
         objects = _named(gang.key, members)
-        yield Finding("mixed-schedulers", "problem" if gang.min_member > 1 else "note", text, fix, objects)
+        # As when a helper that its operator makes later has no schedulerName.
+        has_one_start = all(pod.node_name for pod in members) and any(
+            len(pods) >= gang.min_member for name, pods in by_scheduler.items() if name in gangs.profiles
+        )
+        is_harmless = gang.min_member <= 1 or has_one_start
+        yield Finding("mixed-schedulers", "note" if is_harmless else "problem", text, fix, objects)
 
 
 def _orphaned(key: str, running: list[Pod]) -> Finding:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from scheduler.actions.place import place
 from scheduler.batch.gangs import gangs_of
+from scheduler.batch.quotas import is_in_service
 from scheduler.batch.volcano import volcano_of
 from scheduler.cache.transaction import Transaction
 from scheduler.framework.status import PluginError
@@ -48,8 +49,9 @@ def jobs_that_never_fit(scene: Scene, stuck: Iterable[Pod]) -> Iterator[Finding]
                 transaction.rollback(mark)
             if (verdict := verdicts[alike]) is not None:
                 found.setdefault((unit if unit.gang else unit.namespace, verdict), []).append(unit)
+    resting = [node.name for node in cluster.node_by_uid.values() if not is_in_service(node)]
     for (_, verdict), same in found.items():
-        yield _finding(same, verdict)
+        yield _finding(same, verdict, [] if verdict.is_over_quota else resting)
 
 
 def _verdict(scene: Scene, unit: Unit) -> _Verdict | None:
@@ -68,12 +70,16 @@ def _verdict(scene: Scene, unit: Unit) -> _Verdict | None:
     return None
 
 
-def _finding(units: list[Unit], verdict: _Verdict) -> Finding:
+def _finding(units: list[Unit], verdict: _Verdict, resting: list[str]) -> Finding:
+    """`resting` are the nodes that are cordoned or not ready."""
     first, keys = units[0], [unit.key for unit in units]
     subject = f"podgroup/{first.key.partition('/')[2]}" if first.gang else first.lead.name
     where = "under its quota's max" if verdict.is_over_quota else "on these nodes"
+    where += f" while {some_of(resting, 3)} stay(s) cordoned or not ready" if resting else ""
     text = f"{'Gang' if first.gang else 'Pod'} {some_of(keys, 3)} can never fit {where}. With nothing else running: "
-    remedy = "Raise the max" if verdict.is_over_quota else "Add nodes that suit it"
+    remedy = (
+        "Raise the max" if verdict.is_over_quota else f"{'Bring back or add' if resting else 'Add'} nodes that suit it"
+    )
     fix = f"{remedy}, or change the job; `berth explain -n {first.namespace} {subject}` says by how much."
     objects = [f"{'PodGroup' if first.gang else 'Pod'}/{key}" for key in keys]
     return Finding("never-fits", "problem", f"{text}{verdict.message.rstrip('.')}.", fix, objects)

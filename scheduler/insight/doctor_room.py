@@ -7,9 +7,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scheduler.batch.quotas import Quotas, quotas_of
+from scheduler.batch.quotas import Quotas, is_in_service, quotas_of
+from scheduler.cache.arrays import Mask
+from scheduler.cache.cluster import Cluster
 from scheduler.gpus.room import Room
 from scheduler.insight.doctor_finding import Finding
+from scheduler.insight.simulate_copies import stays_put
 from scheduler.insight.text import some_of
 from scheduler.objects.pod import Pod
 from scheduler.objects.quantity import format_amount
@@ -52,17 +55,18 @@ def overcommitted(scene: Scene) -> Iterator[Finding]:
         yield Finding("overcommitted", "ok", "No node is overcommitted.")
 
 
-def stranded_gpus(scene: Scene) -> Iterator[Finding]:
-    """By the cluster's common shapes of GPU Pods. Where none has GPUs enough, only if nothing at all is left."""
+def stranded_gpus(scene: Scene, stuck: list[Pod]) -> Iterator[Finding]:
+    """By the cluster's common shapes of GPU Pods. Where a node suits none, only if nothing at all is left."""
     cluster, room = scene.cluster, scene.cluster.share(Room)
     if not room.catch_up():
         return
     resources = {name: cluster.resources[name] for name in ("cpu", "memory", "pods")}
-    starved = np.logical_or.reduce([column.offered & (column.free <= 0) for column in resources.values()])
+    exhausted = np.logical_or.reduce([column.offered & (column.free <= 0) for column in resources.values()])
+    starved = exhausted
     if room.shapes:
-        starved = np.where((room.table() > 0).any(axis=0), room.stranded_by_row() > room.free - _ROUNDING, starved)
+        starved = np.where(_suits_a_shape(cluster, room), room.stranded_by_row() > room.free - _ROUNDING, exhausted)
     with_gpus = np.flatnonzero(starved & (room.free > _ROUNDING)).tolist()
-    rows = [row for row in with_gpus if (node := cluster.nodes[row]) is not None and not node.unschedulable]
+    rows = [row for row in with_gpus if is_in_service(cluster.nodes[row])]
     if not rows:
         return
     rows.sort(key=lambda row: -room.free[row])
@@ -77,7 +81,23 @@ def stranded_gpus(scene: Scene) -> Iterator[Finding]:
         f"{some_of(list(map(described, rows)), 3)}."
     )
     fix = "Keep Pods with no GPU off these nodes with a taint, ask for less CPU and memory per GPU, or use GpuPacking."
-    yield Finding("stranded-gpus", "problem", text, fix, [f"Node/{cluster.names[row]}" for row in rows])
+    # A busy cluster nearly always has a node whose last GPU is a little short of CPU.
+    matters = exhausted[rows].any() or room.free[rows[0]] > 1 + _ROUNDING or any(map(room.supply.ask_of, stuck))
+    yield Finding(
+        "stranded-gpus", "problem" if matters else "note", text, fix, [f"Node/{cluster.names[row]}" for row in rows]
+    )
+
+
+def _suits_a_shape(cluster: Cluster, room: Room) -> Mask:
+    """The rows whose free GPUs a common shape could use, if only their daemons took CPU and memory."""
+    suits, (_, *wanted) = room.table() > 0, room.means().T[:, :, None]
+    for resource, amounts in zip(("cpu", "memory"), wanted, strict=True):
+        left = cluster.resources[resource].allocatable.astype(np.float32)
+        for row, pods in enumerate(cluster.pods_on):
+            left[row] -= sum(pod.requests.get(resource, 0) for pod in pods.values() if stays_put(pod))
+        suits &= amounts <= left
+    found: Mask = np.logical_or.reduce(suits)
+    return found
 
 
 def quota_findings(scene: Scene) -> Iterator[Finding]:

@@ -77,6 +77,16 @@ def test_members_with_different_scheduler_names(cli):
     assert healthy(cli, objects, "--config", cli.config(profiles=[own, own | {"schedulerName": "default-scheduler"}]))
 
 
+def test_a_running_helper_of_another_scheduler_beside_a_whole_gang_is_no_problem(cli):
+    objects = job("g", 3, 1, on="aaa", least=2)
+    objects[3]["spec"]["schedulerName"] = "default-scheduler"
+    assert healthy(cli, objects)
+
+
+def test_kube_scheduler_misses_no_pod_group(cli):
+    assert healthy(cli, job("g", 2, on="ab", schedulerName="default-scheduler")[1:])
+
+
 def test_running_pods_whose_pod_group_is_missing(cli):
     _, *pods = job("g", 2, on="ab")
     (found,) = problems(cli, "missing-podgroup", pods)
@@ -111,6 +121,26 @@ def test_gpus_stranded_on_a_node_with_no_cpu_or_memory_left(cli):
     assert healthy(cli, [worker("whole", 8, "a", cpu="64"), worker("most", 6, "b", cpu="48")])
     cordoned = gpu_node("c") | {"spec": {"unschedulable": True}}
     assert healthy(cli, [cordoned, worker("etl", 0, "c", cpu="64")])
+
+
+def test_a_node_that_is_too_small_for_the_usual_gpu_pod_strands_nothing(cli):
+    usual, small = worker("usual", 1, "a", cpu="8"), gpu_node("c")
+    small["status"]["allocatable"]["cpu"] = "9"
+    daemon = with_meta(worker("agent", 0, "c", cpu="2"), ownerReferences=[{"kind": "DaemonSet", "controller": True}])
+    assert healthy(cli, [usual, small, daemon])
+    assert problems(cli, "stranded-gpus", [usual, small, worker("etl", 0, "c", cpu="2")])[0]["objects"] == ["Node/c"]
+
+
+def test_a_last_gpu_that_is_a_little_short_of_cpu_matters_once_a_gpu_pod_waits(cli):
+    busy = [worker("on-b", on="b", cpu="8"), *(worker(f"p{i}", 1, "a", cpu="9") for i in range(7))]
+    assert healthy(cli, busy)
+    assert problems(cli, "stranded-gpus", [*busy, worker("next", 1, cpu="9")])[0]["objects"] == ["Node/a"]
+
+
+def test_a_job_that_lacks_only_a_cordoned_node_is_told_so(cli):
+    cordoned = gpu_node("c") | {"spec": {"unschedulable": True}}
+    (found,) = problems(cli, "never-fits", [cordoned, *job("g", 3)])
+    assert "while c stay(s) cordoned or not ready" in found["text"] and found["fix"].startswith("Bring back")
 
 
 BUSY = [worker("on-a", on="a", labels={"app": "old"}), worker("on-b", on="b")]
