@@ -97,7 +97,10 @@ def _start_job(
     others = [pod for mate in mates for pod in _new_pods(scene, mate, range(mate.replicas))]
     if gang and gangs and missing:
         waiting = len(gangs.pending(gang)) + sum(pod.group == gang.key for pod in others)
-        if (written := waiting + workload.replicas) < missing:
+        if (written := waiting + workload.replicas) < missing and workload.source:
+            # An operator may raise the minimum with the replicas, so more of them need not help.
+            return Counter(), [], f"gang {gang.key} needs {missing} Pods, and its job makes {written} before it starts."
+        if written < missing:
             scene.note(f"gang {gang.key} needs {missing} Pods and has {written}, so it starts only with more replicas")
         own += islice(pods, max(missing - waiting, min(missing, workload.replicas), 1) - 1)
     nodes, message = start_gangs(scene, transaction, [*others, *own])

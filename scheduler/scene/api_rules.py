@@ -15,6 +15,7 @@ from scheduler.objects.quantity import NANO, nanos
 from scheduler.objects.selectors import LabelSelector, selector_of
 from scheduler.scene.defaults import Obj
 from scheduler.scene.mistakes import Harm, Mistake
+from scheduler.scene.operators.kinds import OPERATORS
 
 _Found = Iterator[Mistake]
 Rule = Callable[[Obj], _Found]
@@ -254,6 +255,7 @@ _NATIVE_GROUPS = "V1alpha2", "V1alpha3", "V1beta1"
 RULES: dict[str, Sequence[Rule]] = {
     "V1ObjectMeta": (_labels("labels"), _annotations),
     **dict.fromkeys(("v1 Pod", "v1 Node", "batch/v1 Job", "batch/v1 CronJob"), (_name,)),
+    **{f"{version} {kind}": (_name,) for version, kind in OPERATORS},
     **{f"apps/v1 {kind}": (_name,) for kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")},
     **{f"scheduling.{api} PodGroup": (_name,) for api in ("x-k8s.io/v1alpha1", "volcano.sh/v1beta1", "k8s.io/v1beta1")},
     "V1NodeStatus": (_amounts("allocatable", "capacity"),),

@@ -64,6 +64,8 @@ class Contents:
         """By namespace, those of the Pods that were loaded and have not finished."""
         self._generated = Counter[str]()
         self._roles = 0
+        self._makers: dict[tuple[str, str, str], str] = {}
+        """By kind, namespace and name of what an operator makes, the kind of its job."""
         self._introduced: set[Workload] = set()
         self._gang_notes = GangNotes(self.engine.profiles, note)
         self._taken_volumes: set[str] = set()
@@ -71,15 +73,17 @@ class Contents:
     def load(self, items: Iterable[Item], namespace: str = "default", *, given: bool = False) -> list[Workload]:
         """With `given`, the items are what someone would apply, and the workloads among them are returned."""
         skipped, workloads = Counter[str](), list[Workload]()
+        items = sorted(items, key=applied_turn if given else turn)
+        is_alone = given and not any(map(is_workload, items))
         gc.disable()
         try:
-            for item in sorted(items, key=applied_turn if given else turn):
+            for item in items:
                 try:
                     if given and is_workload(item):
                         workloads += self._workloads(item, namespace)
                     elif not self._take(item, namespace, given):
                         if given:
-                            refuse_if_workload(item)
+                            refuse_if_workload(item, is_alone)
                         skipped[item.kind] += 1
                 except _MALFORMED as error:
                     raise unreadable(item, error) from None
@@ -115,6 +119,9 @@ class Contents:
         """Those of an operator's job, whose PodGroups and shared claims join the cluster."""
         roles, made = expand(job, where, surroundings(self.engine, self.objects, note))
         for obj in made:
+            key = obj["kind"], obj["metadata"]["namespace"], obj["metadata"]["name"]
+            if (maker := self._makers.setdefault(key, job["kind"])) != job["kind"]:
+                raise ValueError(f"its {key[0]} {key[2]} would also be that of a {maker}; rename one of them")
             self._create(obj)
         return roles
 

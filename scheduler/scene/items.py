@@ -41,8 +41,8 @@ def applied_turn(item: Item) -> tuple[bool, ...]:
     return is_workload(item), *turn(item)
 
 
-def refuse_if_workload(item: Item) -> None:
-    if reason := why_not_expanded(msgspec.json.decode(item.raw), item.api_version, item.kind):
+def refuse_if_workload(item: Item, is_alone: bool) -> None:
+    if reason := why_not_expanded(msgspec.json.decode(item.raw), item.api_version, item.kind, is_alone):
         name = f" {str(item.identity.name)[:253]}" if item.identity.name else ""
         raise InsightError(f"{item.where()}: {item.kind}{name}: {reason}")
 

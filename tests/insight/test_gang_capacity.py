@@ -13,6 +13,7 @@ from tests.insight.operator_jobs import (
     gpu_nodes,
     job_set,
     kubeflow,
+    mpi,
     replicated,
     template,
     volcano_job,
@@ -97,3 +98,8 @@ def test_so_many_copies_start_in_a_simulation_and_no_more(cli, seed):
         each["metadata"]["name"] = f"j{number}"
     size, simulated = answer["podsPerReplica"], cli.json("simulate", "--snapshot", cluster, "-f", jobs)
     assert (simulated["placed"], simulated["pending"]) == (answer["replicas"] * size, size)
+
+
+def test_more_workers_do_not_start_a_job_that_waits_for_its_own_launcher(cli):
+    answer = capacity(cli, gpu_nodes(8), [mpi(launcherCreationPolicy="WaitForWorkersReady")])
+    assert answer["replicas"] == 0 and "needs 3 Pods, and its job makes 2" in answer["message"]

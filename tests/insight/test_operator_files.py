@@ -294,11 +294,29 @@ def test_pods_of_the_job_that_exist_are_not_made_again(cli):
         (custom("sparkoperator.k8s.io/v1beta2", "SparkApplication", {"driver": {}}), "SparkApplication j: Berth does"),
         (custom("argoproj.io/v1alpha1", "Workflow", {"workflowTemplateRef": {}}), "Workflow j: Berth does not know"),
         (custom("example.com/v1", "Sweep", {"trials": [{"of": template()}]}), "Sweep j: Berth does not know"),
+        (custom("example.com/v1", "Model", {"image": "llm"}), "Model j: Berth does not know"),
+        (volcano_job({"minAvailable": 3}, w={}), "minAvailable is 3, and its tasks have only 0 replicas"),
+        (kubeflow(Worker=1) | {"metadata": {"name": "My_Job"}}, "PyTorchJob My_Job: metadata.name"),
         (custom("extensions/v1beta1", "Deployment", {"template": template()}), "Deployment j: Berth does not know"),
     ],
 )
 def test_what_cannot_be_expanded_is_refused(cli, job, error):
     assert error in cli.run("simulate", "--snapshot", gpu_nodes(1), "-f", [job], code=1).stderr
+
+
+def test_beside_a_job_an_unknown_kind_is_refused_if_it_asks_for_gpus(cli):
+    def given(resource):
+        model = custom("example.com/v1", "Model", {"image": "llm", "resources": {"limits": {resource: 1}}})
+        return "simulate", "--snapshot", gpu_nodes(1), "-f", [model, kubeflow(Worker=1)]
+
+    assert "Model j: Berth does not know" in cli.run(*given(GPU), code=1).stderr
+    assert "skipped 1 Model" in cli.json(*given("cpu"))["notes"]
+
+
+def test_two_jobs_whose_pod_groups_would_have_one_name_are_refused(cli):
+    jobs = [kubeflow(Worker=1), kubeflow("TFJob", "tfReplicaSpecs", Worker=2)]
+    error = cli.run("simulate", "--snapshot", gpu_nodes(4), "-f", jobs, code=1).stderr
+    assert "its PodGroup j would also be that of a PyTorchJob" in error
 
 
 def test_what_makes_no_pods_is_skipped_and_an_operators_new_field_is_noted(cli):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from scheduler.scene.defaults import Obj
@@ -29,6 +29,7 @@ _OTHER_WORKLOADS = {
     "kubeflow.org": "Experiment Notebook",
     "kubernetes.dask.org": "DaskCluster DaskJob",
     "kubevirt.io": "VirtualMachine VirtualMachineInstance",
+    "run.ai": "TrainingWorkload DistributedWorkload InteractiveWorkload InferenceWorkload",
     "serving.kserve.io": "InferenceService LLMInferenceService",
     "spark.apache.org": "SparkApplication SparkCluster",
     "sparkoperator.k8s.io": "SparkApplication ScheduledSparkApplication",
@@ -40,23 +41,33 @@ _OTHER_WORKLOADS = {
 _ONLY_SPEAK_OF_PODS = ("apiextensions.k8s.io", "kyverno.io")
 
 
-def why_not_expanded(obj: Obj, api_version: str, kind: str) -> str:
-    """For an object that nothing else reads. Nothing if it makes no Pods."""
+def why_not_expanded(obj: Obj, api_version: str, kind: str, is_alone: bool) -> str:
+    """For an object that nothing else reads. Nothing if it seems to make no Pods.
+
+    It `is_alone` if no workload stands beside it. The question is then about it, so a fainter sign of Pods is enough.
+    """
     group = api_version.rpartition("/")[0]
     versions = [version for version, name in OPERATORS if name == kind and (kind != "Job" or "volcano" in group)]
     if versions:
         return f"Berth knows a {kind} as {' or '.join(versions)}, not as {api_version or 'one with no apiVersion'}"
-    if kind in _OTHER_WORKLOADS.get(group, "").split() or (group not in _ONLY_SPEAK_OF_PODS and _has_containers(obj)):
+    parts = () if group in _ONLY_SPEAK_OF_PODS else _mappings(obj)
+    is_faint_enough = is_alone and "." in group and not group.endswith(".k8s.io")
+    if kind in _OTHER_WORKLOADS.get(group, "").split() or any(_shows_pods(each, is_faint_enough) for each in parts):
         return f"Berth does not know which Pods a {kind} of {api_version} makes; give them as Jobs or Pods instead"
     return ""
 
 
-def _has_containers(value: Any) -> bool:
-    match value:
+def _mappings(value: Any) -> Iterator[Obj]:
+    if isinstance(value, dict):
+        yield value
+    for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _mappings(each)
+
+
+def _shows_pods(part: Obj, faintly: bool) -> bool:
+    match part:
         case {"containers": [dict(), *_]} | {"container": {"image": str()}}:
             return True
-        case dict():
-            return any(map(_has_containers, value.values()))
-        case list():
-            return any(map(_has_containers, value))
-    return False
+        case {"resources": {"limits": dict(amounts)} | {"requests": dict(amounts)}}:
+            return faintly or any("gpu" in resource for resource in amounts)
+    return faintly and not part.keys().isdisjoint(("image", "replicas"))

@@ -30,6 +30,8 @@ def volcano_job(job: Job) -> None:
         for role in job.roles:
             role.mount(f"{job.name}-volume-{position}", claim)
     members = count(spec.get("minAvailable", 0), "its gang") or sum(least.values())
+    if members > (pods := sum(role.replicas for role in job.roles)):
+        raise ValueError(f"its minAvailable is {members}, and its tasks have only {pods} replicas")
     volcano = {key: spec.get(key) for key in ("priorityClassName", "networkTopology")}
     volcano |= {"queue": queue, "minTaskMember": {role.labels[VOLCANO_TASK]: pods for role, pods in least.items()}}
     job.gang(job.name, job.roles, _minimum(least, members), volcano, job.annotations)
