@@ -130,7 +130,8 @@ def _wake_on(trial: Trial, proposal: Proposal) -> list[Watch]:
 
 def _watches(trial: Trial) -> Iterator[Watch]:
     """Whatever any member waits for."""
-    policies = {hook.name for hook in trial.profile.may_evict} | set(trial.refusal[:1] if trial.refusal else ())
+    policies = {hook.name for hook in trial.profile.may_evict} - trial.biding
+    policies.update(trial.refusal[:1] if trial.refusal else ())
     if trial.profile.context.reserving and (quotas := quotas_of(trial.cluster)) and quotas.of(trial.unit.team):
         policies.add(RESERVATION_YIELDS)
     if trial.room is None:

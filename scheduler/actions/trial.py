@@ -44,6 +44,8 @@ class Trial:
     """Rows that no member may use."""
     wakers: frozenset[str] = frozenset()
     """Plugins that have not rejected it, and whose hints are to wake it all the same."""
+    biding: frozenset[str] = frozenset()
+    """Plugins that have nothing to say about it before `retry_at`, so that their hints need not wake it."""
     _makes_way_for: Unit | None = None
     _inherited: Mapping[str, str] = {}
     """By UID, the node that is held for a member as the replacement of a moved Pod."""
@@ -110,6 +112,7 @@ class Trial:
             if (status := hook(self.unit)) is not None:
                 if status.holds_until is not None:
                     self.try_again_at(status.holds_until)
+                    self.biding |= {hook.name}
                 if status.is_guarantee:
                     guarantees[hook.name] = status.guaranteed_in
                 if status.rejects and (refusal is None or _gravity(status) > _gravity(refusal[1])):

@@ -203,7 +203,7 @@ class CapacityScheduling(Preemptor):
 
     def may_have_victims(self, pod: Pod) -> bool:
         quota = self._quotas.of(pod.team)
-        return bool(quota and quota.min) or super().may_have_victims(pod)
+        return bool(quota and any(quota.min.values())) or super().may_have_victims(pod)
 
     def _node_may_help(self, pod: Pod, old: Any, new: Any) -> bool:
         return self._quotas.sets_aside or self._may_reclaim_on(pod, new.name)
@@ -224,7 +224,17 @@ class CapacityScheduling(Preemptor):
         limited = {r for quota in caps for r in (*quota.min, *quota.max)}
         if limited and (old.resource_claims or self._promises.is_of(old) or self._promises.is_of(pod)):
             return True
-        return any(share(old, r) and share(pod, r) for r in limited) or self._may_reclaim_on(pod, old.node_name)
+        if any(share(old, r) and share(pod, r) for r in limited) and self._gains_quota_by(pod, old, caps):
+            return True
+        return self._may_reclaim_on(pod, old.node_name)
+
+    def _gains_quota_by(self, pod: Pod, old: Pod, caps: list[Any]) -> bool:
+        """It is within a min now, or was over a max. One member cannot tell the second for its gang."""
+        if pod.resource_claims or self._may_be_owed(pod):
+            return True
+        if pod.group:
+            return any(share(old, r) and share(pod, r) for quota in caps for r in quota.max)
+        return bool(self._excesses(pod, self._quotas.requested([pod, old])))
 
     def _exposes_more(self, pod: Pod, new: Pod) -> bool:
         """What a team borrows exposes as much of its other Pods, which helps until that is all that the Pod needs."""

@@ -45,10 +45,16 @@ def owned(pod):
 
 
 def run_to_the_limits(world):
-    """By the name of each Pod that was pending, when it started."""
+    """By the name of each Pod that was pending, when it started.
+
+    It ends where several Pods are evicted at once, since what follows depends on which of them is gone first.
+    """
     waiting, starts = set(world.names()) - set(world.running()), {}
     while True:
+        evicted = len(world.evicted)
         world.settle()
+        if len(world.evicted) > evicted + 1:
+            return starts
         now = world.clock.wall()
         starts = dict.fromkeys(waiting.intersection(world.running()), now) | starts
         if len(starts) == len(waiting):
@@ -89,7 +95,9 @@ def test_jobs_that_run_to_their_limits_start_when_it_said(cli, profile, seed, si
     objects = busy(seed, sizes=sizes)
     said = {each["lead"]: seconds_of(each["start"]) for each in queue(cli, objects, profile=profile)}
     starts = run_to_the_limits(GpuCluster(*objects, config=CONFIGS[profile]))
-    assert said == pytest.approx({name: starts[name] for name in said}, abs=1, rel=0)
+    known = said.keys() & starts.keys()
+    assert len(known) >= 7
+    assert {name: said[name] for name in known} == pytest.approx({name: starts[name] for name in known}, abs=1, rel=0)
 
 
 def test_a_reserved_job_has_the_estimate_that_its_pods_are_told(cli):

@@ -48,6 +48,28 @@ def test_pods_that_come_and_go_wake_no_job_that_they_cannot_help(case, waited, g
     assert cluster.work().running("g") == [] and cluster.all_attempts() - before <= 10 + 10 * reserved
 
 
+@pytest.mark.parametrize("most", [None, 999])
+def test_a_teammates_end_wakes_no_pod_that_its_quota_did_not_hold(most):
+    waiting = [job(f"g{i}", 8, labels={"n": str(i)}) for i in range(20)]
+    cluster = Busy(20).add(team("default", least=4, most=most), *waiting).work()
+    before = cluster.all_attempts()
+    for i in range(10):
+        cluster.delete(f"old{i}").work()
+    assert cluster.running("g") == [] and cluster.all_attempts() == before
+
+
+def test_a_job_sleeps_through_changes_of_shares_until_it_may_take_its_own_back():
+    cluster = Busy(20, FairShare={"minRuntime": "10s", "reclaimAfter": "200s"})
+    cluster.add(team("default"), team("poor"), job("g", 4, namespace="poor")).work()
+    before = cluster.all_attempts()
+    for i in range(10):
+        cluster.clock.elapsed += 15
+        cluster.delete(f"old{i}").add(job(f"new{i}", 2, on=f"n{i}")).work()
+    assert cluster.all_attempts() == before and not cluster.cluster.doomed
+    cluster.clock.elapsed += 60
+    assert cluster.work().cluster.doomed
+
+
 def test_jobs_that_anti_affinity_keeps_out_sleep_while_other_resources_come_free():
     cluster = emptied(Busy(20), 0).add(*stuck(20, size=5, gpus=2, affinity=apart(term("old")))).work()
     before = cluster.all_attempts()
