@@ -25,6 +25,8 @@ class Bindings:
         self._verdicts, self._patience = verdicts, patience
         self.in_part: dict[str, tuple[float, list[ShadowRecord]]] = {}
         """By gang below its minimum: since when, and its members' records, which stand if the rest follows soon."""
+        self._over_quota: ShadowRecord | None = None
+        """The latest record of a Pod that a quota has refused."""
 
     def compare(self, what_if: WhatIf, pod: Pod, node_name: str) -> Steps[ShadowRecord]:
         """`pod` is pending. Raises PluginError."""
@@ -34,13 +36,18 @@ class Bindings:
         def record(verdict: Verdict, **more: Any) -> ShadowRecord:
             return self._verdicts.draft(verdict, pod.on(node_name), **fields, **more)
 
-        if self._cluster.node(node_name) is None:
+        if (node := self._cluster.node(node_name)) is None:
             return record(Verdict.NOT_COMPARED, message="its node is not in the cache")
         if b'"extendedResourceClaimStatus"' in pod.raw:  # Berth would take that claim for one of a failed attempt.
             return record(Verdict.NOT_COMPARED, message="a ResourceClaim had been made for its extended resources")
         for hook in profile.pre_enqueue:
             if (status := hook(pod)) is not None and status.rejects:
                 return record(Verdict.REFUSED, cause=hook.name, message=status.message)
+        gang, gathering = self._gangs and self._gangs.of(pod), profile.context.gathering
+        if gang and gathering and gang.topology_key and gang.topology_key not in node.labels:
+            # A member by itself is kept only to the domain of those before it.
+            message = f"the node has no label {gang.topology_key}, which is the gang's topology key"
+            return record(Verdict.REFUSED, cause=gathering.plugin, message=message)
         if placements := (yield from what_if.propose(alone(pod), [place], scores=True)).placements:
             decision = what_if.trial.last[1]
             best = _scored(profile, decision, decision.position)
@@ -61,10 +68,18 @@ class Bindings:
         decision = what_if.trial.last[1]
         refusals = [(plugin, status.message) for plugin, status, _ in decision.diagnosis.groups()]
         cause, message = refusals[0] if refusals else ("", decision.message)
-        return record(Verdict.REFUSED, cause=cause, message=message)
+        refused = record(Verdict.REFUSED, cause=cause, message=message)
+        if (refusal := what_if.trial.refusal) is not None and refusal[1].is_over_quota:
+            self._over_quota = refused
+        return refused
 
     def conclude(self, record: ShadowRecord, now: float) -> None:
         """Once the cache has the Pod on its node."""
+        if record is self._over_quota:  # Its gang needed it, so the members before it would not have started either.
+            for other in self.in_part.pop(record.gang, (now, []))[1]:
+                other.verdict, other.cause, other.berth_nodes, other.top_nodes = record.verdict, record.cause, [], []
+                other.message = f"the minimum of gang {record.gang} is over its quota"
+                self._verdicts.give(other)
         if record.verdict in (Verdict.REFUSED, Verdict.NOT_COMPARED) or not record.gang:
             self._verdicts.give(record)
         else:

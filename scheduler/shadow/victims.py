@@ -32,6 +32,8 @@ class _Plan:
     """Their keys by UID."""
     matched: set[str] = field(default_factory=set)
     """Those of them that stand against a real victim."""
+    problem: str = ""
+    """Why it may have no nodes for want of an answer."""
 
 
 class Victims:
@@ -72,6 +74,8 @@ class Victims:
                 if uid not in plan.matched and uid not in self._journal.evicted:
                     plan.matched.add(uid)
                     return record(Verdict.OTHER_VICTIM, key, [instead])
+        if problem := next(filter(None, (self.plans[key].problem for key in keys)), ""):
+            return self._verdicts.draft(Verdict.NOT_COMPARED, victim, message=problem)
         if not is_known:
             return record(Verdict.SPARED, "", [])
         return record(Verdict.SPARED, keys[0], list(self.plans[keys[0]].victims.values())[:MOST_NAMES])
@@ -87,6 +91,8 @@ class Victims:
             if (proposal := found.get(unit)) is not None:
                 plan.nodes = sorted(set(nodes_of(proposal).values()))[:MOST_NAMES]
                 plan.victims = {pod.uid: pod.key for pod in leaving_for(proposal)}
+            else:
+                plan.problem = what_if.undecided
 
     def _spoken_for(self) -> Iterator[Pod]:
         """By the preemptions under way: Berth's own victims, and the real room, whose nomination may come later."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from scheduler.actions.attempt import ACTIONS, Action, attempt
 from scheduler.actions.trial import Steps, Trial
@@ -39,6 +39,8 @@ class WhatIf:
 
     trial: Trial
     """The latest."""
+    undecided = ""
+    """Why the latest `in_turn` has no answer for some Unit, if so."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._taken = engine, Transaction(engine.cluster)
@@ -60,12 +62,14 @@ class WhatIf:
 
     def in_turn(self, units: Iterable[Queued], given: Iterable[Pod] = ()) -> Steps[dict[Queued, Proposal]]:
         """Those that would start, each on what the ones before it have left. `given` are taken to be on their nodes."""
+        self.undecided = ""
         now, found, hopeless = self._engine.clock.now, dict[Queued, Proposal](), set[Hashable]()
         deadline = now() + _LONGEST_SECONDS
         with self._taken, self._reserving():
             self._put(given)
             for unit in units:
                 if now() > deadline:
+                    self.undecided = "too many jobs wait"
                     break
                 shape = unit if unit.gang else unit.lead.shape()
                 if unit.place is Place.GATED or unit.trouble or unit.lead.terminating or shape in hopeless:
@@ -81,11 +85,13 @@ class WhatIf:
 
     def _start(self, unit: Queued) -> Steps[Proposal | None]:
         yield ()
-        with suppress(PluginError):  # It is counted, and Berth would have left the Unit pending.
+        try:
             if nodes := nodes_of(proposal := (yield from self.propose(unit))):
                 self._take(proposal, [unit.members[uid].on(name) for uid, name in nodes.items()])
                 return proposal
             self._reserve(proposal.outlook)
+        except PluginError as error:  # Berth would have left the Unit pending.
+            self.undecided = str(error)
         return None
 
     @contextmanager
