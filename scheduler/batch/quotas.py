@@ -38,6 +38,7 @@ class _Usage(Ledger):
         self._leavers: set[str] = set()
         self.uids: dict[str, dict[str, None]] = {}
         self.before_change: list[Callable[[str], object]] = []
+        self.on_add: list[Callable[[Pod], object]] = []
 
     def _changing(self, team: str) -> None:
         for listener in self.before_change:
@@ -45,6 +46,8 @@ class _Usage(Ledger):
 
     def add(self, pod: Pod, row: int) -> None:
         self._changing(pod.team)
+        for listener in self.on_add:
+            listener(pod)
         self.uids.setdefault(pod.team, {})[pod.uid] = None
         _count(self.used, pod, 1)
         if pod.terminating or pod.uid in self._doomed:
@@ -91,6 +94,8 @@ class Quotas:
         self._usage = cluster.ledger(_Usage, lambda: _Usage(cluster.doomed))
         self.before_change = self._usage.before_change
         """Each is called with the team whose use is about to change, in what-ifs too."""
+        self.on_add = self._usage.on_add
+        """Each is called with a Pod that is placed, or that a what-if puts back."""
         # Without DynamicResources no Pod gets devices here, and RBAC need not grant their claims.
         self._claimed = Claimed.of(cluster) if RESOURCE_CLAIMS in cluster.stores else None
         self._tree: Tree | None = None

@@ -46,6 +46,7 @@ class FairShare(Plugin):
         self._pods_seen = 0
         if self.args.reclaim:
             self._quotas.before_change.append(self._note_change)
+            self._quotas.on_add.append(self._note_age)
         if self._half_life:
             config_map, teams = self.args.history_config_map, self._quotas.by_team
             self._stored = StoredHistory(self, config_map, self._teams.history, teams)
@@ -99,7 +100,7 @@ class FairShare(Plugin):
                 yield from filter(self._has_ripe_pods, teams.below(other) if other != own else ())
 
     def _has_ripe_pods(self, team: str) -> bool:
-        """A Pod that is placed later is younger, so until the oldest is ripe none need be looked at again."""
+        """Until the oldest is ripe none need be looked at again."""
         now = self.wall()
         if (ripe := self._unripe_until.get(team, 0)) <= now:
             self._unripe_until.pop(team, None)
@@ -111,6 +112,11 @@ class FairShare(Plugin):
         if any(self._quotas.pods(team)):
             self._look_again(ripe)
         return False
+
+    def _note_age(self, pod: Pod) -> None:
+        """One that a what-if puts back may be older than all that were there."""
+        if (ripe := self._unripe_until.get(pod.team)) is not None:
+            self._unripe_until[pod.team] = min(ripe, sdk.began(pod, ripe) + self._min_runtime)
 
     def may_evict(self, unit: Unit, pods: list[Pod], lacking: Sequence[str] | None) -> list[Pod]:
         if self.name not in unit.guaranteed_by or lacking is None:
