@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from scheduler.scene.workloads import Workload
 
 _POD = ("", "pod", "pods", "po")
+_MOST_REPLICAS = 1000
+"""Of the workloads in files that are no gangs, for an answer about all of their Pods."""
 
 
 @click.command("explain")
@@ -40,21 +42,20 @@ def command(source: Source, name: str | None, files: tuple[Path, ...], output: s
     """Say why a Pod or a job is Pending, or why it goes where it goes.
 
     A job is named as podgroup/NAME, job/NAME, jobset/NAME, pytorchjob/NAME and the like.
-    With -f it explains a Pod of each workload in the file, or of the one that is named.
+    With -f it explains each workload in the file and one of its Pods, or only the one that is named.
     """
     if not name and not files:
         raise click.UsageError("name a Pod or a job, or give a file with -f")
     from scheduler.insight.explain import explain
     from scheduler.insight.explain_text import explanation_lines, job_and_record_lines, workload_lines
-    from scheduler.insight.jobs import explain_job
 
     scene = source.scene()
     if files:
         answers = _of_new_pods(source, scene, files, name)
         lines = list(workload_lines(answers))[1:]
-    elif pods := _job(source, scene, name or ""):
-        job = explain_job(scene, pods, name or "")
-        job.records = _records(source, pods, **records)
+    elif found := _job(source, scene, name or ""):
+        job, pods = found
+        job.records = _records(source, pods, **records) if pods else []
         job.source = "record" if job.records else "evaluation"
         source.show(output, job, job_and_record_lines(job))
         return
@@ -76,7 +77,14 @@ def _of_new_pods(source: Source, scene: Scene, files: tuple[Path, ...], name: st
     workloads = source.workloads(scene, files)
     if not (examples := _named_examples(scene, workloads, name)):
         raise InsightError(f"there is no Pod or workload{f' {name}' if name else ''} to explain")
-    pods = _by_job(scene, workloads) if any(pod.group or each.source for each, pod in examples.items()) else {}
+    several = {each for each in examples if each.replicas > 1 and each.kind != "DaemonSet"}
+    is_a_job = any(pod.group or each.source for each, pod in examples.items())
+    if several and not is_a_job and sum(each.replicas for each in workloads) > _MOST_REPLICAS:
+        source.note(
+            f"above {_MOST_REPLICAS:,} Pods, only one of each workload is explained; `berth simulate` tries all"
+        )
+        several = set()
+    pods = _by_job(scene, workloads) if is_a_job or several else {}
     scene.enqueue()
 
     @functools.cache
@@ -84,7 +92,11 @@ def _of_new_pods(source: Source, scene: Scene, files: tuple[Path, ...], name: st
         return explain_job(scene, own, job) if (own := pods.get((namespace, job))) else None
 
     # A gang may span plain workloads, so its members are left to get the answer for their PodGroup.
-    whole = {each for each, pod in examples.items() if each.source or (pod.group and not scene.gang_of(pod))}
+    whole = {
+        each
+        for each, pod in examples.items()
+        if each.source or ((pod.group or each in several) and not scene.gang_of(pod))
+    }
     return [
         explain(scene, pod, job=of_job(each.namespace, each.job) if each in whole else None)
         for each, pod in examples.items()
@@ -116,28 +128,30 @@ def _by_job(scene: Scene, workloads: list[Workload]) -> dict[tuple[str, str], li
     return pods
 
 
-def _job(source: Source, scene: Scene, text: str) -> list[Pod]:
-    """Its Pods, or none if the text names a Pod. A namespace may have the name of a kind, and its Pod goes first."""
+def _job(source: Source, scene: Scene, text: str) -> tuple[JobExplanation, list[Pod]] | None:
+    """With its Pods. None if the text names a Pod: a namespace may have the name of a kind, and its Pod goes first."""
+    from scheduler.insight.jobs.explanation import NO_PODS_ADVICE, explain_empty_gang, explain_job
     from scheduler.insight.jobs.finding import known_kind, names_of_jobs, pods_of_job
 
     word, _, name = text.rpartition("/")
     if word in _POD or scene.find(word, name) is not None:
-        return []
+        return None
     namespace, kind = source.namespace, known_kind(word)
-    if (pods := pods_of_job(scene, word, namespace, name)) or not kind:
-        return pods
+    if pods := pods_of_job(scene, word, namespace, name):
+        return explain_job(scene, pods, text), pods
+    if not kind:
+        return None
     if source.live and (finished := source.live.pod(word, name)):
         scene.load(finished)
-        return []
+        return None
+    if kind == "PodGroup" and (empty := explain_empty_gang(scene, f"{namespace}/{name}", text)):
+        return empty, []
     known = names_of_jobs(scene, kind)
-    if (namespace, name) in known:
-        raise InsightError(f"the {kind} {name} in {namespace} has no Pods: none has been created, or all have finished")
     if (elsewhere := next((other for other, own in known if own == name), None)) is not None:
         raise InsightError(f"there is no {kind} {name} in {namespace}, but there is with -n {elsewhere}")
     guess = did_you_mean(name, [own for other, own in known if other == namespace][:2000])
-    raise InsightError(
-        f"there is no Pod of a {kind} {name} in {namespace}; it may be suspended, or have finished{guess}"
-    )
+    advice = guess or f". If it exists and has not finished, {NO_PODS_ADVICE}"
+    raise InsightError(f"there is no Pod of a {kind} {name} in {namespace}{advice}")
 
 
 def _example(scene: Scene, workload: Workload) -> Pod:
@@ -153,6 +167,8 @@ def _example(scene: Scene, workload: Workload) -> Pod:
 
 
 def _existing(source: Source, scene: Scene, text: str) -> Pod:
+    from scheduler.insight.jobs.finding import owners_of
+
     first, _, name = text.rpartition("/")
     namespace = source.namespace if first in _POD else first
     if source.live and scene.find(namespace, name) is None:
@@ -162,6 +178,9 @@ def _existing(source: Source, scene: Scene, text: str) -> Pod:
     everyone = (*scene.pending.values(), *scene.cluster.pods.values())
     if (elsewhere := next((pod.namespace for pod in everyone if pod.name == name), None)) is not None:
         raise InsightError(f"there is no Pod {name} in {namespace}, but there is with -n {elsewhere}")
+    owners = (owner for pod in everyone if pod.namespace == namespace for owner in owners_of(pod))
+    if (kind := next((kind for kind, own in owners if own == name), None)) is not None:
+        raise InsightError(f"there is no Pod {name} in {namespace}; did you mean {kind.lower()}/{name}?")
     guess = did_you_mean(name, [pod.name for pod in everyone if pod.namespace == namespace][:2000])
     raise InsightError(f"there is no Pod {name} in {namespace}, or it has finished{guess}")
 

@@ -15,6 +15,7 @@ from scheduler.insight.checks import Reason, failing_checks
 from scheduler.insight.fixes import smallest_fix
 from scheduler.insight.jobs import JobExplanation, explain_job, pods_of_job
 from scheduler.insight.jobs.explanation import stand_in_note
+from scheduler.insight.jobs.what_if import drawing_alike
 from scheduler.insight.progress import GATED_MESSAGE, Progress, Stage
 from scheduler.objects.pod import Pod
 from scheduler.scene.scene import Scene
@@ -68,7 +69,7 @@ def explain(scene: Scene, pod: Pod, long_wait: str = "", job: JobExplanation | N
         name = gang.key.partition("/")[2]
         job = explain_job(scene, pods_of_job(scene, "PodGroup", pod.namespace, name), f"podgroup/{name}")
     answer.job = job
-    with Transaction(cluster) as transaction:
+    with drawing_alike(scene, pod), Transaction(cluster) as transaction:
         transaction.evict(pod.uid)
         try:
             _by_itself(scene, pod, answer)
@@ -157,6 +158,8 @@ def _with_its_gang(job: JobExplanation, pod: Pod, answer: Explanation) -> None:
         if own is not None:
             answer.stage, answer.node, answer.message, answer.decided_by, answer.fix = "fits", own, "", "", ""
             answer.summary = f"would go to {own}, with {len(job.placements) - 1} other member(s) of its gang"
+        elif answer.node is not None:
+            answer.summary = f"is above its gang's minimum, which takes its room first; by itself it {answer.summary}"
         return
     answer.stage, answer.node, answer.message, answer.decided_by = job.stage, None, job.message, ""
     alone = sum(each.fits for each in answer.nodes)

@@ -62,11 +62,18 @@ class Progress:
             return Stage("running", f"runs on {pod.node_name}")
         if pod.terminating:
             return Stage("terminating", "is being deleted, so it is not scheduled")
-        if pod.resource_version and not self.is_served(pod.scheduler_name):
-            guess = did_you_mean(pod.scheduler_name, sorted(self._served | self._scene.engine.profiles.keys()))
-            text = f"names the scheduler {pod.scheduler_name}, which nobody seems to serve{guess}"
-            return Stage("no-scheduler", text, "Install that scheduler, or correct spec.schedulerName.")
-        return self._gate(pod) or self._volume_wait(pod)
+        return self._lack_of_a_scheduler(pod) or self._gate(pod) or self._volume_wait(pod)
+
+    def _lack_of_a_scheduler(self, pod: Pod) -> Stage | None:
+        name, profiles = pod.scheduler_name, self._scene.engine.profiles
+        # No scheduler answers for a Pod with gates, so its silence shows nothing.
+        if not pod.resource_version or self.is_served(name) or (pod.gates and name in profiles):
+            return None
+        text = f"names the scheduler {name}, which nobody seems to serve"
+        if name in profiles:
+            return Stage("no-scheduler", text, "Install Berth, or look at its Pods and their logs.")
+        guess = did_you_mean(name, sorted(self._served | profiles.keys()))
+        return Stage("no-scheduler", text + guess, "Install that scheduler, or correct spec.schedulerName.")
 
     def _gate(self, pod: Pod) -> Stage | None:
         for hook in self._scene.profile_of(pod).pre_enqueue:

@@ -93,6 +93,14 @@ def applied(objects, changes, job):
             case "uncordon":
                 for name in change["nodes"]:
                     found[f"Node/{name}"]["spec"]["unschedulable"] = False
+            case "repair-nodes":
+                for name in change["nodes"]:
+                    found[f"Node/{name}"]["spec"]["taints"] = []
+            case "tolerate":
+                for each in own:
+                    each["spec"]["tolerations"] = [
+                        {"key": taint.partition("=")[0], "operator": "Exists"} for taint in change["taints"]
+                    ]
             case "remove-gates":
                 for key in change["pods"]:
                     del found[f"Pod/{key}"]["spec"]["schedulingGates"]

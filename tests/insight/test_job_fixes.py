@@ -63,7 +63,12 @@ def cluster_with_a_job(random):
     sizes = [random.choice([1, 2, 4, 4, 8])] * random.randint(2, 5) + random.choice([[], [], [1]])
     least = len(sizes) + random.choice([0, 0, 0, 0, -1, 2])
     group, *members = training("job", sizes, least, random.choice(["", "", "rack"]), namespace="ml", priority=5)
-    return objects + members + [group] * (random.random() < 0.9)
+    members += [group] * (random.random() < 0.9)
+    for each in objects:
+        if each["kind"] == "Node" and random.random() < 0.15:
+            taint = random.choice([{"key": "pool", "value": "a"}, {"key": "node.kubernetes.io/not-ready"}])
+            each["spec"]["taints"] = [taint | {"effect": "NoSchedule"}]
+    return objects + members
 
 
 def starts_with(setup, objects):
@@ -93,6 +98,8 @@ def test_each_fix_starts_the_job_and_no_less_does(seed):
         for i, change in enumerate(changes):
             for less in one_step_smaller(change, objects):
                 assert not starts(applied(objects, [*changes[:i], less, *changes[i + 1 :]], "job")), (fix["text"], less)
-    if answer.held_by in ("room", "share", "topology") and not any(o["spec"].get("unschedulable") for o in objects):
+    if answer.held_by in ("room", "share", "topology"):
         alone = [o for o in objects if o["kind"] == "Node" or o["metadata"]["name"].startswith("job")]
+        for each in (o["spec"] for o in alone if o["kind"] == "Node"):
+            each |= {"unschedulable": False, "taints": [t for t in each.get("taints", ()) if t["key"] == "pool"]}
         assert answer.never_fits == (not starts(alone))

@@ -230,12 +230,12 @@ def test_a_job_is_found_by_its_owner_and_all_its_pods_must_start(cli, target, ow
 
 
 def test_a_namespace_may_have_the_name_of_a_kind_and_a_missing_job_is_an_error(cli):
-    objects = [node("n"), pod("p", namespace="jobs"), pod_group("empty", 2), *training("train", [1], namespace="ml")]
+    objects = [node("n"), pod("p", namespace="jobs"), *training("train", [1], namespace="ml")]
     assert cli.json("explain", "jobs/p", "--snapshot", objects)["pod"] == "jobs/p"
     for arguments, told in (
         (["podgroup/train"], "but there is with -n ml"),
         (["podgroup/trian", "-n", "ml"], "did you mean train"),
-        (["podgroup/empty"], "has no Pods"),
+        (["train", "-n", "ml"], "did you mean podgroup/train"),
         (["job/none"], "there is no Pod of a Job none"),
     ):
         assert told in cli.run("explain", *arguments, "--snapshot", objects, code=1).stderr

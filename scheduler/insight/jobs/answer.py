@@ -20,6 +20,8 @@ class Change(msgspec.Struct, kw_only=True, rename="camel", omit_defaults=True):
     labels: dict[str, str] = {}
     nodes: list[str] = []
     pods: list[str] = []
+    budgets: list[str] = []
+    """The PodDisruptionBudgets that would not let all of `pods` be evicted."""
     taints: list[str] = []
     seconds: int = 0
     until: str = ""

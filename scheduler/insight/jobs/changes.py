@@ -4,25 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from math import ceil
 from typing import Any
 
 from msgspec.structs import replace as changed
 
+from scheduler.actions.disruption_budgets import Budgets
+from scheduler.batch.claimed import is_of_devices
 from scheduler.batch.gangs import gangs_of
 from scheduler.batch.quota import Quota
-from scheduler.cache.store import Store
+from scheduler.batch.quotas import quotas_of
+from scheduler.cache.cluster import Cluster
 from scheduler.formats.durations import format_duration
 from scheduler.framework.unit import Unit
 from scheduler.insight.jobs.answer import Change
 from scheduler.insight.jobs.holding import missing_members
 from scheduler.insight.jobs.what_if import WhatIf
 from scheduler.insight.simulate_copies import add_copies, daemons_of, node_named
+from scheduler.insight.simulate_drain import disruptions_allowed
 from scheduler.insight.text import some_of
 from scheduler.kube.stamps import seconds_stamp
+from scheduler.objects.devices import RESOURCE_SLICES, ResourceSlice
 from scheduler.objects.groups.gang import Gang
 from scheduler.objects.groups.volcano import VOLCANO_QUEUE, Queue
-from scheduler.objects.meta import ObjectMeta
+from scheduler.objects.kinds import DISRUPTION_BUDGET
+from scheduler.objects.meta import ObjectMeta, seconds_of
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod, share
 from scheduler.objects.quantity import format_amount
@@ -135,13 +142,6 @@ def drop_node_selector(case: WhatIf, labels: Mapping[str, str]) -> Change:
 # Quotas
 
 
-def _put(case: WhatIf, store: Store[Any], obj: Any) -> None:
-    if (old := store.put(obj)) is None:
-        case.undo.callback(store.remove, obj.metadata.uid)
-    else:
-        case.undo.callback(store.put, old)
-
-
 def raise_quota(case: WhatIf, quota: Quota, bound: str, resource: str, amount: int) -> Change:
     """`bound` is `min` or `max`. Of a namespace's several ElasticQuotas the lowest holds, so each is raised."""
     wanted = quantities({resource: amount})
@@ -154,11 +154,11 @@ def raise_quota(case: WhatIf, quota: Quota, bound: str, resource: str, amount: i
     field = _IN_A_QUEUE[bound] if quota.kind == VOLCANO_QUEUE.kind else bound
     if quota.kind == VOLCANO_QUEUE.kind:
         queue = (queues := case.cluster.stores[VOLCANO_QUEUE]).by_key[quota.name]
-        _put(case, queues, changed(queue, spec=queue.spec | {field: raised(queue.spec.get(field))}))
+        case.put(queues, changed(queue, spec=queue.spec | {field: raised(queue.spec.get(field))}))
     else:
         store, namespace = case.cluster.stores[ELASTIC_QUOTA], quota.name.partition("/")[0]
         for each in [each for each in store.values() if each.metadata.namespace == namespace]:
-            _put(case, store, changed(each, spec=changed(each.spec, **{field: raised(getattr(each.spec, field))})))
+            case.put(store, changed(each, spec=changed(each.spec, **{field: raised(getattr(each.spec, field))})))
     text = f"raise the {field} of {quota.title} to {in_words(wanted)}"
     return Change(action=f"raise-{bound}", text=text, object=f"{quota.kind}/{quota.name}", amounts=wanted)
 
@@ -166,7 +166,7 @@ def raise_quota(case: WhatIf, quota: Quota, bound: str, resource: str, amount: i
 def open_queue(case: WhatIf, name: str) -> Change:
     queues = case.cluster.stores[VOLCANO_QUEUE]
     old = queues.get(name)
-    _put(case, queues, changed(old, status={}) if old else Queue(metadata=ObjectMeta(name=name, uid=f"new/{name}")))
+    case.put(queues, changed(old, status={}) if old else Queue(metadata=ObjectMeta(name=name, uid=f"new/{name}")))
     verb = "open" if old else "create"
     return Change(action=f"{verb}-queue", text=f"{verb} the Queue {name}", object=f"Queue/{name}")
 
@@ -176,12 +176,52 @@ def open_queue(case: WhatIf, name: str) -> Change:
 
 def end_pods(case: WhatIf, pods: Sequence[Pod], resource: str) -> Change:
     """`resource` is the one to speak of."""
-    case.end(pods)
     names, total = sorted(pod.key for pod in pods), sum(share(pod, resource) for pod in pods)
+    if is_of_devices(resource) and (quotas := quotas_of(case.cluster)) is not None:
+        total = quotas.requested(list(pods))[resource]
+    budgets = _forbidding_budgets(case, pods)
+    case.end(pods)
     freed = quantities({resource: total} if total and resource != "pods" else {})
     ending = f"{len(names)} Pod(s) ({some_of(names)})"
     text = f"free {in_words(freed)} by ending {ending}" if freed else f"end {ending}"
-    return Change(action="end-pods", text=text, pods=names, amounts=freed)
+    text += f", whose eviction the PodDisruptionBudget {some_of(budgets)} forbids" if budgets else ""
+    return Change(action="end-pods", text=text, pods=names, amounts=freed, budgets=budgets)
+
+
+def _forbidding_budgets(case: WhatIf, pods: Sequence[Pod]) -> list[str]:
+    if DISRUPTION_BUDGET not in case.cluster.stores:
+        return []
+    budgets = case.cluster.share(Budgets, case.scene.clock.now)
+    spent = budgets.spent_by(pod for pod in pods if pod.phase != "Pending" and not pod.terminating)
+
+    def allowed(key: str) -> int:
+        budget = budgets.objects.by_key[key]
+        everyone = chain(case.cluster.pods.values(), case.scene.pending.values())
+        return disruptions_allowed(budget, (pod for pod in everyone if pod.namespace == budget.metadata.namespace))
+
+    return sorted(key for key, count in spent.items() if count > allowed(key))
+
+
+def wait_for_leavers(case: WhatIf, pods: Sequence[Pod]) -> Change:
+    case.end(pods)
+    names = sorted(pod.key for pod in pods)
+    text = f"wait for {len(names)} Pod(s) that are being deleted ({some_of(names)})"
+    return Change(action="wait", text=text, pods=names)
+
+
+def wait_for_its_claim(case: WhatIf, wall: float) -> Change:
+    """The Pods that wait are made older, since a clock that was put back would upset what plugins count by it."""
+    seconds = ceil(wall - case.scene.clock.wall())
+
+    def older(pod: Pod) -> Pod:
+        return changed(pod, created=stamp(seconds_of(pod.created) - seconds)) if pod.created else pod
+
+    case.rivals = [replace(unit) for unit in case.rivals]
+    for unit in *case.units, *case.rivals:
+        unit.members = {uid: older(pod) for uid, pod in unit.members.items()}
+        unit.first_queued -= seconds
+    text = f"wait until {stamp(wall)}, when it has waited long enough to make room by itself"
+    return Change(action="wait", text=text, until=stamp(wall))
 
 
 def wait_until(case: WhatIf, wall: float, ended: Sequence[Pod]) -> Change:
@@ -195,14 +235,30 @@ def _set_node(case: WhatIf, node: Node) -> None:
     case.cluster.set_node(node)
 
 
+def slices_by_node(cluster: Cluster) -> dict[str, list[ResourceSlice]]:
+    """The ResourceSlices of the devices that are in a node."""
+    found: dict[str, list[ResourceSlice]] = {}
+    for each in cluster.stores[RESOURCE_SLICES].values() if RESOURCE_SLICES in cluster.stores else ():
+        found.setdefault(each.spec.node_name, []).append(each)
+    return found
+
+
+def _slice_on(node_name: str, model: ResourceSlice) -> ResourceSlice:
+    name, pool = f"{node_name}/{model.metadata.name}", f"{node_name}/{model.spec.pool.name}"
+    spec = changed(model.spec, node_name=node_name, pool=changed(model.spec.pool, name=pool))
+    return changed(model, metadata=ObjectMeta(name=name, uid=name), spec=spec)
+
+
 def add_nodes(case: WhatIf, like: Node, larger: Mapping[str, int], count: int) -> Change:
     """`like` may have labels that the node of its name is yet to be given."""
-    cluster = case.cluster
+    cluster, slices = case.cluster, slices_by_node(case.cluster).get(like.name, [])
     for name in add_copies(case.scene, changed(like, allocatable={**like.allocatable, **larger}), count):
         case.undo.callback(cluster.raw_nodes.pop, name, None)
         case.undo.callback(cluster.remove_node, name)
         for uid in cluster.pods_on[cluster.row_of[name]]:
             case.undo.callback(cluster.remove_pod, uid)
+        for each in slices:
+            case.put(cluster.stores[RESOURCE_SLICES], _slice_on(name, each))
     case.count_changes(count * (2 + len(daemons_of(case.scene, like))))
     labels = dict(like.labels.items() - node_named(case.scene, like.name).labels.items())
     more = [in_words(quantities(larger)), *(f"the label {key}={value}" for key, value in labels.items())]
@@ -221,8 +277,23 @@ def label_nodes(case: WhatIf, nodes: Sequence[Node], key: str, value: str) -> Ch
     return Change(action="label-nodes", text=text, nodes=names, labels={key: value})
 
 
+def faults_of(node: Node) -> set[Taint]:
+    """The taints that say that it is out of order, such as not-ready."""
+    return {taint for taint in node.taints if taint.key.startswith("node.kubernetes.io/") and taint.key != _CORDON}
+
+
+def repair(case: WhatIf, nodes: Sequence[Node]) -> Change:
+    faults = {taint for node in nodes for taint in faults_of(node)}
+    for node in (node_named(case.scene, each.name) for each in nodes):
+        _set_node(case, changed(node, taints=tuple(taint for taint in node.taints if taint not in faults)))
+    case.count_changes(2 * len(nodes))
+    names, taints = [node.name for node in nodes], sorted(set(map(str, faults)))
+    text = f"repair {some_of(names)}, tainted {some_of(taints)}"
+    return Change(action="repair-nodes", text=text, nodes=names, taints=taints)
+
+
 def uncordon(case: WhatIf, nodes: Sequence[Node]) -> Change:
-    for node in nodes:
+    for node in (node_named(case.scene, each.name) for each in nodes):
         _set_node(case, changed(node, unschedulable=False, taints=tuple(t for t in node.taints if t.key != _CORDON)))
     case.count_changes(2 * len(nodes))
     names = [node.name for node in nodes]

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 
+from msgspec.structs import replace as changed
+
+from scheduler.actions.place import place
 from scheduler.actions.trial import Trial
 from scheduler.batch.gangs import gangs_of
 from scheduler.batch.reservations import reservations_of
@@ -13,7 +16,7 @@ from scheduler.insight.jobs import changes
 from scheduler.insight.jobs.answer import JobExplanation
 from scheduler.insight.jobs.fixing import Fixing, Stuck
 from scheduler.insight.jobs.holding import lack_of_room, missing_members, search_for, what_holds
-from scheduler.insight.jobs.never import fails_on_empty_nodes, is_too_large, lack_for_min_resources
+from scheduler.insight.jobs.never import can_never_fit, lack_for_min_resources
 from scheduler.insight.jobs.remedies import Remedies
 from scheduler.insight.jobs.what_if import Job, Outcome, WhatIf, units_of
 from scheduler.insight.progress import GATED_MESSAGE, Progress
@@ -32,6 +35,10 @@ _CAUSES = {
     "constraints": "too few nodes pass its Pods' checks",
     "room": "there is too little room",
 }
+NO_PODS_ADVICE = (
+    "`kubectl describe` of the job shows whether it is suspended, as by Kueue, or its Pods were refused "
+    "(FailedCreate). `berth explain -f` with its manifest says whether they would start."
+)
 _PROGRESS = {"waiting": 1, "bound": 2, "running": 3, "terminating": 4, "finished": 5}
 _RESHAPING = ("add-nodes", "label-nodes", "drop-topology-key", "drop-node-selector", "tolerate")
 """A fix with none of these shows that the job, as it is, can fit on these nodes."""
@@ -54,9 +61,37 @@ def explain_job(scene: Scene, pods: list[Pod], name: str) -> JobExplanation:
     answer.minimum = sum(unit.minimum for unit in units)
     try:
         _by_attempts(Job(scene, units), pods, answer)
+        answer.summary += _of_the_others(scene, pending, units)
     except PluginError as error:
         answer.stage, answer.summary, answer.message = "error", "cannot be decided, since a plugin fails", str(error)
     return answer
+
+
+def explain_empty_gang(scene: Scene, key: str, name: str) -> JobExplanation | None:
+    """Of a PodGroup that has no Pods, if it exists."""
+    if (gangs := gangs_of(scene.cluster)) is None or (gang := gangs.by_key.get(key)) is None:
+        return None
+    return JobExplanation(
+        job=name,
+        profile=next(each.name for each in scene.engine.profiles.values() if each.context.gathering),
+        gang=key,
+        stage="gang",
+        summary="has no Pods: none has been created, or all have been deleted",
+        held_by="members",
+        short_of={"members": str(gang.min_member)},
+        minimum=gang.min_member,
+        fix=NO_PODS_ADVICE,
+    )
+
+
+def _of_the_others(scene: Scene, pending: list[Pod], units: list[Unit]) -> str:
+    """The pending Pods that the answer is not about."""
+    tried = {uid for unit in units for uid in unit.members}
+    spare = sum(max(len(unit.members) - unit.minimum, 0) for unit in units)
+    text = f"; {spare} more are above its minimum, and follow as they find room" if spare else ""
+    progress = Progress(scene)
+    apart = [(pod, stage) for pod in pending if pod.uid not in tried and (stage := progress.of(pod))]
+    return f"{text}; {len(apart)} more are not tried: {apart[0][0].name} {apart[0][1].text}" if apart else text
 
 
 def stand_in_note(pod: Pod, profile: str) -> str:
@@ -73,7 +108,8 @@ def _by_its_pods(scene: Scene, pods: list[Pod], answer: JobExplanation) -> None:
     if stage.name == "running":
         answer.summary = f"runs, with {count} Pod(s) on {len(set(answer.placed.values()))} node(s)"
     elif stage.name == "finished":
-        answer.summary = "has finished"
+        failed = sum(pod.phase == "Failed" for pod in pods)
+        answer.summary = f"has no Pod that runs or waits, and {failed} that failed" if failed else "has finished"
     else:
         answer.summary = f"has {count} of its {len(pods)} Pod(s) at this stage: {pod.name} {stage.text}"
     gangs = gangs_of(scene.cluster)
@@ -102,15 +138,23 @@ def _by_attempts(job: Job, pods: list[Pod], answer: JobExplanation) -> None:
     answer.short_of = changes.quantities(lacks)
     if reservation is not None and reservation.start and not reservation.unlimited:
         answer.start_estimate = changes.stamp(reservation.estimate)
-    _add_fixes(job, Stuck(turn, own, list(lacks), reservation, kept), trial, answer)
-    answer.summary = _summary(trial, answer)
+    _add_fixes(job, Stuck(turn, own, list(lacks), reservation, kept, trial.retry_at), trial, answer)
+    answer.summary = _summary(trial, answer, _starts_without_claims(job))
+
+
+def _starts_without_claims(job: Job) -> bool:
+    if not any(pod.resource_claims for unit in job.units for pod in unit.pods):
+        return False
+    with job.what_if() as case:
+        case.change_pods(lambda pod: changed(pod, resource_claims=()))
+        return case.play([place]).stop is None
 
 
 def _add_fixes(job: Job, stuck: Stuck, trial: Trial, answer: JobExplanation) -> None:
     fixes = answer.fixes = Fixing(job, stuck).fixes()
     is_judged = answer.held_by not in ("podgroup", "members", "policy")
     if is_judged and all(any(each.action in _RESHAPING for each in fix.changes) for fix in fixes):
-        answer.never_fits = is_too_large(trial) or fails_on_empty_nodes(job, stuck.turn, stuck.own)
+        answer.never_fits = can_never_fit(job, stuck.turn)
     for fix in fixes:
         # No less than it is short of will do, whether or not the search got as far as to show that.
         fix.is_least |= [(each.action, each.amounts) for each in fix.changes] == [("end-pods", answer.short_of)]
@@ -159,10 +203,16 @@ def _lacks(case: WhatIf, trial: Trial, held_by: str) -> dict[str, int]:
     return dict(Counter(lack_of_room(trial, search)) | lack_for_min_resources(trial, search.room))
 
 
-def _summary(trial: Trial, answer: JobExplanation) -> str:
-    started = f"would have {len(answer.placements)} Pod(s) placed, and the rest " if answer.placements else ""
+def _summary(trial: Trial, answer: JobExplanation, lacks_devices: bool) -> str:
+    has = [f"has {len(answer.placed)} Pod(s) on nodes"] * bool(answer.placed)
+    has += [f"would have {len(answer.placements)} {'more' if has else 'Pod(s)'} placed"] * bool(answer.placements)
+    started = f"{', '.join(has)}, and the rest " if has else ""
     key = trial.unit.gang.topology_key if trial.unit.gang else ""
     if answer.held_by == "topology" and key not in trial.cluster.label_keys:
         return f"{started}cannot start: no node has the label {key}, which is its topology key"
     text = f"{started}cannot start: {_CAUSES[answer.held_by]}"
+    if answer.held_by == "share" and any(each.action == "wait" for fix in answer.fixes for each in fix.changes):
+        text += " yet"
+    if answer.held_by == "constraints" and lacks_devices:
+        return f"{started}cannot start: too few free devices match its ResourceClaims"
     return f"{text}, and it can never fit on these nodes, even if nothing else ran" if answer.never_fits else text

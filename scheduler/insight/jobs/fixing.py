@@ -18,7 +18,7 @@ from scheduler.insight.jobs import changes
 from scheduler.insight.jobs.answer import Change, Fix
 from scheduler.insight.jobs.holding import missing_members, missing_tasks
 from scheduler.insight.jobs.least import Dial, Edit, least_fix
-from scheduler.insight.jobs.remedies import Remedies
+from scheduler.insight.jobs.remedies import Remedies, choice
 from scheduler.insight.jobs.what_if import Job, WhatIf
 
 _MOST_NEW_MEMBERS = 5000
@@ -35,12 +35,14 @@ class Stuck(NamedTuple):
     lacking: Sequence[str]
     reservation: Reservation | None
     kept_for_others: Sequence[Reservation]
+    retry_at: float | None
+    """When a policy has said that its answer may change."""
 
 
 class Fixing:
     def __init__(self, job: Job, stuck: Stuck) -> None:
         self._job, self._cluster = job, job.scene.cluster
-        self._index, self._own, self._lacking, self._reservation, self._kept_for_others = stuck
+        self._index, self._own, self._lacking, self._reservation, self._kept_for_others, self._retry_at = stuck
 
     def fixes(self) -> list[Fix]:
         """The mildest first. What is wrong with the job itself is mended in each."""
@@ -87,6 +89,9 @@ class Fixing:
     def _options(self, edits: list[Edit]) -> list[Fix]:
         if edits and (enough := least_fix(self._job, edits, [])):
             return [enough]
+        leaving = sorted((pod for pod in self._cluster.pods.values() if pod.terminating), key=lambda pod: pod.key)
+        if leaving and (passing := self._fix(edits, [choice(leaving, changes.wait_for_leavers, 1)])):
+            return passing
         with self._remedies(edits) as remedies:
             if remedies.lacks_members:
                 return []
@@ -100,8 +105,8 @@ class Fixing:
         found = next(filter(None, (self._fix([*edits, limit], quota) for limit in self._time_limits())), [])
         with self._remedies(edits) as remedies:
             cordons, labels, wishes = remedies.uncordoning(), remedies.labelling(), remedies.relaxing()
-            has_topology_key = remedies.has_topology_key
-        for dials in filter(None, (cordons, labels, wishes)):
+            repairs, has_topology_key = remedies.repairing(), remedies.has_topology_key
+        for dials in filter(None, (cordons, repairs and repairs + cordons, labels, wishes)):
             found += self._fix(edits, dials + quota)
         found += self._making_room(edits, [], quota)
         if not found and (wider := [dial._replace(guess=dial.steps) for dial in (*cordons, *labels, *wishes)]):
@@ -134,6 +139,8 @@ class Fixing:
             yield Remedies(case, self._index, self._own)
 
     def _waiting(self) -> Iterator[Edit]:
+        if self._retry_at is not None:
+            yield partial(changes.wait_for_its_claim, wall=self._retry_at)
         reservations, reservation = reservations_of(self._cluster), self._reservation
         if reservations and reservation and reservation.start and not reservation.unlimited:
             rows = dict.fromkeys(self._cluster.row_of[pod.node_name] for pod in reservation.pods)

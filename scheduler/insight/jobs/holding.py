@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from scheduler.actions.room import Room, Split
+from scheduler.actions.room import Role, Room, Split
 from scheduler.actions.search import Search
 from scheduler.actions.shortfall import shortfalls
 from scheduler.actions.trial import Trial
@@ -41,8 +41,8 @@ def what_holds(trial: Trial, proposal: Proposal) -> str:
         return "topology"
     search = search_for(trial)
     room = search.room
-    if not all(room.allowed(role).any() for role in room.roles) or any(pod.refusal for pod in unit.pods):
-        return "constraints" if len(trial.cluster.all_rows) else "room"
+    if any(_is_kept_off(trial, room, role) for role in room.roles) or any(pod.refusal for pod in unit.pods):
+        return "constraints"
     if room.within(()) < unit.minimum:
         return "share" if _is_lent_out(trial, search) else "room"
     if best_fit(search) < unit.minimum:
@@ -50,6 +50,14 @@ def what_holds(trial: Trial, proposal: Proposal) -> str:
     if _is_kept_for_others(trial, room):
         return "reservation"
     return "room" if is_stopped_by_amounts(trial) else "constraints"
+
+
+def _is_kept_off(trial: Trial, room: Room, role: Role) -> bool:
+    """It may use none of the nodes that are large enough for it, or none at all."""
+    nodes, resources = room.inside(role, ()), trial.cluster.resources
+    large = np.logical_and.reduce([nodes, *(resources[name].allocatable >= amount for name, amount in role.needs)])
+    wanted = large if large.any() else nodes
+    return bool(wanted.any() and not (wanted & room.allowed(role)).any())
 
 
 def is_stopped_by_amounts(trial: Trial) -> bool:

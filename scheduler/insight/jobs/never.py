@@ -11,10 +11,12 @@ from scheduler.actions.room import Room
 from scheduler.actions.search import Search
 from scheduler.actions.trial import Steps, Trial
 from scheduler.batch.claimed import is_of_devices
+from scheduler.batch.gangs import gangs_of
 from scheduler.batch.promises import Promises
 from scheduler.cache.transaction import Transaction
 from scheduler.framework.proposal import Proposal
 from scheduler.framework.unit import Unit
+from scheduler.insight.jobs.changes import faults_of, repair, uncordon
 from scheduler.insight.jobs.holding import best_fit, is_stopped_by_amounts, search_for
 from scheduler.insight.jobs.what_if import Job
 from scheduler.insight.simulate_copies import stays_put
@@ -39,14 +41,20 @@ def is_too_large(trial: Trial) -> bool:
     return fit < trial.unit.minimum or bool(lack_for_min_resources(trial, search.room, when_empty=True))
 
 
-def fails_on_empty_nodes(job: Job, index: int, own: set[str]) -> bool:
+def can_never_fit(job: Job, index: int) -> bool:
+    """Nodes that are cordoned or out of order may come back, and only a gang needs its other members beside it."""
     with job.what_if() as case:
-        cluster = case.cluster
+        cluster, unit, gangs = case.cluster, case.units[index], gangs_of(case.cluster)
+        uncordon(case, [node for node in cluster.node_by_uid.values() if node.unschedulable])
+        repair(case, list(filter(faults_of, cluster.node_by_uid.values())))
+        if is_too_large(Trial(unit, case.scene.engine.profiles)):
+            return True
+        own = set(gangs.placed(unit.gang)) if gangs and unit.gang else set()
         case.end([pod for pod in cluster.pods.values() if not (stays_put(pod) or pod.uid in own)])
         transaction = case.undo.enter_context(Transaction(cluster))
         for uid in list(cluster.holds.pods):
             transaction.release(uid)
-        return fails_for_the_nodes(case.scene, case.units[index])
+        return fails_for_the_nodes(case.scene, unit)
 
 
 def fails_for_the_nodes(scene: Scene, unit: Unit) -> bool:

@@ -14,6 +14,7 @@ import numpy as np
 from scheduler.actions.room import Domain, Role, Room, Split, dominant_resource, size
 from scheduler.actions.search import Search
 from scheduler.actions.trial import Trial
+from scheduler.batch.claimed import is_of_devices
 from scheduler.batch.gangs import gangs_of
 from scheduler.batch.promises import Promises
 from scheduler.batch.quota import Quota
@@ -45,7 +46,7 @@ class Excess(NamedTuple):
     amount: int
 
 
-def _choice(items: Sequence[_T], change: Callable[[WhatIf, list[_T]], Change], guess: int) -> Dial:
+def choice(items: Sequence[_T], change: Callable[[WhatIf, list[_T]], Change], guess: int) -> Dial:
     return Dial(lambda case, steps: change(case, [items[step] for step in steps]), len(items), guess, True)
 
 
@@ -67,6 +68,8 @@ class Remedies:
         self.room = Room(self._pods, case.scene.engine.profiles)
         self._roles = sorted(self.room.roles, key=lambda role: (not role.has_devices, -size(cluster, role.pods[0])))
         self.resource = dominant_resource(cluster, self._roles[0].pods[0])
+        self._claims = any(pod.resource_claims for pod in self._pods)
+        """DRA devices are no amount of a node, so the guesses know nothing of them."""
         self._emptied = np.ones(cluster.size, dtype=np.bool_)
 
     # Quota
@@ -137,8 +140,8 @@ class Remedies:
         quotas, first = self._quotas, list[Ending]()
         for _, teams, resource, amount in self.excesses if for_quota and quotas else ():
             own = self.endings.of(pod for team in teams for pod in quotas.pods(team)) if quotas else []
-            lack = amount - sum(each.total()[resource] for each in first)
-            if (more := covering(((e, e.total()) for e in own if e not in first), {resource: lack})) is None:
+            lack = amount - sum(self._freed(each)[resource] for each in first)
+            if (more := covering(((e, self._freed(e)) for e in own if e not in first), {resource: lack})) is None:
                 return []
             first += more
         cleared = [found for domain in self._domains(self._emptied) if (found := self._clear(domain, first))]
@@ -150,11 +153,19 @@ class Remedies:
         ranked = sorted(self._cluster.all_rows.numbers.tolist(), key=lambda row: row not in rows)
         endings = list(dict.fromkeys([*clearing.ended, *(each for row in ranked for each in self.endings.on(row))]))
         resource = self.excesses[0].resource if for_quota else self.resource
+        if self._claims:
+            endings[guess:] = sorted(endings[guess:], key=lambda each: not any(p.resource_claims for p in each.pods))
+        if self._claims and not for_quota:
+            resource = next(filter(is_of_devices, self._wanted(largest=True)), "pods")
 
         def end(case: WhatIf, chosen: list[Ending]) -> Change:
             return changes.end_pods(case, [pod for each in chosen for pod in each.pods], resource)
 
-        return [_choice(endings, end, max(guess, 1))] if endings else []
+        return [choice(endings, end, max(guess, 1))] if endings else []
+
+    def _freed(self, ending: Ending) -> Counter[str]:
+        """Of quota, which counts DRA devices too."""
+        return ending.total() | self._quotas.requested(ending.pods) if self._quotas else ending.total()
 
     def _clear(self, domain: Domain, first: list[Ending]) -> tuple[Clearing, Domain] | None:
         """If not all members need start, the smallest do."""
@@ -184,13 +195,18 @@ class Remedies:
         cluster, models, dials = self._cluster, list[int](), list[Dial]()
         spare = len(self._pods) - self._needed
         outranked = cluster.lowest_priority < self._lead.priority if self._lead.may_preempt else None
+        devices = np.zeros(cluster.size, dtype=np.int64)
+        for name, slices in changes.slices_by_node(cluster).items() if self._claims else ():
+            if name in cluster.row_of:
+                devices[cluster.row_of[name]] = sum(len(each.spec.devices) for each in slices)
         for role in self._roles[:_MOST_ROLES]:
             slots = self.room.slots(role, domain, self._emptied)
             usable = np.flatnonzero(self.room.allowed(role) & self.room.inside(role, domain))
             if not len(usable) or any(slots[row] for row in models):
                 continue
             offered = cluster.resources[dominant_resource(cluster, role.pods[0])].allocatable
-            models.append(row := int(usable[np.lexsort((-offered[usable], -slots[usable]))[0]]))
+            merits = offered, slots, devices * (slots > 0) * bool(role.pods[0].resource_claims)
+            models.append(row := int(usable[np.lexsort([-merit[usable] for merit in merits])[0]]))
             daemons = list(filter(stays_put, cluster.pods_on[row].values()))
             taken = {resource: sum(share(pod, resource) for pod in daemons) for resource, _ in role.needs}
             like = cluster.node_at(row)
@@ -215,7 +231,11 @@ class Remedies:
 
     def uncordoning(self) -> list[Dial]:
         nodes = self._by_room(lambda node: node.unschedulable)
-        return [_choice(nodes, changes.uncordon, 1)] if nodes else []
+        return [choice(nodes, changes.uncordon, 1)] if nodes else []
+
+    def repairing(self) -> list[Dial]:
+        nodes = self._by_room(lambda node: bool(changes.faults_of(node)))
+        return [choice(nodes, changes.repair, 1)] if nodes else []
 
     def labelling(self) -> list[Dial]:
         """Only nodes that are in no domain."""
@@ -227,21 +247,21 @@ class Remedies:
         nodes = self._by_room(lambda node: key not in node.labels and allowed[row_of[node.name]])
         held = np.cumsum(self.room.slots(self._roles[0], ())[[row_of[node.name] for node in nodes]])
         guess = int(np.searchsorted(held, min(len(self._roles[0].pods), self._needed))) + 1
-        return [_choice(nodes, lambda case, chosen: changes.label_nodes(case, chosen, key, value), guess)] * bool(nodes)
+        return [choice(nodes, lambda case, chosen: changes.label_nodes(case, chosen, key, value), guess)] * bool(nodes)
 
     # Its Pods' wishes
 
     def relaxing(self) -> list[Dial]:
-        """Only where no node is left to a member. Taints that say that a node is out of order stay untolerated."""
-        if all(self.room.allowed(role).any() for role in self._roles):
+        """Only where the nodes that it may use are too few. Taints that say that a node is out of order stay."""
+        if self._may_fit and all(self.room.slots(role, (), self._emptied).any() for role in self._roles):
             return []
         wishes, nodes = dict.fromkeys(pod.constraints for pod in self._pods), self._by_room(lambda node: True)
         found = (t for node in nodes for own in wishes for t in untolerated(node.taints, own.tolerations, HARD_EFFECTS))
         taints = [each for each in dict.fromkeys(found) if not each.key.startswith("node.kubernetes.io/")]
         labels = sorted({(each.key, each.values[0]) for own in wishes for each in own.node_selector.expressions})
         dials = (
-            _choice(labels, lambda case, chosen: changes.drop_node_selector(case, dict(chosen)), 0),
-            _choice(taints, changes.tolerate, 0),
+            choice(labels, lambda case, chosen: changes.drop_node_selector(case, dict(chosen)), 0),
+            choice(taints, changes.tolerate, 0),
         )
         return [dial for dial in dials if dial.steps]
 

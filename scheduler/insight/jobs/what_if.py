@@ -6,13 +6,17 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace as changed
 
 from scheduler.actions.attempt import ACTIONS, Action
 from scheduler.actions.trial import Trial
 from scheduler.batch.gangs import gangs_of
 from scheduler.batch.reservations import reservations_of
+from scheduler.cache.store import Store
 from scheduler.cache.transaction import Transaction
+from scheduler.devices.book import claim_name
 from scheduler.formats.records import MovedPod
 from scheduler.framework.proposal import Proposal
 from scheduler.framework.reservation import Reservation
@@ -20,6 +24,7 @@ from scheduler.framework.status import PluginError
 from scheduler.framework.unit import Unit
 from scheduler.insight.jobs.holding import held_nodes
 from scheduler.insight.progress import Progress
+from scheduler.objects.devices import RESOURCE_CLAIMS, ResourceClaimStatus
 from scheduler.objects.pod import Pod
 from scheduler.scene.scene import Scene
 
@@ -60,6 +65,18 @@ def units_of(scene: Scene, pods: Iterable[Pod]) -> list[Unit]:
     return list(units.values())
 
 
+@contextmanager
+def drawing_alike(scene: Scene, pod: Pod) -> Iterator[None]:
+    """Ties are drawn alike each time, so that one question has one answer whatever was asked before."""
+    random = scene.profile_of(pod).context.random
+    before = random.getstate()
+    random.seed(scene.setup.seed)
+    try:
+        yield
+    finally:
+        random.setstate(before)
+
+
 class Job:
     """Its Units that wait, and the others that may be tried before them."""
 
@@ -72,6 +89,7 @@ class Job:
         others = units_of(scene, (pod for uid, pod in scene.pending.items() if uid not in own))
         arrivals = {pod.uid: i for i, pod in enumerate(sorted(scene.pending.values(), key=lambda p: p.created or "~"))}
         for unit in *units, *others:
+            unit.first_queued = scene.clock.wall()  # A Pod of a file has not waited yet.
             unit.queued_at = scene.clock.now() + 1e-6 * min(map(arrivals.__getitem__, unit.members))
         gangs = {unit.key for unit in units if unit.gang}
         self._apart = {unit.lead.uid for unit in units if unit.gang is None and unit.lead.group in gangs}
@@ -98,11 +116,7 @@ class Job:
 
     @contextmanager
     def what_if(self) -> Iterator[WhatIf]:
-        """Ties are drawn alike in each, so that one question has one answer whatever was asked before."""
-        random = self.scene.profile_of(self.units[0].lead).context.random
-        with ExitStack() as undo:
-            undo.callback(random.setstate, random.getstate())
-            random.seed(self.scene.setup.seed)
+        with drawing_alike(self.scene, self.units[0].lead), ExitStack() as undo:
             yield WhatIf(self, undo)
 
 
@@ -120,6 +134,24 @@ class WhatIf:
         for pod in pods:
             transaction.evict(pod.uid)
         self.count_changes(len(pods))
+        self._release_claims(pods)
+
+    def _release_claims(self, pods: Sequence[Pod]) -> None:
+        """As the controller of ResourceClaims does, once the last Pod that has reserved one has gone."""
+        if (claims := self.cluster.stores.get(RESOURCE_CLAIMS)) is None:
+            return
+        for pod in pods:
+            for entry in pod.resource_claims:
+                if (claim := claims.get(f"{pod.namespace}/{claim_name(pod, entry)}")) and claim.status.allocation:
+                    users = tuple(each for each in claim.status.reserved_for if each.uid != pod.uid)
+                    status = changed(claim.status, reserved_for=users) if users else ResourceClaimStatus()
+                    self.put(claims, changed(claim, status=status))
+
+    def put(self, store: Store[Any], obj: Any) -> None:
+        if (old := store.put(obj)) is None:
+            self.undo.callback(store.remove, obj.metadata.uid)
+        else:
+            self.undo.callback(store.put, old)
 
     def change_pods(self, change: Callable[[Pod], Pod]) -> None:
         for unit in self.units:
