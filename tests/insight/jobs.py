@@ -72,7 +72,8 @@ def applied(objects, changes, job):
                 for i in range(change["count"]):
                     new = _renamed(found[f"Node/{change['like']}"], name := f"{change['like']}-{i}")
                     new["metadata"]["labels"] |= {"kubernetes.io/hostname": name} | change.get("labels", {})
-                    new["spec"]["unschedulable"] = False
+                    lasting = [each for each in new["spec"].get("taints", ()) if "value" in each]
+                    new["spec"] |= {"unschedulable": False, "taints": lasting}
                     new["status"]["allocatable"] |= change.get("amounts", {})
                     found[f"Node/{name}"] = new
             case "end-pods":

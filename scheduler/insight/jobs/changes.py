@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from math import ceil
@@ -230,9 +230,17 @@ def wait_until(case: WhatIf, wall: float, ended: Sequence[Pod]) -> Change:
     return Change(action="wait", text=text, until=stamp(wall))
 
 
-def _set_node(case: WhatIf, node: Node) -> None:
-    case.undo.callback(case.cluster.set_node, node_named(case.scene, node.name))
-    case.cluster.set_node(node)
+def _change_nodes(case: WhatIf, nodes: Sequence[Node], change: Callable[[Node], Node]) -> list[str]:
+    """Each as earlier changes have left it. Returns their names."""
+    for node in (node_named(case.scene, each.name) for each in nodes):
+        case.undo.callback(case.cluster.set_node, node)
+        case.cluster.set_node(change(node))
+    case.count_changes(2 * len(nodes))
+    return [node.name for node in nodes]
+
+
+def _without(node: Node, taints: Collection[Taint]) -> Node:
+    return changed(node, taints=tuple(taint for taint in node.taints if taint not in taints))
 
 
 def slices_by_node(cluster: Cluster) -> dict[str, list[ResourceSlice]]:
@@ -269,10 +277,7 @@ def add_nodes(case: WhatIf, like: Node, larger: Mapping[str, int], count: int) -
 
 
 def label_nodes(case: WhatIf, nodes: Sequence[Node], key: str, value: str) -> Change:
-    for node in nodes:
-        _set_node(case, changed(node, labels=node.labels | {key: value}))
-    case.count_changes(2 * len(nodes))
-    names = [node.name for node in nodes]
+    names = _change_nodes(case, nodes, lambda node: changed(node, labels=node.labels | {key: value}))
     text = f"give {some_of(names)} one value of the label {key}, such as {value}"
     return Change(action="label-nodes", text=text, nodes=names, labels={key: value})
 
@@ -284,17 +289,12 @@ def faults_of(node: Node) -> set[Taint]:
 
 def repair(case: WhatIf, nodes: Sequence[Node]) -> Change:
     faults = {taint for node in nodes for taint in faults_of(node)}
-    for node in (node_named(case.scene, each.name) for each in nodes):
-        _set_node(case, changed(node, taints=tuple(taint for taint in node.taints if taint not in faults)))
-    case.count_changes(2 * len(nodes))
-    names, taints = [node.name for node in nodes], sorted(set(map(str, faults)))
+    names, taints = _change_nodes(case, nodes, lambda node: _without(node, faults)), sorted(set(map(str, faults)))
     text = f"repair {some_of(names)}, tainted {some_of(taints)}"
     return Change(action="repair-nodes", text=text, nodes=names, taints=taints)
 
 
 def uncordon(case: WhatIf, nodes: Sequence[Node]) -> Change:
-    for node in (node_named(case.scene, each.name) for each in nodes):
-        _set_node(case, changed(node, unschedulable=False, taints=tuple(t for t in node.taints if t.key != _CORDON)))
-    case.count_changes(2 * len(nodes))
-    names = [node.name for node in nodes]
+    cordons = {taint for node in nodes for taint in node.taints if taint.key == _CORDON}
+    names = _change_nodes(case, nodes, lambda node: changed(_without(node, cordons), unschedulable=False))
     return Change(action="uncordon", text=f"uncordon {some_of(names)}", nodes=names)

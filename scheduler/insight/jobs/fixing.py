@@ -109,7 +109,9 @@ class Fixing:
         for dials in filter(None, (cordons, repairs and repairs + cordons, labels, wishes)):
             found += self._fix(edits, dials + quota)
         found += self._making_room(edits, [], quota)
-        if not found and (wider := [dial._replace(guess=dial.steps) for dial in (*cordons, *labels, *wishes)]):
+        if not found and (
+            wider := [dial._replace(guess=dial.steps) for dial in (*cordons, *repairs, *labels, *wishes)]
+        ):
             found += self._making_room(edits, wider, quota)
         if has_topology_key:
             anywhere: list[Edit] = [*edits, partial(changes.drop_topology_key, index=self._index)]
