@@ -14,6 +14,7 @@ class Eligibility:
     def __init__(self, profile: Profile, unit: Unit, pod: Pod, guaranteed: bool) -> None:
         """`pod` is the member for which room is sought."""
         self._profile, self._unit, self._pod, self._guaranteed = profile, unit, pod, guaranteed
+        self._sizes: dict[tuple[tuple[str, int], ...], float] = {}
 
     def outranks(self, other: Pod) -> bool:
         if other.priority < self._pod.priority:
@@ -34,4 +35,8 @@ class Eligibility:
 
     def size(self, victim: Pod) -> float:
         """What reclaiming minimises: the victim's dominant share of the largest node. Mere priority ignores it."""
-        return size(self._profile.cluster, victim) if self._guaranteed else 0
+        if not self._guaranteed:
+            return 0
+        if (requests := tuple(victim.requests.items())) not in self._sizes:
+            self._sizes[requests] = size(self._profile.cluster, victim)
+        return self._sizes[requests]

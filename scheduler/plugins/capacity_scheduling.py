@@ -163,21 +163,22 @@ class CapacityScheduling(Preemptor):
 
     def may_evict(self, unit: Unit, pods: list[Pod], lacking: Sequence[str] | None) -> list[Pod]:
         """Of another team it takes no more than that team has borrowed, counting a Pod that is partly borrowed."""
-        if lacking is None or unit.priority >= CRITICAL_PRIORITY:  # A gang goes whole.
+        team, priority = unit.team, unit.priority
+        if lacking is None or priority >= CRITICAL_PRIORITY:  # A gang goes whole.
             return pods
-        own = self._quotas.of(unit.team)
+        own = self._quotas.of(team)
         listed = [r for r in lacking if own and r in own.min] if self.name in unit.guaranteed_by else []
         guaranteed = listed if unit.guaranteed_in.issuperset(listed) else []
         owed = bool(unit.guaranteed_by - {self.name})  # By another policy, which counts as a higher priority does.
         borrowed: dict[str, Counter[str]] = {}
         found = []
         for other in pods:
-            lower, theirs = owed or other.priority < unit.priority, self._quotas.of(other.team)
-            if theirs is None or other.team == unit.team or not (lower or guaranteed):
+            lower, theirs = owed or other.priority < priority, self._quotas.of(other.team)
+            if theirs is None or other.team == team or not (lower or guaranteed):
                 may_go = lower
             elif self.is_leaving(other):
                 may_go = True
-            elif not self._quotas.is_reclaimable(other.team, unit.team):
+            elif other.team not in borrowed and not self._quotas.is_reclaimable(other.team, team):
                 may_go = False
             else:
                 if other.team not in borrowed:
