@@ -60,13 +60,15 @@ def capacity(
         for index, pod in enumerate(chain(rest, pods)):
             trial, _ = try_placing(scene, pod)
             decision = trial.last[1]
-            if decision.placed is None or placed.total() >= most:
+            if decision.placed is None:
                 break
             if not index and (slots := _slots(trial)) is not None:
                 placed.update(slots)
                 _fill(transaction, pod, slots)
                 most = max(most, placed.total() + 1)
                 continue
+            if placed.total() >= most:
+                break
             transaction.place(decision.placed)
             placed[decision.placed.node_name] += 1
             if index % 500 == 499:

@@ -38,6 +38,8 @@ def _nodes_of(scene: Scene, text: str) -> list[str]:
         raise InsightError(f"--drain {text!r} is neither a node nor a label selector: {error}") from None
     if names := [node.name for node in cluster.nodes if node is not None and selector.matches(node.labels)]:
         return names
+    if all(map(cluster.node, text.removeprefix("node/").split(","))):
+        raise InsightError(f"--drain {text!r} matches no node; give each node's bare name with a --drain of its own")
     raise InsightError(f"--drain {text!r} matches no node{_why_none(scene, selector)}")
 
 

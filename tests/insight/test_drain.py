@@ -46,6 +46,8 @@ def test_a_selector_is_read_as_kubectl_does(cli, asked, nodes):
         ("rack=r3", "matches no node: the values of rack are r1, r2"),
         ("rak=r1", "none has the label rak; did you mean rack?"),
         ("rack=r2,pool=x", "matches no node"),
+        ("a,b", "with a --drain of its own"),
+        ("node/a", "bare name"),
         ("", "there is no node"),
         (" ", "expected at the end"),
         ("rack=r1,", "expected at the end"),

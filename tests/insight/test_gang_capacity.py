@@ -103,3 +103,8 @@ def test_so_many_copies_start_in_a_simulation_and_no_more(cli, seed):
 def test_more_workers_do_not_start_a_job_that_waits_for_its_own_launcher(cli):
     answer = capacity(cli, gpu_nodes(8), [mpi(launcherCreationPolicy="WaitForWorkersReady")])
     assert answer["replicas"] == 0 and "needs 3 Pods, and its job makes 2" in answer["message"]
+
+
+def test_a_gang_that_can_be_counted_by_division_is_counted_past_max(cli):
+    answer = capacity(cli, gpu_nodes(8, 8), [pod_group("g", 3), batch_job("tune", 3)], "--max", 2)
+    assert (answer["replicas"], answer["atLeast"]) == (16, False)
