@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from scheduler.scene.workloads import Workload
 
 _POD = ("", "pod", "pods", "po")
-_MOST_REPLICAS = 1000
-"""Of the workloads in files that are no gangs, for an answer about all of their Pods."""
+_MOST_WORKLOADS, _MOST_REPLICAS = 10, 1000
+"""For an answer about all Pods of workloads that are no gangs, each of which tries those before it again."""
 
 
 @click.command("explain")
@@ -79,10 +79,9 @@ def _of_new_pods(source: Source, scene: Scene, files: tuple[Path, ...], name: st
         raise InsightError(f"there is no Pod or workload{f' {name}' if name else ''} to explain")
     several = {each for each in examples if each.replicas > 1 and each.kind != "DaemonSet"}
     is_a_job = any(pod.group or each.source for each, pod in examples.items())
-    if several and not is_a_job and sum(each.replicas for each in workloads) > _MOST_REPLICAS:
-        source.note(
-            f"above {_MOST_REPLICAS:,} Pods, only one of each workload is explained; `berth simulate` tries all"
-        )
+    are_many = len(several) > _MOST_WORKLOADS or sum(each.replicas for each in workloads) > _MOST_REPLICAS
+    if several and are_many and not is_a_job:
+        source.note("of so many Pods, only one of each workload is explained; `berth simulate` tries all")
         several = set()
     pods = _by_job(scene, workloads) if is_a_job or several else {}
     scene.enqueue()
@@ -124,7 +123,9 @@ def _by_job(scene: Scene, workloads: list[Workload]) -> dict[tuple[str, str], li
         raise InsightError(f"the workloads have more Pods than the limit of {MOST_PODS:,}")
     pods: defaultdict[tuple[str, str], list[Pod]] = defaultdict(list)
     for each in workloads:
-        pods[each.namespace, each.job] += add_workloads(scene, [each]) if each.kind != "DaemonSet" else []
+        for pod in add_workloads(scene, [each]) if each.kind != "DaemonSet" else ():
+            pods[each.namespace, each.job].append(pod)
+            scene.pending[pod.uid] = scene.pending.pop(pod.uid)  # The example was made early, and takes its turn.
     return pods
 
 

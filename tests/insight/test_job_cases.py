@@ -38,6 +38,23 @@ def test_all_pods_of_a_workload_in_a_file_count(cli):
     assert answer["job"] is None and "only one of each workload" in answer["notes"][0]
 
 
+def test_the_workloads_of_a_file_take_their_room_in_its_order(cli):
+    answer = cli.json("explain", "--snapshot", gpu_nodes(2), "-f", [deployment(name, 2, {GPU: "8"}) for name in "ab"])
+    assert (answer["job"]["stage"], answer["others"][0]["job"]["ahead"]) == ("fits", ["default/a-0", "default/a-1"])
+
+
+@pytest.mark.parametrize(("larger_rack", "never"), [(2, True), (3, False)])
+def test_a_gang_that_has_begun_in_too_small_a_rack_may_fit_in_another(cli, larger_rack, never):
+    nodes = [*gpu_nodes(1, labels={"rack": "a"}), *gpu_nodes(larger_rack, prefix="m", labels={"rack": "b"})]
+    answer = asked(cli, [*nodes, user("t-first", "n0", 8, {GROUP: "t"}), *training("t", [8, 8], 3, "rack")])
+    assert answer["neverFits"] == never
+
+
+def test_a_gang_with_no_pod_group_has_no_minimum(cli):
+    answer = asked(cli, [*gpu_nodes(1), *training("t", [1, 1])[1:]])
+    assert (answer["summary"], answer["minimum"]) == ("cannot start: its PodGroup does not exist", 0)
+
+
 def test_the_rest_of_a_job_that_is_no_gang_can_follow_those_that_run(cli):
     pods = [owned(each, "Job", "x") for each in (user("x-0", "n0", 8), waiting(pod("x-1", {GPU: "8"})))]
     answer = cli.json("explain", "job/x", "--snapshot", [*gpu_nodes(1), *pods])

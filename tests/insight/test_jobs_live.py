@@ -2,6 +2,7 @@
 
 from scheduler.sandbox.builders import custom_resource_definition
 from tests.batch.scenes import CONFIG, elastic_quota, gang
+from tests.devices import builders as dra
 from tests.integration.support import free_port, node, pod, wait_bound, wait_for, wait_pending
 
 
@@ -33,3 +34,22 @@ def test_the_fix_starts_the_job_and_its_records_say_where(private_plane, cli):
         answer = cli.json("explain", "podgroup/g", *live, *records)
         assert (answer["stage"], answer["source"]) == ("bound", "record")
         assert {each["name"]: each["node"] for each in answer["records"]} == nodes
+
+
+def test_a_node_with_devices_starts_the_gang(private_plane, cli):
+    plane = private_plane()
+    api, live = plane.api, ("--kubeconfig", plane.kubeconfig())
+    api.create_all(map(custom_resource_definition, ("podgroups", "elasticquotas")))
+    api.create_all([node("a"), dra.device_class(), dra.resource_slice("a", 4), dra.claim("r", count=2), dra.user("r")])
+    plane.start_berth(CONFIG)
+    wait_bound(api, "r")
+    group, *members = gang("g", [1, 1])
+    for each in members:
+        each["spec"]["resourceClaims"] = [{"name": "c", "resourceClaimName": each["metadata"]["name"]}]
+    api.create_all([dra.claim("g0", count=2), dra.claim("g1", count=2), group, *members])
+    told = wait_pending(api, "g1", "cannot allocate")
+    answer = cli.json("explain", "podgroup/g", *live)
+    (ending,), (more,) = (fix["changes"] for fix in answer["fixes"])
+    assert (answer["message"], ending["pods"], more["count"]) == (told, ["default/r"], 1)
+    api.create_all([node("b"), dra.resource_slice("b", 4)])
+    assert "b" in {wait_bound(api, name) for name in ("g0", "g1")}

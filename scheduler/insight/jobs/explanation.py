@@ -58,7 +58,7 @@ def explain_job(scene: Scene, pods: list[Pod], name: str) -> JobExplanation:
         return answer
     if answer.profile != lead.scheduler_name:
         scene.note(stand_in_note(lead, answer.profile))
-    answer.minimum = sum(unit.minimum for unit in units)
+    answer.minimum = sum(unit.minimum for unit in units if unit.gang is None or unit.gang.exists)
     try:
         _by_attempts(Job(scene, units), pods, answer)
         answer.summary += _of_the_others(scene, pending, units)
@@ -87,7 +87,7 @@ def explain_empty_gang(scene: Scene, key: str, name: str) -> JobExplanation | No
 def _of_the_others(scene: Scene, pending: list[Pod], units: list[Unit]) -> str:
     """The pending Pods that the answer is not about."""
     tried = {uid for unit in units for uid in unit.members}
-    spare = sum(max(len(unit.members) - unit.minimum, 0) for unit in units)
+    spare = sum(max(len(unit.members) - unit.minimum, 0) for unit in units if unit.gang and unit.gang.exists)
     text = f"; {spare} more are above its minimum, and follow as they find room" if spare else ""
     progress = Progress(scene)
     apart = [(pod, stage) for pod in pending if pod.uid not in tried and (stage := progress.of(pod))]
@@ -139,7 +139,7 @@ def _by_attempts(job: Job, pods: list[Pod], answer: JobExplanation) -> None:
     if reservation is not None and reservation.start and not reservation.unlimited:
         answer.start_estimate = changes.stamp(reservation.estimate)
     _add_fixes(job, Stuck(turn, own, list(lacks), reservation, kept, trial.retry_at), trial, answer)
-    answer.summary = _summary(trial, answer, _starts_without_claims(job))
+    answer.summary = _summary(job, trial, answer)
 
 
 def _starts_without_claims(job: Job) -> bool:
@@ -203,16 +203,19 @@ def _lacks(case: WhatIf, trial: Trial, held_by: str) -> dict[str, int]:
     return dict(Counter(lack_of_room(trial, search)) | lack_for_min_resources(trial, search.room))
 
 
-def _summary(trial: Trial, answer: JobExplanation, lacks_devices: bool) -> str:
+def _summary(job: Job, trial: Trial, answer: JobExplanation) -> str:
     has = [f"has {len(answer.placed)} Pod(s) on nodes"] * bool(answer.placed)
     has += [f"would have {len(answer.placements)} {'more' if has else 'Pod(s)'} placed"] * bool(answer.placements)
     started = f"{', '.join(has)}, and the rest " if has else ""
     key = trial.unit.gang.topology_key if trial.unit.gang else ""
     if answer.held_by == "topology" and key not in trial.cluster.label_keys:
         return f"{started}cannot start: no node has the label {key}, which is its topology key"
-    text = f"{started}cannot start: {_CAUSES[answer.held_by]}"
-    if answer.held_by == "share" and any(each.action == "wait" for fix in answer.fixes for each in fix.changes):
-        text += " yet"
-    if answer.held_by == "constraints" and lacks_devices:
-        return f"{started}cannot start: too few free devices match its ResourceClaims"
+    cause = _CAUSES[answer.held_by]
+    if answer.held_by == "share" and trial.refusal is not None:
+        cause = "the free room is set aside for other teams"
+    elif answer.held_by == "share" and any(each.action == "wait" for fix in answer.fixes for each in fix.changes):
+        cause += " yet"
+    elif answer.held_by == "constraints" and _starts_without_claims(job):
+        cause = "too few free devices match its ResourceClaims"
+    text = f"{started}cannot start: {cause}"
     return f"{text}, and it can never fit on these nodes, even if nothing else ran" if answer.never_fits else text

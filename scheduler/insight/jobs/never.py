@@ -42,15 +42,18 @@ def is_too_large(trial: Trial) -> bool:
 
 
 def can_never_fit(job: Job, index: int) -> bool:
-    """Nodes that are cordoned or out of order may come back, and only a gang needs its other members beside it."""
+    """Nodes that are cordoned or out of order may come back, and a gang that has begun may start afresh."""
     with job.what_if() as case:
         cluster, unit, gangs = case.cluster, case.units[index], gangs_of(case.cluster)
         uncordon(case, [node for node in cluster.node_by_uid.values() if node.unschedulable])
         repair(case, list(filter(faults_of, cluster.node_by_uid.values())))
+        begun = list(gangs.placed(unit.gang).values()) if gangs and unit.gang else []
+        case.end(begun)
+        unit.members |= {pod.uid: case.scene.pending_here(pod) for pod in begun}
+        unit.minimum, unit.has_begun = unit.minimum + len(begun), False
         if is_too_large(Trial(unit, case.scene.engine.profiles)):
             return True
-        own = set(gangs.placed(unit.gang)) if gangs and unit.gang else set()
-        case.end([pod for pod in cluster.pods.values() if not (stays_put(pod) or pod.uid in own)])
+        case.end([pod for pod in cluster.pods.values() if not stays_put(pod)])
         transaction = case.undo.enter_context(Transaction(cluster))
         for uid in list(cluster.holds.pods):
             transaction.release(uid)
