@@ -39,9 +39,12 @@ _NOT_STARTED = "~"
 """Sorts after every time."""
 
 
-def importance(pod: Pod) -> tuple[int, str]:
-    """The smallest is the most important: the highest priority, then the earliest start."""
-    return -pod.priority, pod.started or _NOT_STARTED
+def importance(pod: Pod) -> tuple[int, str, str, str]:
+    """The smallest is the most important: the highest priority, then the earliest start.
+
+    Ties go by name, since the cache's order depends on how it was filled and on what-ifs.
+    """
+    return -pod.priority, pod.started or _NOT_STARTED, pod.namespace, pod.name
 
 
 class _Search:

@@ -152,6 +152,14 @@ def test_a_new_job_takes_its_share_back_only_once_it_has_waited(cli):
     assert len(job["fixes"][0]["victims"]) == 2
 
 
+def test_the_victim_among_equals_does_not_depend_on_the_caches_order(cli):
+    there = [user(name, "n0", 4) for name in "ab"]
+    for pods in there, there[::-1]:
+        assert asked(cli, [*gpu_nodes(1), *pods, *training("t", [2, 2], priority=5)])["victims"] == ["default/b"]
+        lone = cli.json("explain", "p", "--snapshot", [*gpu_nodes(1), *pods, pod("p", {GPU: "4"}, priority=5)])
+        assert lone["preemption"]["victims"] == ["default/b"]
+
+
 def test_a_question_leaves_no_trace_in_the_next():
     config = resolve_config(with_plugin("FairShare"), AS_THE_CHART.registry, AS_THE_CHART.gates)
     young = stored(user("young", "m", 8, namespace="rich"), startTime=f"{NOW:%FT%TZ}")
