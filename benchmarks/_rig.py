@@ -20,7 +20,7 @@ from scheduler.plugins.registry import builtin_plugins
 
 
 def encoded(objects, version=1):
-    return [(obj["kind"], msgspec.json.encode(stamped(obj, version))) for obj in objects]
+    return [((obj["apiVersion"], obj["kind"]), msgspec.json.encode(stamped(obj, version))) for obj in objects]
 
 
 class Rig(Effects):
@@ -30,7 +30,7 @@ class Rig(Effects):
         registry, gates = {**builtin_plugins(), **{each.name: each for each in plugins}}, Gates.parse(gates)
         resolved = resolve_config(config or {}, registry, gates)
         self.engine = Engine(resolved, registry, gates, clock=clock, random=Random(0))
-        self._kinds = {kind.kind: kind for kind in reversed(self.engine.kinds)}
+        self._kinds = {(kind.api_version, kind.kind): kind for kind in reversed(self.engine.kinds)}
         self._made = self._bound = 0
         self._dispatcher, self._runner = (
             Dispatcher(self.engine, self),

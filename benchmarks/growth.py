@@ -22,7 +22,7 @@ def measure(node_count, path):
     """In a process of its own. The Pods come from a file a line at a time, as they would come in pages."""
     rig, started = Rig(node_count, 0), time.perf_counter()
     with path.open("rb") as lines:
-        rig.apply(("Pod", line) for line in lines)
+        rig.apply((("v1", "Pod"), line) for line in lines)
     loading = time.perf_counter() - started
     return loading, rig.decision_seconds(plain, 300), rig.decision_seconds(both, 300), memory_mib()
 
