@@ -1,6 +1,6 @@
 apiVersion: v2
 name: berth
-description: A second Kubernetes scheduler that decides as kube-scheduler does, and can say why
+description: A second Kubernetes scheduler for a shared GPU cluster
 type: application
 version: 0.1.0
 appVersion: "0.1.0"

@@ -15,7 +15,7 @@ from scheduler.cli._insight import Source, in_utf8, output_option, source_option
     "--service-account",
     metavar="NAMESPACE/NAME",
     callback=in_utf8,
-    help="Whose rights to check.  [default: Berth's Pods']",
+    help="Whose RBAC permissions to check.  [default: Berth's Pods']",
 )
 @output_option
 def command(source: Source, service_account: str | None, output: str) -> None:

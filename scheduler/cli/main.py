@@ -39,4 +39,4 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="berth-scheduler", prog_name="berth")
 def main() -> None:
-    """A Kubernetes scheduler that decides as kube-scheduler does, faster, and can say why."""
+    """A Kubernetes scheduler for a shared GPU cluster, which says why a job waits and when it will start."""

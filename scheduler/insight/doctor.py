@@ -96,7 +96,7 @@ def examine_rights(scene: Scene, live: Live | None, account: str | None) -> Iter
             account = f"{pod.namespace}/{live.ask(lambda client: client.get(path))['spec']['serviceAccountName']}"
     if live is None or account is None:
         fix = "On a live cluster, name the scheduler's account with --service-account NAMESPACE/NAME."
-        yield Finding("rights", "note", "The scheduler's rights were not checked.", fix)
+        yield Finding("rights", "note", "The scheduler's RBAC permissions were not checked.", fix)
         return
     reads = [
         Right(verb, kind.plural, group=kind.api_version.rpartition("/")[0])
@@ -110,10 +110,10 @@ def examine_rights(scene: Scene, live: Live | None, account: str | None) -> Iter
         lacking = live.missing_rights(account, dict.fromkeys(reads + writes))
     except InsightError as error:
         fix = "It takes the right to create subjectaccessreviews."
-        yield Finding("rights", "note", f"The scheduler's rights could not be checked: {error}", fix)
+        yield Finding("rights", "note", f"The scheduler's RBAC permissions could not be checked: {error}", fix)
         return
     if lacking:
         text = f"{account} may not {', '.join(map(str, lacking))}."
         yield Finding("rights", "problem", text, "Add these to its ClusterRole, or upgrade the chart.")
     else:
-        yield Finding("rights", "ok", f"{account} has the rights that scheduling needs.")
+        yield Finding("rights", "ok", f"{account} has the RBAC permissions that scheduling needs.")
