@@ -32,7 +32,7 @@ function line(job, now) {
     ...[job.priority, job.pods, job.gpus].map(number),
     job.ageSeconds === null ? "–" : age(job.ageSeconds),
     [badge(job.reason || job.state), job.reservedNodes.length > 0 && badge("reserved")],
-    [start(job, now), job.reservedStart && job.reservedStart !== job.start && element("div", { className: "quiet" }, `at the latest ${moment(new Date(job.reservedStart))}`)],
+    [start(job, now), job.reservedStart && job.reservedStart !== job.start && element("div", { className: "quiet" }, `latest ${moment(new Date(job.reservedStart))}`)],
   ]);
 }
 
