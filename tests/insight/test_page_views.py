@@ -90,6 +90,7 @@ def test_the_queue_is_that_of_the_command(page, site):
     ]
     assert all(job["reason"] in row["Reason"] for job, row in zip(jobs, shown, strict=True))
     assert all(job["noStart"] in row["Estimated start"] for job, row in zip(jobs, shown, strict=True))
+    assert ["in about" in row["Estimated start"] for row in shown] == [job["isRough"] for job in jobs]
     starts = page.locator("#queue time").evaluate_all("(all) => all.map((each) => each.dateTime)")
     assert starts == [job["start"] for job in jobs if job["start"]] and len(set(starts)) > 2
     page.fill("#filter", "reserved")

@@ -20,8 +20,16 @@ const keyOf = (job) => `${job.namespace}/${job.name}`;
 function start(job, now) {
   if (!job.start) return element("span", { className: "quiet" }, job.position ? `unknown: ${job.noStart}` : job.noStart);
   const seconds = (Date.parse(job.start) - Date.parse(now)) / 1000;
-  return element("time", { dateTime: job.start },
-    seconds > 0 ? [element("b", {}, `in ${age(seconds)}`), " ", element("span", { className: "quiet" }, moment(new Date(job.start)))] : element("b", {}, "now"));
+  const time = (...text) => element("time", { dateTime: job.start }, text);
+  if (job.isRough) return time(element("b", {}, `in about ${age(seconds)}`));
+  if (seconds <= 0) return time(element("b", {}, "now"));
+  return time(element("b", {}, `in ${age(seconds)}`), " ", element("span", { className: "quiet" }, moment(new Date(job.start))));
+}
+
+function promised({ start, reservedStart }) {
+  if (!reservedStart || reservedStart === start) return null;
+  const by = moment(new Date(reservedStart)), isKept = start && start < reservedStart;
+  return element("div", { className: "quiet" }, isKept ? `latest ${by}` : `told ${by}, but others may take its room`);
 }
 
 function line(job, now) {
@@ -32,7 +40,7 @@ function line(job, now) {
     ...[job.priority, job.pods, job.gpus].map(number),
     job.ageSeconds === null ? "–" : age(job.ageSeconds),
     [badge(job.reason || job.state), job.reservedNodes.length > 0 && badge("reserved")],
-    [start(job, now), job.reservedStart && job.reservedStart !== job.start && element("div", { className: "quiet" }, `latest ${moment(new Date(job.reservedStart))}`)],
+    [start(job, now), promised(job)],
   ]);
 }
 
