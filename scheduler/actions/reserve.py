@@ -26,6 +26,7 @@ from scheduler.objects.pod import Pod
 _TRIES = 8
 """At placing it on the room that has opened so far, where more than amounts stand in its way."""
 _OPENINGS_PER_DECISION = 200
+NO_ESTIMATE = "No start estimate"
 _RESERVED = "Room is reserved for it"
 _SLACK = 0.1
 _LAST_DATE = 253_402_300_799
@@ -52,7 +53,7 @@ def _stamp(wall: float) -> str:
 
 
 def _no_estimate(why: str) -> Outlook:
-    return Outlook(f"No start estimate: {why}.")
+    return Outlook(f"{NO_ESTIMATE}: {why}.")
 
 
 class _Planner:
@@ -214,9 +215,9 @@ def _hopeless(pods: list[Pod]) -> Outlook:
 def _told(reservation: Reservation, is_refused: bool) -> str:
     where = f"{_RESERVED} on {len({pod.node_name for pod in reservation.pods})} node(s)"
     if reservation.unlimited:
-        return f"{where}. No start estimate: Pods with no time limit are in its way."
+        return f"{where}. {NO_ESTIMATE}: Pods with no time limit are in its way."
     if is_refused and not reservation.start:
-        return f"{where}. No start estimate: it needs more than its pending members' room."
+        return f"{where}. {NO_ESTIMATE}: it needs more than its pending members' room."
     return (
         f"{where}, and it is expected to start by {_stamp(reservation.estimate)}." if reservation.start else f"{where}."
     )

@@ -20,7 +20,7 @@ from scheduler.cli._version_option import version_option
 from scheduler.formats.printable import printable
 from scheduler.insight.text import Heading
 from scheduler.scene.manifests import InsightError, Item, read_manifests
-from scheduler.scene.recorded_time import recorded_time
+from scheduler.scene.recorded_time import is_dated, recorded_time
 from scheduler.scene.recorded_version import recorded_minor
 
 if TYPE_CHECKING:
@@ -165,6 +165,7 @@ class Source:
             keep_limits(scene)
         scene.cluster.kept.whole |= self.call_out
         items = self.items(scene)
+        scene.may_lack_limits = limits and self.live is None and not is_dated(items)
         progress(f"Loading {len(items):,} objects...")
         scene.load(items)
         progress("")

@@ -123,6 +123,7 @@ def _by_job(scene: Scene, workloads: list[Workload]) -> dict[tuple[str, str], li
         raise InsightError(f"the workloads have more Pods than the limit of {MOST_PODS:,}")
     pods: defaultdict[tuple[str, str], list[Pod]] = defaultdict(list)
     for each in workloads:
+        pods[each.namespace, each.job] += _already_there(scene, each)
         for pod in add_workloads(scene, [each]) if each.kind != "DaemonSet" else ():
             pods[each.namespace, each.job].append(pod)
             scene.pending[pod.uid] = scene.pending.pop(pod.uid)  # The example was made early, and takes its turn.
@@ -156,15 +157,24 @@ def _job(source: Source, scene: Scene, text: str) -> tuple[JobExplanation, list[
 
 
 def _example(scene: Scene, workload: Workload) -> Pod:
-    """The next to be made; of a DaemonSet, one that does not fit if there is any."""
+    """The next to be made; of a DaemonSet, one that does not fit if there is any; of a whole role, one of it."""
     from scheduler.actions.place import place
     from scheduler.insight.simulate import add_workloads
 
     if workload.kind == "DaemonSet" and (pods := add_workloads(scene, [workload])):
         scene.enqueue()
         return next((pod for pod in pods if not scene.propose(pod, [place])[1].placements), pods[0])
-    existing = scene.existing(workload) if workload.kind == "StatefulSet" else set()
+    existing = scene.existing(workload) if workload.kind == "StatefulSet" or workload.source else set()
+    if len(existing) == workload.replicas and (there := _already_there(scene, workload)):
+        return min(there, key=lambda pod: pod.uid not in scene.pending)
     return scene.replica(workload, min(set(range(len(existing) + 1)) - existing))
+
+
+def _already_there(scene: Scene, workload: Workload) -> list[Pod]:
+    """Of a role of an operator's job."""
+    names = {workload.pod_name(index) for index in scene.existing(workload)} if workload.source else set()
+    everyone = (*scene.pending.values(), *scene.cluster.pods.values(), *scene.finished.values()) if names else ()
+    return [pod for pod in everyone if pod.namespace == workload.namespace and pod.name in names]
 
 
 def _existing(source: Source, scene: Scene, text: str) -> Pod:

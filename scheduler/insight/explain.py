@@ -13,7 +13,7 @@ from scheduler.framework.proposal import Proposal
 from scheduler.framework.status import PluginError
 from scheduler.insight.checks import Reason, failing_checks
 from scheduler.insight.fixes import smallest_fix
-from scheduler.insight.jobs import JobExplanation, explain_job, pods_of_job
+from scheduler.insight.jobs import JobExplanation, explain_job, pods_of_job, what_holds
 from scheduler.insight.jobs.explanation import stand_in_note
 from scheduler.insight.jobs.what_if import drawing_alike
 from scheduler.insight.progress import GATED_MESSAGE, Progress, Stage
@@ -68,16 +68,19 @@ def explain(scene: Scene, pod: Pod, long_wait: str = "", job: JobExplanation | N
     if job is None and gang is not None and stage is None:
         name = gang.key.partition("/")[2]
         job = explain_job(scene, pods_of_job(scene, "PodGroup", pod.namespace, name), f"podgroup/{name}")
-    answer.job = job
+    answer.job, held_by = job, ""
     with drawing_alike(scene, pod), Transaction(cluster) as transaction:
         transaction.evict(pod.uid)
         try:
-            _by_itself(scene, pod, answer)
+            held_by = _by_itself(scene, pod, answer)
             if gang is not None and job is not None:
                 _with_its_gang(job, pod, answer)
         except PluginError as error:
             answer.message = str(error)
             stage = stage or Stage("error", "cannot be decided, since a plugin fails")
+    if held_by == "quota" and gang is None and stage is None:
+        # No node's checks can tell how far to raise it, since Pods that are ahead take their part first.
+        answer.fix = " Or: ".join(fix.text for fix in explain_job(scene, [pod], pod.key).fixes) or answer.fix
     if stage is not None:
         answer.stage, answer.summary, answer.node = stage.name, stage.text, pod.node_name or None
         answer.fix = stage.fix or ("" if pod.node_name else answer.fix)
@@ -91,8 +94,10 @@ def explain(scene: Scene, pod: Pod, long_wait: str = "", job: JobExplanation | N
     return answer
 
 
-def _by_itself(scene: Scene, pod: Pod, answer: Explanation) -> None:
+def _by_itself(scene: Scene, pod: Pod, answer: Explanation) -> str:
+    """Returns what holds it."""
     trial, proposal = scene.propose(pod, scores=True)
+    held_by = what_holds(trial, proposal)
     profile, cluster, (state, decision) = trial.profile, scene.cluster, trial.last
     with Transaction(cluster) as transaction:
         transaction.release(pod.uid)
@@ -108,13 +113,14 @@ def _by_itself(scene: Scene, pod: Pod, answer: Explanation) -> None:
     if decision.placed is not None:
         answer.stage, answer.node = "fits", decision.placed.node_name
         answer.summary, answer.decided_by = f"{fits}, and would go to {answer.node}", _decided_by(scored, decision.ties)
-        return
+        return held_by
     answer.stage, answer.summary, answer.moves = "filtered", fits, [move.record for move in proposal.moves]
     if proposal.victims:
         answer.preemption = _preemption(proposal, pod)
     elif state.home and proposal.holds is None:
         answer.summary += f", and waits for the victims on {state.home} to leave"
     answer.fix = smallest_fix(cluster, pod, reasons)
+    return held_by
 
 
 def _scored(scene: Scene, decision: Decision, weights: Mapping[str, int]) -> list[NodeVerdict]:

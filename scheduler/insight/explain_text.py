@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from scheduler.actions.reserve import NO_ESTIMATE
 from scheduler.formats.records import DecisionRecord, ScoredNode
 from scheduler.insight.explain import Explanation, NodeVerdict
 from scheduler.insight.jobs import JobExplanation, job_lines
@@ -29,6 +30,12 @@ def explanation_lines(answer: Explanation) -> Iterator[Line]:
         yield ""
         yield Heading(f"{answer.job.job} {answer.job.summary}.")
         yield from consequence_lines(answer.job)
+    yield from _where_a_start_is(answer.message)
+
+
+def _where_a_start_is(message: str) -> Iterator[Line]:
+    if NO_ESTIMATE in message:
+        yield "`berth queue` looks further ahead than the scheduler, and may have a start for it."
 
 
 def workload_lines(answers: Sequence[Explanation]) -> Iterator[Line]:
@@ -85,6 +92,7 @@ def _pod_lines(answer: Explanation) -> Iterator[Line]:
 
 def job_and_record_lines(answer: JobExplanation) -> Iterator[Line]:
     yield from job_lines(answer)
+    yield from _where_a_start_is(answer.message)
     if answer.records:
         latest = max(answer.records, key=lambda record: record.time)
         yield ""

@@ -30,6 +30,7 @@ from scheduler.objects.pod_schema import POD
 from scheduler.scene.scene import Scene
 
 _INCOMPLETE = ("podgroup", "members")
+_UNLIMITED = "Pods with no time limit are in its way"
 _BACKOFF_SECONDS = 60
 """A start that is no further than this from a reservation's is the reservation's."""
 _LAST_DATE = 253_402_300_799
@@ -131,6 +132,7 @@ def waiting_jobs(scene: Scene, progress: Callable[[str], None] = lambda text: No
     if others := {pod.scheduler_name for pod in everyone if pod.uid not in unserved} - scene.engine.profiles.keys():
         scene.note(f"the profile {next(iter(scene.engine.profiles))} stands in for {some_of(sorted(others))}")
 
+    has_deadlines = any(pod.deadline_seconds for pod in (*everyone, *scene.cluster.pods.values()))
     forecast = Forecast(scene, progress)
     progress(f"Trying {len(jobs):,} jobs...")
     in_line = _try_each(forecast, jobs)
@@ -140,6 +142,8 @@ def waiting_jobs(scene: Scene, progress: Callable[[str], None] = lambda text: No
     for job in jobs:
         _estimate(job, forecast, now)
     _say_why_not(scene, forecast, [job for job in in_line if not (job.row.start or job.row.no_start)])
+    if scene.may_lack_limits and not has_deadlines and any(job.row.no_start == _UNLIMITED for job in in_line):
+        scene.note("no Pod has activeDeadlineSeconds; if the file is from an older `berth snapshot`, that left it out")
     aside = [job for job in jobs if job.row.position is None]
     return WaitingJobs(seconds_stamp(now), [job.row for job in (*in_line, *aside)])
 
@@ -221,7 +225,7 @@ def _say_why_not(scene: Scene, forecast: Forecast, jobs: list[_Job]) -> None:
         for job in jobs:
             job.row.no_start = f"it does not start before {seconds_stamp(scene.clock.wall())}, where the forecast ends"
         return
-    later = "Pods with no time limit are in its way"
+    later = _UNLIMITED
     if forecast.ends_later:
         later = f"it does not start within {HORIZON_DAYS} days"
     _clear(scene)

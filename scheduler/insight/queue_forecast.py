@@ -17,6 +17,7 @@ from scheduler.dispatch.effects import Effects
 from scheduler.engine.work import MOVED, Evict, Expel, SetStatus
 from scheduler.framework.binding import Binding
 from scheduler.framework.proposal import Proposal
+from scheduler.insight.claims import claims_without
 from scheduler.kube.stamps import seconds_stamp
 from scheduler.objects.devices import RESOURCE_CLAIMS
 from scheduler.objects.pod import Pod
@@ -38,11 +39,14 @@ def _step(ahead: float, jobs: int) -> float:
 
 
 def release_claims(scene: Scene, pod: Pod) -> None:
-    """Those that were made from templates go with their Pod."""
+    """Those that were made from templates go with their Pod. The others stay, and may give their devices back."""
     claims = scene.cluster.stores.get(RESOURCE_CLAIMS)
     for status in pod.resource_claim_statuses:
         if claims and (claim := claims.get(f"{pod.namespace}/{status.resource_claim_name}")):
             scene.engine.delete(RESOURCE_CLAIMS, claim.metadata.uid)
+    for claim in claims_without(scene.cluster, pod):
+        unversioned = msgspec.structs.replace(claim.metadata, resource_version="")  # Or it would be no news.
+        scene.engine.apply(RESOURCE_CLAIMS, msgspec.structs.replace(claim, metadata=unversioned), b"")
 
 
 class Forecast(Effects):

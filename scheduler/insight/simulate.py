@@ -15,11 +15,12 @@ from scheduler.engine.work import Evict, Expel, Relocate, SetStatus
 from scheduler.formats.durations import format_duration
 from scheduler.formats.records import MovedPod
 from scheduler.framework.binding import Binding
+from scheduler.insight.claims import claims_without
 from scheduler.insight.progress import Progress
 from scheduler.insight.simulate_answer import Copies, Difference, Outcome, Simulation
 from scheduler.insight.simulate_copies import add_copies, joined_domains, node_named, stays_put
 from scheduler.insight.simulate_drain import Drain, nodes_to_drain
-from scheduler.objects.devices import RESOURCE_CLAIMS, ResourceClaimStatus
+from scheduler.objects.devices import RESOURCE_CLAIMS
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 from scheduler.objects.taints import untolerated
@@ -183,12 +184,10 @@ def _nodes_in_use(scene: Scene) -> int:
 
 
 def _lift(scene: Scene, pod: Pod) -> None:
-    """Its replacement would get new claims from their templates, so its devices come free."""
+    """Its replacement would have to be given devices anew."""
     scene.cluster.remove_pod(pod.uid)
-    claims = scene.cluster.stores.get(RESOURCE_CLAIMS)
-    for status in pod.resource_claim_statuses if claims else ():
-        if claims and (claim := claims.get(f"{pod.namespace}/{status.resource_claim_name}")) is not None:
-            claims.put(msgspec.structs.replace(claim, status=ResourceClaimStatus()))
+    for claim in claims_without(scene.cluster, pod):
+        scene.cluster.stores[RESOURCE_CLAIMS].put(claim)
 
 
 def differences(one: Simulation, other: Simulation) -> list[Difference]:

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import count, islice
+from typing import Any
 
 import msgspec
 
 from scheduler.actions.nearby import topology_of
 from scheduler.batch.gangs import gangs_of
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.store import Store
 from scheduler.formats.nearest import did_you_mean
 from scheduler.insight.simulate_answer import JoinedDomain
+from scheduler.objects.devices import RESOURCE_SLICES, ResourceSlice
+from scheduler.objects.meta import ObjectMeta
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 from scheduler.rules.default_spread import HOSTNAME
@@ -42,8 +47,27 @@ def _labels_of_its_own(node: Node) -> list[str]:
     return [HOSTNAME, *(key for key, value in node.labels.items() if key.endswith(_NAMING_A_NODE) and value in names)]
 
 
-def add_copies(scene: Scene, like: Node, number: int) -> list[str]:
-    """Each with the daemons of its model, and without its local volumes and devices. Returns their names."""
+def slices_by_node(cluster: Cluster) -> dict[str, list[ResourceSlice]]:
+    """The ResourceSlices of the devices that are in a node."""
+    found: dict[str, list[ResourceSlice]] = {}
+    for each in cluster.stores[RESOURCE_SLICES].values() if RESOURCE_SLICES in cluster.stores else ():
+        found.setdefault(each.spec.node_name, []).append(each)
+    return found
+
+
+def _slice_on(node_name: str, model: ResourceSlice) -> ResourceSlice:
+    name, pool = f"{node_name}/{model.metadata.name}", f"{node_name}/{model.spec.pool.name}"
+    spec = msgspec.structs.replace(
+        model.spec, node_name=node_name, pool=msgspec.structs.replace(model.spec.pool, name=pool)
+    )
+    return msgspec.structs.replace(model, metadata=ObjectMeta(name=name, uid=name), spec=spec)
+
+
+def add_copies(
+    scene: Scene, like: Node, number: int, put: Callable[[Store[Any], Any], object] = Store.put
+) -> list[str]:
+    """Each with the daemons and devices of its model, and without its local volumes. Returns their names."""
+    slices = slices_by_node(scene.cluster).get(like.name, [])
     cluster, daemons, own = scene.cluster, daemons_of(scene, like), _labels_of_its_own(like)
     taints = tuple(taint for taint in like.taints if not taint.key.startswith("node.kubernetes.io/"))
     names = list(islice((name for i in count(1) if (name := f"{like.name}-new-{i}") not in cluster.row_of), number))
@@ -61,6 +85,8 @@ def add_copies(scene: Scene, like: Node, number: int) -> list[str]:
             cluster.raw_nodes[name] = msgspec.json.encode(whole)
         for pod in daemons:
             cluster.set_pod(msgspec.structs.replace(pod, uid=f"{pod.uid}/{name}", node_name=name))
+        for each in slices:
+            put(cluster.stores[RESOURCE_SLICES], _slice_on(name, each))
     return names
 
 

@@ -17,6 +17,10 @@ def _latest(items: Sequence[Item], kinds: tuple[str, ...], keys: str) -> float:
     return max((seconds_of(stamp.decode()) for stamp in stamps), default=0)
 
 
+def is_dated(items: Sequence[Item]) -> bool:
+    return bool(_latest(items, ("Node",), TIME_ANNOTATION))
+
+
 def recorded_time(items: Sequence[Item]) -> float | None:
     """Of kubectl's output, the latest time in it. None for a sketch, in which nothing has a heartbeat."""
     if recorded := _latest(items, ("Node",), TIME_ANNOTATION):

@@ -73,6 +73,8 @@ class Scene(Contents):
             raise InsightError(setup_failure(error)) from None
         super().__init__(engine, note)
         self._runner, self._services = asyncio.Runner(), AsyncExitStack()
+        self.may_lack_limits = False
+        """It is of a file that may be from a `berth snapshot` which kept no activeDeadlineSeconds."""
         self._cut_off()
 
     def _cut_off(self) -> None:

@@ -67,6 +67,10 @@ class Workload:
         name = self.name if self.kind == "Pod" and index == 0 else f"{self.name}-{node_name or index}"
         return {"name": name, "uid": f"new/{self.kind}/{self.namespace}/{name}", "labels": dict(self._labels)}
 
+    def pod_name(self, index: int) -> str:
+        name: str = self._identity(index, "")["name"]
+        return name
+
     def among(self, names: Collection[str]) -> set[int]:
         """The indexes of those of its Pods that have fixed names, and have one of these."""
         if self.kind != "StatefulSet":

@@ -15,7 +15,6 @@ from scheduler.batch.claimed import is_of_devices
 from scheduler.batch.gangs import gangs_of
 from scheduler.batch.quota import Quota
 from scheduler.batch.quotas import quotas_of
-from scheduler.cache.cluster import Cluster
 from scheduler.formats.durations import format_duration
 from scheduler.framework.unit import Unit
 from scheduler.insight.jobs.answer import Change
@@ -25,7 +24,6 @@ from scheduler.insight.simulate_copies import add_copies, daemons_of, node_named
 from scheduler.insight.simulate_drain import disruptions_allowed
 from scheduler.insight.text import some_of
 from scheduler.kube.stamps import seconds_stamp
-from scheduler.objects.devices import RESOURCE_SLICES, ResourceSlice
 from scheduler.objects.groups.gang import Gang
 from scheduler.objects.groups.volcano import VOLCANO_QUEUE, Queue
 from scheduler.objects.kinds import DISRUPTION_BUDGET
@@ -243,30 +241,14 @@ def _without(node: Node, taints: Collection[Taint]) -> Node:
     return changed(node, taints=tuple(taint for taint in node.taints if taint not in taints))
 
 
-def slices_by_node(cluster: Cluster) -> dict[str, list[ResourceSlice]]:
-    """The ResourceSlices of the devices that are in a node."""
-    found: dict[str, list[ResourceSlice]] = {}
-    for each in cluster.stores[RESOURCE_SLICES].values() if RESOURCE_SLICES in cluster.stores else ():
-        found.setdefault(each.spec.node_name, []).append(each)
-    return found
-
-
-def _slice_on(node_name: str, model: ResourceSlice) -> ResourceSlice:
-    name, pool = f"{node_name}/{model.metadata.name}", f"{node_name}/{model.spec.pool.name}"
-    spec = changed(model.spec, node_name=node_name, pool=changed(model.spec.pool, name=pool))
-    return changed(model, metadata=ObjectMeta(name=name, uid=name), spec=spec)
-
-
 def add_nodes(case: WhatIf, like: Node, larger: Mapping[str, int], count: int) -> Change:
     """`like` may have labels that the node of its name is yet to be given."""
-    cluster, slices = case.cluster, slices_by_node(case.cluster).get(like.name, [])
-    for name in add_copies(case.scene, changed(like, allocatable={**like.allocatable, **larger}), count):
+    cluster = case.cluster
+    for name in add_copies(case.scene, changed(like, allocatable={**like.allocatable, **larger}), count, case.put):
         case.undo.callback(cluster.raw_nodes.pop, name, None)
         case.undo.callback(cluster.remove_node, name)
         for uid in cluster.pods_on[cluster.row_of[name]]:
             case.undo.callback(cluster.remove_pod, uid)
-        for each in slices:
-            case.put(cluster.stores[RESOURCE_SLICES], _slice_on(name, each))
     case.count_changes(count * (2 + len(daemons_of(case.scene, like))))
     labels = dict(like.labels.items() - node_named(case.scene, like.name).labels.items())
     more = [in_words(quantities(larger)), *(f"the label {key}={value}" for key, value in labels.items())]

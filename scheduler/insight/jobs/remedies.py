@@ -25,7 +25,7 @@ from scheduler.insight.jobs.freeing import Clearing, Ending, Endings, covering
 from scheduler.insight.jobs.holding import best_fit, missing_members
 from scheduler.insight.jobs.least import Dial
 from scheduler.insight.jobs.what_if import WhatIf
-from scheduler.insight.simulate_copies import stays_put
+from scheduler.insight.simulate_copies import slices_by_node, stays_put
 from scheduler.objects.node import Node
 from scheduler.objects.pod import share
 from scheduler.objects.taints import untolerated
@@ -196,7 +196,7 @@ class Remedies:
         spare = len(self._pods) - self._needed
         outranked = cluster.lowest_priority < self._lead.priority if self._lead.may_preempt else None
         devices = np.zeros(cluster.size, dtype=np.int64)
-        for name, slices in changes.slices_by_node(cluster).items() if self._claims else ():
+        for name, slices in slices_by_node(cluster).items() if self._claims else ():
             if name in cluster.row_of:
                 devices[cluster.row_of[name]] = sum(len(each.spec.devices) for each in slices)
         for role in self._roles[:_MOST_ROLES]:

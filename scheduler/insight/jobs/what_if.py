@@ -8,23 +8,21 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace as changed
-
 from scheduler.actions.attempt import ACTIONS, Action
 from scheduler.actions.trial import Trial
 from scheduler.batch.gangs import gangs_of
 from scheduler.batch.reservations import reservations_of
 from scheduler.cache.store import Store
 from scheduler.cache.transaction import Transaction
-from scheduler.devices.book import claim_name
 from scheduler.formats.records import MovedPod
 from scheduler.framework.proposal import Proposal
 from scheduler.framework.reservation import Reservation
 from scheduler.framework.status import PluginError
 from scheduler.framework.unit import Unit
+from scheduler.insight.claims import claims_without
 from scheduler.insight.jobs.holding import held_nodes
 from scheduler.insight.progress import Progress
-from scheduler.objects.devices import RESOURCE_CLAIMS, ResourceClaimStatus
+from scheduler.objects.devices import RESOURCE_CLAIMS
 from scheduler.objects.pod import Pod
 from scheduler.scene.scene import Scene
 
@@ -134,18 +132,9 @@ class WhatIf:
         for pod in pods:
             transaction.evict(pod.uid)
         self.count_changes(len(pods))
-        self._release_claims(pods)
-
-    def _release_claims(self, pods: Sequence[Pod]) -> None:
-        """As the controller of ResourceClaims does, once the last Pod that has reserved one has gone."""
-        if (claims := self.cluster.stores.get(RESOURCE_CLAIMS)) is None:
-            return
         for pod in pods:
-            for entry in pod.resource_claims:
-                if (claim := claims.get(f"{pod.namespace}/{claim_name(pod, entry)}")) and claim.status.allocation:
-                    users = tuple(each for each in claim.status.reserved_for if each.uid != pod.uid)
-                    status = changed(claim.status, reserved_for=users) if users else ResourceClaimStatus()
-                    self.put(claims, changed(claim, status=status))
+            for claim in claims_without(self.cluster, pod):
+                self.put(self.cluster.stores[RESOURCE_CLAIMS], claim)
 
     def put(self, store: Store[Any], obj: Any) -> None:
         if (old := store.put(obj)) is None:

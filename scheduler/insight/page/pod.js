@@ -10,6 +10,7 @@ const COLOURS = ["#3b82f6", "#d97706", "#16a34a", "#a855f7", "#0891b2", "#db2777
 export const verdict = (answer, name) => [
   element("h2", {}, badge(answer.stage), `${name} ${answer.summary}`),
   answer.message && element("p", { className: "message" }, answer.message),
+  answer.seeQueue && quiet("The Queue view looks further ahead than the scheduler, and may have a start for it."),
 ];
 
 export const evictions = (victims, moves) => [

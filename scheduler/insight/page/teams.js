@@ -58,7 +58,8 @@ function teamsTable({ teams, total }, resource) {
 export function teamsView(answer) {
   const { teams, total, gpuResources } = answer, offered = Object.keys(total), list = element("div", { id: "teams" });
   if (!teams.length) return element("section", {}, element("h2", {}, "Teams"), quiet("No team has a quota or a Pod."));
-  const first = [setting("resource"), ...gpuResources, "cpu"].find((name) => offered.includes(name)) ?? offered[0];
+  const limited = gpuResources.filter((name) => teams.some((team) => name in team.min || name in team.max));
+  const first = [setting("resource"), ...limited, ...gpuResources, "cpu"].find((name) => offered.includes(name)) ?? offered[0];
   const onchange = ({ target }) => {
     remember({ resource: target.value });
     fill(list, teamsTable(answer, target.value));

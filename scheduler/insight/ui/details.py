@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import msgspec
 
+from scheduler.actions.reserve import NO_ESTIMATE
 from scheduler.insight.explain import Explanation, explain
 from scheduler.insight.explain_text import like_nodes
 from scheduler.insight.jobs import explain_job, pods_of_job
+from scheduler.insight.jobs.explanation import explain_empty_gang
 from scheduler.insight.ui.readings import Answer
 from scheduler.insight.ui.search import jobs_of
 from scheduler.insight.ui.topology import GpuFigures, reservations_on
@@ -50,10 +52,13 @@ def job_detail(scene: Scene, key: str) -> Answer:
     """`key` is `Kind/namespace/name`."""
     kind, _, rest = key.partition("/")
     namespace, _, name = rest.partition("/")
-    if not (pods := pods_of_job(scene, kind, namespace, name)):
+    if pods := pods_of_job(scene, kind, namespace, name):
+        job = explain_job(scene, pods, f"{kind}/{name}")
+    elif kind == "PodGroup" and (empty := explain_empty_gang(scene, rest, f"{kind}/{name}")):
+        job = empty
+    else:
         raise InsightError(f"there is no Pod of a job {key}")
-    answer: Answer = msgspec.to_builtins(explain_job(scene, pods, f"{kind}/{name}"))
-    return answer
+    return {**msgspec.to_builtins(job), "seeQueue": NO_ESTIMATE in job.message}
 
 
 def _shortened(answer: Explanation) -> Answer:
@@ -70,6 +75,7 @@ def _shortened(answer: Explanation) -> Answer:
         **msgspec.to_builtins(answer),
         "groups": groups[:_GROUPS],
         "moreGroups": max(0, len(groups) - _GROUPS),
+        "seeQueue": NO_ESTIMATE in answer.message,
         "scored": len(scored),
         "own": own and {"name": own.name, "reasons": own.reasons, "better": better},
     }

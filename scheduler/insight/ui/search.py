@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from scheduler.insight.jobs.finding import known_kind, owners_of
+from scheduler.insight.jobs.finding import known_kind, names_of_jobs, owners_of
 from scheduler.insight.ui.readings import Answer
 from scheduler.objects.pod import Pod
 from scheduler.scene.scene import Scene
@@ -20,8 +20,9 @@ def search(scene: Scene, text: str, namespace: str) -> Answer:
     """`exact` is what the text names in full, if that is just one thing."""
     cluster, text = scene.cluster, text.strip()
     pods = (*scene.pending.values(), *cluster.pods.values(), *scene.finished.values())
+    groups = (f"PodGroup/{where}/{name}" for where, name in names_of_jobs(scene, "PodGroup"))
     names = {
-        "job": {job for pod in pods for job in jobs_of(pod)},
+        "job": {job for pod in pods for job in jobs_of(pod)}.union(groups),
         "pod": {pod.key for pod in pods},
         "node": {cluster.names[row] for row in cluster.all_rows.numbers.tolist()},
     }
