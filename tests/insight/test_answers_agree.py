@@ -9,6 +9,7 @@ from tests.devices import builders as dra
 from tests.harness import pod
 from tests.insight import operator_jobs as operators
 from tests.insight.jobs import GROUP, gpu_nodes, training, user, waiting
+from tests.insight.page_clusters import gpu_cluster
 from tests.insight.queues import GPU_PROFILE, aged, taken
 from tests.insight.scenes import running
 from tests.insight.test_page_server import reader
@@ -94,3 +95,12 @@ def test_a_drained_pod_s_named_claim_is_allocated_anew(cli):
 def test_copies_of_a_node_have_its_devices(cli):
     answer = cli.json("simulate", "--snapshot", one_device("p", "q"), "--like", "n0")
     assert (answer["nodesNeeded"]["count"], answer["pending"]) == (2, 0)
+
+
+def test_the_overview_counts_a_parent_s_teams_as_the_command_does(cli):
+    objects = gpu_cluster(16)
+    teams = cli.json("teams", "--snapshot", objects, "--config", GPU_PROFILE)["teams"]
+    used = {each["name"]: sum(each["used"].get(name, 0) for name in each["max"]) for each in teams}
+    shown = {name.partition("/")[0]: int(n) for name, _, n, *_ in on_the_page(cli, objects, "overview")["quotas"]}
+    assert shown == used
+    assert shown["research"] == shown["vision"] + shown["speech"] > 0

@@ -275,7 +275,9 @@ async def test_a_compressed_answer_is_unpacked_and_the_next_one_need_not_be(serv
     assert (await client.get(PATH))["items"] == []
 
 
-@pytest.mark.parametrize(("body", "message"), [(gzip.compress(b"[1]", mtime=0)[:-4], "cut short"), (b"[1]", "decompress")])
+@pytest.mark.parametrize(
+    ("body", "message"), [(gzip.compress(b"[1]", mtime=0)[:-4], "cut short"), (b"[1]", "decompress")]
+)
 async def test_a_broken_compressed_answer_is_no_answer(server, body, message):
     server.fault = lambda call: web.Response(body=body, headers={"Content-Encoding": "gzip"})
     with pytest.raises(NoAnswer, match=message):

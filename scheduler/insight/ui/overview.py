@@ -43,6 +43,6 @@ def _quota_rows(cluster: Cluster) -> list[list[str]]:
     rows = []
     for team, quota in sorted(quotas.by_team.items()):
         for resource in quota.min | quota.max:
-            amounts = quotas.used(team, resource), quota.min.get(resource), quota.max.get(resource)
+            amounts = quotas.used_below(team, resource), quota.min.get(resource), quota.max.get(resource)
             rows.append([quota.name, resource, *("" if n is None else format_amount(resource, n) for n in amounts)])
     return rows
