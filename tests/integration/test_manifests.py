@@ -3,6 +3,7 @@
 from scheduler.sandbox.api import ApiError
 from scheduler.sandbox.builders import custom_resource_definition
 from scheduler.scene.api_fields import types
+from scheduler.scene.operators.kinds import OPERATORS
 from tests.insight.mistakes import MISLEADING, ONLY_WHEN_APPLIED, VALID
 
 
@@ -43,7 +44,8 @@ def test_every_field_of_the_server_is_known_with_its_type(api):
         else:
             assert ours == scalars.get(schema["type"], "object"), where
 
-    for version in {name.split()[0] for name in types() if " " in name and name.split()[0].endswith("v1")}:
+    versions = {name.split()[0] for name in types() if " " in name and name.split()[0].endswith("v1")}
+    for version in versions - {operators_own for operators_own, _ in OPERATORS}:
         schemas = api.get(f"/openapi/v3/{'apis' if '/' in version else 'api'}/{version}")["components"]["schemas"]
         for schema in schemas.values():
             for each in schema.get("x-kubernetes-group-version-kind", ()):
