@@ -19,9 +19,11 @@ from scheduler.framework.proposal import Proposal
 from scheduler.framework.reservation import Reservation
 from scheduler.framework.status import PluginError
 from scheduler.gpus.supply import names_gpus
+from scheduler.insight.jobs.changes import stamp
 from scheduler.insight.jobs.holding import what_holds
 from scheduler.insight.progress import Progress, Stage
 from scheduler.insight.queue_forecast import HORIZON_DAYS, Forecast, release_claims
+from scheduler.insight.simulate_copies import stays_put
 from scheduler.insight.text import some_of
 from scheduler.kube.stamps import seconds_stamp
 from scheduler.objects.meta import seconds_of
@@ -33,7 +35,6 @@ _INCOMPLETE = ("podgroup", "members")
 _UNLIMITED = "Pods with no time limit are in its way"
 _BACKOFF_SECONDS = 60
 """A start that is no further than this from a reservation's is the reservation's."""
-_LAST_DATE = 253_402_300_799
 
 
 class WaitingJob(msgspec.Struct, kw_only=True, rename="camel"):
@@ -188,10 +189,6 @@ def _try_each(forecast: Forecast, jobs: list[_Job]) -> list[_Job]:
     return [job for job in tried if job.row.state in ("waiting", "starting")]
 
 
-def _stamp(wall: float) -> str:
-    return seconds_stamp(min(math.ceil(wall), _LAST_DATE))
-
-
 def _estimate(job: _Job, forecast: Forecast, now: float) -> None:
     row, reservation = job.row, job.reservation
     if row.position is None:
@@ -201,7 +198,7 @@ def _estimate(job: _Job, forecast: Forecast, now: float) -> None:
     if reservation is not None:
         row.reserved_nodes = sorted({pod.node_name for pod in reservation.pods})
     if reservation is not None and reservation.start and not reservation.unlimited:
-        row.reserved_start = _stamp(reservation.estimate)
+        row.reserved_start = stamp(reservation.estimate)
         # Only what the forecast has seen exactly can overrule the reservation.
         seen_until = min(forecast.exact_until, forecast.cut_at or math.inf)
         is_unseen = min(reservation.start, start or math.inf) > seen_until
@@ -242,7 +239,7 @@ def _clear(scene: Scene) -> None:
     cluster, reservations = scene.cluster, reservations_of(scene.cluster)
     waiting = scene.engine.roster.waiting_gangs()
     for pod in list(cluster.pods.values()):
-        if not (pod.group in waiting or (pod.controller and pod.controller.kind in ("DaemonSet", "Node"))):
+        if not (pod.group in waiting or stays_put(pod)):
             cluster.remove_pod(pod.uid)
             release_claims(scene, pod)
     while reservations and reservations.by_key:
