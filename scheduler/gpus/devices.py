@@ -34,7 +34,7 @@ class Devices:
         """Empty for a row without a node."""
         self._firsts: list[Item | None] = []
         self._models = Models(self.inventory)
-        self._model_of: Ints = np.zeros(0, dtype=np.int64)
+        self.model_of: Ints = np.zeros(0, dtype=np.int64)
         self._node_version = -1
 
     def catch_up(self) -> None:
@@ -63,7 +63,7 @@ class Devices:
     def _grow(self, more: int) -> None:
         if more:
             self.total, self.whole = np.pad(self.total, (0, more)), np.pad(self.whole, (0, more))
-            self.parts, self._model_of = np.pad(self.parts, ((0, 0), (0, more))), np.pad(self._model_of, (0, more))
+            self.parts, self.model_of = np.pad(self.parts, ((0, 0), (0, more))), np.pad(self.model_of, (0, more))
             self._names += [""] * more
             self._firsts += [None] * more
 
@@ -83,13 +83,13 @@ class Devices:
         if (first := items[0] if items else None) is not self._firsts[row]:
             self._firsts[row] = first
             if first is not None and self._models.learn(first):
-                self._model_of[:] = [self._models.number(each) for each in self._firsts]
-            self._model_of[row] = self._models.number(first)
+                self.model_of[:] = [self._models.number(each) for each in self._firsts]
+            self.model_of[row] = self._models.number(first)
             self.version += 1
 
     def has_any_of(self, device_class: str) -> bool:
-        return bool(self._models.selected_by(device_class)[self._model_of].any())
+        return bool(self._models.selected_by(device_class)[self.model_of].any())
 
-    def shares(self, request: Request) -> Floats:
-        """For each row, how much of one GPU it takes; 0 where the GPUs will not do."""
-        return self._models.shares(request).take(self._model_of)
+    def shares(self, request: Request, rows: Ints) -> Floats:
+        """For each, how much of one GPU it takes; 0 where the GPUs will not do."""
+        return self._models.shares(request).take(self.model_of.take(rows))

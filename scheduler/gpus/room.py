@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from scheduler.cache.arrays import Ints
 from scheduler.cache.cluster import Cluster
+from scheduler.gpus.alike import Alike
 from scheduler.gpus.mix import Mix, Shape
 from scheduler.gpus.models import Floats
 from scheduler.gpus.supply import Ask, Supply
@@ -29,6 +31,19 @@ class _Bite(NamedTuple):
     """From how many such GPUs, if not from one."""
 
 
+class Free(NamedTuple):
+    """Of the GPUs of some rows."""
+
+    rows: Ints
+    whole: Floats
+    parts: Floats
+
+    @property
+    def total(self) -> Floats:
+        total: Floats = self.whole + self.parts.sum(axis=0) if len(self.parts) else self.whole.copy()
+        return total
+
+
 class Room:
     """Its tables have a line for each shape and a column for each row. Call `catch_up` before reading them."""
 
@@ -36,6 +51,7 @@ class Room:
         self._cluster = cluster
         self.supply = Supply(cluster, lambda key: self._mix.claim_changed(key))
         self._mix: Mix = cluster.ledger(Mix, lambda: Mix(self.supply))
+        self.alike = Alike(cluster, self.supply)
         self._version: Hashable = None
         self.shapes: list[Shape] = []
         self._lay_out([])
@@ -50,16 +66,24 @@ class Room:
         if self._version != supply.version:
             self._version, self.shapes = supply.version, []
             self._lay_out(shapes)
+            self.alike.follow_nodes(self._shares)
         elif shapes != self.shapes:
+            new = [line for line, shape in enumerate(shapes) if shape not in self.shapes]
             self._lay_out(shapes)
+            self.alike.tell_apart(self._shares[new])
         if supply.devices is not None and (changed := supply.devices.changed):
-            rows = sorted(changed)
+            rows = np.array(sorted(changed))
             shares = self._shares[:, rows]
-            self._in_parts[:, rows] = _fitting(supply.parts[:, None, rows], _per_gpu(shares)).sum(axis=0) * shares
+            self._in_parts[:, rows] = _fitting(supply.parts(rows)[:, None], _per_gpu(shares)).sum(axis=0) * shares
+            self.alike.touched |= changed
             changed.clear()
-        self._whole = supply.whole()
-        self.free: Floats = self._whole + supply.parts.sum(axis=0)
+        self.alike.catch_up()
         return True
+
+    def free(self, rows: Ints | None = None) -> Free:
+        """By default, of every row."""
+        rows = np.arange(self._cluster.size) if rows is None else rows
+        return Free(rows, self.supply.whole(rows), self.supply.parts(rows))
 
     def _lay_out(self, shapes: list[Shape]) -> None:
         known = {shape: line for line, shape in enumerate(self.shapes)}
@@ -75,48 +99,51 @@ class Room:
 
     def _lines(self, shape: Shape) -> list[Floats]:
         """Its share of a GPU, its size, and how much it could fill of one whole GPU and of the partly used ones."""
-        cluster, supply = self._cluster, self.supply
+        cluster, supply, rows = self._cluster, self.supply, np.arange(self._cluster.size)
         allowed = matching_pod(cluster, shape.constraints)
         if (taints := taint_counts(cluster, shape.constraints.tolerations, HARD_EFFECTS)) is not None:
             allowed = allowed & (taints == 0)
-        share = supply.shares(shape.ask) * allowed
+        share = supply.shares(shape.ask, rows) * allowed
         per_gpu = _per_gpu(share)
-        in_parts = _fitting(supply.parts, per_gpu).sum(axis=0) * share
-        return [share, share * supply.counts(shape.ask), _fitting(1, per_gpu) * share, in_parts]
+        in_parts = _fitting(supply.parts(rows), per_gpu).sum(axis=0) * share
+        return [share, share * supply.counts(shape.ask, rows), _fitting(1, per_gpu) * share, in_parts]
 
-    def table(self, beside: Pod | None = None) -> Floats:
+    def table(self, free: Free, beside: Pod | None = None) -> Floats:
         """A Pod's shares come from the fullest GPUs that hold them. Where it does not fit, the result is void."""
         ask = None if beside is None else self.supply.ask_of(beside, to_place=True)
-        whole, bites = (self._whole, []) if ask is None else self._taken(ask)
-        room: Floats = self._in_whole * whole
-        if len(self.supply.parts):
-            room += self._in_parts
-        for left, rest, gpus in bites:
-            lost = _fitting(left, self._per_gpu)
-            lost -= _fitting(rest, self._per_gpu)
-            lost *= self._share
-            room -= lost if gpus is None else lost * gpus
-        if bites:  # A narrowed share has also been taken from the nodes that its shape may not use.
+        whole, bites = (free.whole, []) if ask is None else self._taken(free, ask)
+        room: Floats = self._in_whole.take(free.rows, 1)
+        room *= whole
+        if len(free.parts):
+            room += self._in_parts.take(free.rows, 1)
+        if bites:
+            per_gpu, share = of_rows(self._per_gpu, free.rows), of_rows(self._share, free.rows)
+            for left, rest, gpus in bites:
+                lost = _fitting(left, per_gpu)
+                lost -= _fitting(rest, per_gpu)
+                lost *= share
+                room -= lost if gpus is None else lost * gpus
+            # A narrowed share has also been taken from the nodes that its shape may not use.
             np.maximum(room, np.zeros_like(whole), out=room)
-        several = room[self._singles :]
-        several *= several >= self._least
+        if len(several := room[self._singles :]):
+            several *= several >= of_rows(self._least, free.rows)
         return room
 
-    def _taken(self, ask: Ask) -> tuple[Floats, list[_Bite]]:
+    def _taken(self, free: Free, ask: Ask) -> tuple[Floats, list[_Bite]]:
         """The GPUs that are not taken whole, and the shares that are taken."""
-        share, parts = self.supply.shares(ask), self.supply.parts
-        if (share == np.floor(share)).all():
-            return self._whole - self.supply.counts(ask) * share, []
+        share, counts, parts = self.supply.shares(ask, free.rows), self.supply.counts(ask, free.rows), free.parts
+        if ask.request is None or (share == np.floor(share)).all():
+            return free.whole - counts * share, []
         # A part that is too small counts as a whole GPU, which is where the share goes if no part holds it.
         holding = np.maximum(parts, parts < share - _ROUNDING)
         if ask.gpus == 1:
             left = holding.min(axis=0, initial=1)
-            return self._whole, [_Bite(left, left - share)]
-        wanted, bites = self.supply.counts(ask) * (share > 0), []
+            return free.whole, [_Bite(left, left - share)]
+        wanted, bites = counts * (share > 0), []
         for left in np.sort(holding, axis=0)[: int(wanted.max())]:
             bites.append(_Bite(left, left - share * (wanted > 0)))
             wanted = np.maximum(wanted - 1, 0)
-        return self._whole, [*bites, _Bite(np.ones_like(share), 1 - share, wanted)]
+        return free.whole, [*bites, _Bite(np.ones_like(share), 1 - share, wanted)]
 
     def means(self) -> Floats:
         """For each shape: its number of Pods, and their mean CPU and memory."""
@@ -132,9 +159,10 @@ class Room:
             return np.zeros(self._cluster.size, dtype=np.float32)
         resources, (_, cpu, memory) = self._cluster.resources, self.means().T[:, :, None]
         free_cpu, free_memory = (resources[name].free.clip(0).astype(np.float32) for name in ("cpu", "memory"))
-        fits = (self.table() > 0) & (cpu <= free_cpu) & (memory <= free_memory) & (resources["pods"].free > 0)
-        smallest, parts = np.where(fits, self._share, np.inf).min(axis=0) - _ROUNDING, self.supply.parts
-        lost: Floats = self._whole * np.isinf(smallest) + (parts * (parts < smallest)).sum(axis=0)
+        _, whole, parts = free = self.free()
+        fits = (self.table(free) > 0) & (cpu <= free_cpu) & (memory <= free_memory) & (resources["pods"].free > 0)
+        smallest = np.where(fits, self._share, np.inf).min(axis=0) - _ROUNDING
+        lost: Floats = whole * np.isinf(smallest) + (parts * (parts < smallest)).sum(axis=0)
         lost[~self._shares.any(axis=0)] = 0
         return lost
 
@@ -154,6 +182,11 @@ def _narrowed(table: Floats) -> Floats:
     """One column if each line has one value besides 0, as is usual. A decision then reads far less memory."""
     most: Floats = table.max(axis=1, keepdims=True, initial=0)
     return most if ((table == most) | (table == 0)).all() else table
+
+
+def of_rows(table: Floats, rows: Ints) -> Floats:
+    """Of one that may be narrowed."""
+    return table if table.shape[1] == 1 else table.take(rows, 1)
 
 
 def room_of(cluster: Cluster) -> Room | None:

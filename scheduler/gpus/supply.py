@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scheduler.cache.arrays import Ints
 from scheduler.cache.cluster import Cluster
 from scheduler.devices.book import Book, claim_name
 from scheduler.gpus.devices import Devices
@@ -75,7 +76,7 @@ class Supply:
     def _take_stock(self) -> None:
         resources, devices = self._cluster.resources, self.devices
         self._resources = sorted(filter(names_gpus, set[str]().union(*resources.allocatable)))
-        self.total = self._summed(resources[name].allocatable for name in self._resources)
+        self.total = self._summed([resources[name].allocatable for name in self._resources], self._cluster.size)
         if devices is not None:
             self.total += devices.total
             inventory = devices.inventory
@@ -83,22 +84,36 @@ class Supply:
             self.vocabulary = classes, {name: each for name, each in inventory.served.items() if each in classes}
         self.exists = bool(self.total.any())
 
-    def _summed(self, columns: Iterable[np.ndarray]) -> Floats:
-        total = np.zeros(self._cluster.size, dtype=np.float32)
+    def _summed(self, columns: Iterable[Ints], length: int) -> Floats:
+        total = np.zeros(length, dtype=np.float32)
         for column in columns:
-            total += column.astype(np.float32).clip(0, _MOST_GPUS)
+            total += np.minimum(np.maximum(column, 0), _MOST_GPUS)
         return total
 
-    def whole(self) -> Floats:
-        """For each row, how many GPUs nobody uses."""
-        whole = self._summed(self._cluster.resources[name].free for name in self._resources)
+    def traits(self) -> list[Ints]:
+        """Columns in which two rows agree only if they have the same GPUs."""
+        offered = [self._cluster.resources[name].allocatable for name in self._resources]
+        return [*offered, self.total.astype(np.int64), *([self.devices.model_of] if self.devices else [])]
+
+    def free_on(self, row: int) -> Hashable:
+        """Equal for rows with the same traits and the same room on their GPUs. None where there is none."""
+        free: list[float] = [max(self._cluster.resources.free(row, name), 0) for name in self._resources]
+        if (devices := self.devices) is not None:
+            free += (
+                devices.whole.item(row),
+                *(filter(None, devices.parts[:, row].tolist()) if devices.parts.size else ()),
+            )
+        return tuple(free) if any(free) else None
+
+    def whole(self, rows: Ints) -> Floats:
+        """For each, how many GPUs nobody uses."""
+        whole = self._summed([self._cluster.resources[name].free.take(rows) for name in self._resources], len(rows))
         if self.devices is not None:
-            whole += self.devices.whole
+            whole += self.devices.whole.take(rows)
         return whole
 
-    @property
-    def parts(self) -> Floats:
-        return np.zeros((0, self._cluster.size), dtype=np.float32) if self.devices is None else self.devices.parts
+    def parts(self, rows: Ints) -> Floats:
+        return np.zeros((0, len(rows)), dtype=np.float32) if self.devices is None else self.devices.parts.take(rows, 1)
 
     def ask_of(self, pod: Pod, to_place: bool = False) -> Ask | None:
         """Several requests for GPUs count as so many of the first, and of alternatives the first that is for GPUs.
@@ -129,15 +144,16 @@ class Supply:
                 found += [o for o in options if o.device_class_name in self.vocabulary[0] and not o.admin_access][:1]
         return found
 
-    def shares(self, ask: Ask) -> Floats:
-        """For each row, how much of one GPU it takes; 0 where the GPUs are not those that it asks for."""
-        shares = np.zeros(self._cluster.size, dtype=np.float32)
+    def shares(self, ask: Ask, rows: Ints) -> Floats:
+        """For each, how much of one GPU it takes; 0 where the GPUs are not those that it asks for."""
         if ask.request is not None and self.devices is not None:
-            shares = self.devices.shares(ask.request)
+            shares = self.devices.shares(ask.request, rows)
+        else:
+            shares = np.zeros(len(rows), dtype=np.float32)
         if ask.resource in self._resources:
-            shares[self._cluster.resources[ask.resource].offered] = 1
+            shares[self._cluster.resources[ask.resource].offered.take(rows)] = 1
         return shares
 
-    def counts(self, ask: Ask) -> Floats:
-        """For each row, from how many GPUs it takes that share."""
-        return self.total if ask.gpus == ALL else np.full(self._cluster.size, ask.gpus, dtype=np.float32)
+    def counts(self, ask: Ask, rows: Ints) -> Floats | np.float32:
+        """From how many GPUs it takes that share."""
+        return self.total.take(rows) if ask.gpus == ALL else np.float32(ask.gpus)

@@ -63,26 +63,27 @@ def stranded_gpus(scene: Scene, stuck: list[Pod]) -> Iterator[Finding]:
     resources = {name: cluster.resources[name] for name in ("cpu", "memory", "pods")}
     exhausted = np.logical_or.reduce([column.offered & (column.free <= 0) for column in resources.values()])
     starved = exhausted
+    free = room.free().total
     if room.shapes:
-        starved = np.where(_suits_a_shape(cluster, room), room.stranded_by_row() > room.free - _ROUNDING, exhausted)
-    with_gpus = np.flatnonzero(starved & (room.free > _ROUNDING)).tolist()
+        starved = np.where(_suits_a_shape(cluster, room), room.stranded_by_row() > free - _ROUNDING, exhausted)
+    with_gpus = np.flatnonzero(starved & (free > _ROUNDING)).tolist()
     rows = [row for row in with_gpus if is_in_service(cluster.nodes[row])]
     if not rows:
         return
-    rows.sort(key=lambda row: -room.free[row])
+    rows.sort(key=lambda row: -free[row])
 
     def described(row: int) -> str:
         left = {name: max(0, column.free.item(row)) for name, column in resources.items() if column.offered[row]}
         amounts = (f"{format_amount(name, n)} {name}" for name, n in left.items() if name != "pods" or not n)
-        return f"{cluster.names[row]} ({room.free[row]:g} GPU(s), {', '.join(amounts)} free)"
+        return f"{cluster.names[row]} ({free[row]:g} GPU(s), {', '.join(amounts)} free)"
 
     text = (
-        f"{room.free[rows].sum():g} GPU(s) are stranded on nodes with too little else left for a GPU Pod: "
+        f"{free[rows].sum():g} GPU(s) are stranded on nodes with too little else left for a GPU Pod: "
         f"{some_of(list(map(described, rows)), 3)}."
     )
     fix = "Keep Pods with no GPU off these nodes with a taint, ask for less CPU and memory per GPU, or use GpuPacking."
     # A busy cluster nearly always has a node whose last GPU is a little short of CPU.
-    matters = exhausted[rows].any() or room.free[rows[0]] > 1 + _ROUNDING or any(map(room.supply.ask_of, stuck))
+    matters = exhausted[rows].any() or free[rows[0]] > 1 + _ROUNDING or any(map(room.supply.ask_of, stuck))
     yield Finding(
         "stranded-gpus", "problem" if matters else "note", text, fix, [f"Node/{cluster.names[row]}" for row in rows]
     )
@@ -90,7 +91,7 @@ def stranded_gpus(scene: Scene, stuck: list[Pod]) -> Iterator[Finding]:
 
 def _suits_a_shape(cluster: Cluster, room: Room) -> Mask:
     """The rows whose free GPUs a common shape could use, if only their daemons took CPU and memory."""
-    suits, (_, *wanted) = room.table() > 0, room.means().T[:, :, None]
+    suits, (_, *wanted) = room.table(room.free()) > 0, room.means().T[:, :, None]
     for resource, amounts in zip(("cpu", "memory"), wanted, strict=True):
         left = cluster.resources[resource].allocatable.astype(np.float32)
         for row, pods in enumerate(cluster.pods_on):

@@ -25,40 +25,45 @@ class GpuPacking(Plugin):
         self._gpus = Gpus(self)
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
-        if (gpus := self._gpus.look()) is None or not gpus.pick(gpus.free, nodes).any():
+        if (gpus := self._gpus.look()) is None or not np.count_nonzero(gpus.pick(gpus.free, nodes)):
             return Status.skip()
         state[self] = gpus
         return None
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Any:
         gpus: GpuView = state.pop(self)
+        if gpus.are_alike(nodes):
+            return 100
         cost = _FULLER_FIRST * gpus.free
         if len(gpus.pods):
-            cost += _room_lost(gpus, pod, self.nodes())
+            cost += _room_lost(gpus, pod)
         cost = gpus.pick(cost, nodes)
-        cost -= cost.min()
+        cost -= cost[cost.argmin()]
+        best, worst = cost < _ROUNDING, max(cost[cost.argmax()], _ROUNDING)
         # The root keeps small differences apart among whole numbers.
-        return np.where(cost < _ROUNDING, 100, _RUNNER_UP * (1 - np.sqrt(cost / max(cost.max(), _ROUNDING))))
+        return np.where(best, 100, _RUNNER_UP * (1 - np.sqrt(cost / worst)))
 
 
-def _room_lost(gpus: GpuView, pod: Pod, nodes: Nodes) -> Floats:
+def _room_lost(gpus: GpuView, pod: Pod) -> Floats:
     """In GPUs, as a weighted mean over the shapes."""
-    cpu, memory = nodes.free("cpu").astype(np.float32), nodes.free("memory").astype(np.float32)
-    before = _usable(gpus, gpus.room(), cpu, memory)
-    weights = _weights(gpus, np.einsum("sn->s", before))
-    its_cpu, its_memory = pod.requests.get("cpu", 0), pod.requests.get("memory", 0)
-    before -= _usable(gpus, gpus.room(beside=pod), cpu - its_cpu, memory - its_memory)
+    cpu, memory = gpus.spare("cpu"), gpus.spare("memory")
+    size, per_cpu, per_memory = gpus.size, _per(gpus.cpu), _per(gpus.memory)
+    before = _usable(gpus.room(), size, _how_many(per_cpu, cpu), _how_many(per_memory, memory))
+    weights = _weights(gpus, size.max(axis=1), np.einsum("sn,n->s", before, gpus.nodes))
+    cpu -= pod.requests.get("cpu", 0)
+    memory -= pod.requests.get("memory", 0)
+    before -= _usable(gpus.room(beside=pod), size, _how_many(per_cpu, cpu), _how_many(per_memory, memory))
     lost: Floats = np.einsum("s,sn->n", weights, before)
     return lost
 
 
-def _weights(gpus: GpuView, room: Floats) -> Floats:
+def _weights(gpus: GpuView, size: Floats, room: Floats) -> Floats:
     """A shape weighs more the more Pods it has, and the less `room` the cluster has left for it.
 
     Every node is broken into sooner or later, so sparing one for a shape of several GPUs is worth stranding little
     until its room nears what it will need: its part of the GPUs that are still free.
     """
-    free, size = gpus.free.sum(), gpus.size.max(axis=1)
+    free = gpus.free.dot(gpus.nodes)
     weights: Floats = gpus.pods / (room + _SCARCEST * free + 1)
     asked = gpus.pods * size
     need = free * asked / (asked.sum() + 1) + size
@@ -67,18 +72,17 @@ def _weights(gpus: GpuView, room: Floats) -> Floats:
     return weights
 
 
-def _usable(gpus: GpuView, room: Floats, cpu: Floats, memory: Floats) -> Floats:
-    """What each shape could use of its room, given the CPU and memory beside it.
+def _usable(room: Floats, size: Floats, by_cpu: Floats, by_memory: Floats) -> Floats:
+    """What each shape could use of its room, given how many of its Pods the CPU and the memory beside it feed.
 
     It is the mean of two guesses. If only Pods of this shape come, they use as much as CPU and memory feed. If others
     come too, all the room is good while one Pod fits. That falls off steeply, not at once: some ask less than the mean.
     """
     # All in place, since each further table costs more than the arithmetic does.
-    fed, usable = _how_many(gpus.cpu, cpu), _how_many(gpus.memory, memory)
-    np.minimum(fed, usable, out=fed)
-    np.multiply(fed, gpus.size, out=usable)
+    fed = np.minimum(by_cpu, by_memory, out=by_cpu)
+    usable = np.multiply(fed, size, out=by_memory)
     np.minimum(usable, room, out=usable)
-    np.minimum(fed, np.ones_like(gpus.free), out=fed)
+    np.minimum(fed, np.ones(fed.shape[1], dtype=np.float32), out=fed)
     fed *= fed
     fed *= fed
     room *= fed
@@ -87,7 +91,11 @@ def _usable(gpus: GpuView, room: Floats, cpu: Floats, memory: Floats) -> Floats:
     return room
 
 
-def _how_many(requests: Floats, free: Floats) -> Floats:
-    """A shape that requests none is never short of it, even where none is left."""
-    counts: Floats = np.multiply.outer(1 / np.maximum(requests, 1e-6), np.maximum(free, 0.01))
+def _per(requests: Floats) -> Floats:
+    """As a column. A shape that requests none is never short of it, even where none is left."""
+    return (1 / np.maximum(requests, 1e-6))[:, None]
+
+
+def _how_many(per_unit: Floats, free: Floats) -> Floats:
+    counts: Floats = np.multiply(per_unit, np.maximum(free, 0.01))
     return counts

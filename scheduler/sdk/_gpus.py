@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import numpy as np
 
-from scheduler.cache.arrays import Rows
+from scheduler.cache.cluster import Cluster
 from scheduler.devices.fullest import PackingProfiles
 from scheduler.framework.nodes import Nodes
 from scheduler.gpus.models import Floats
-from scheduler.gpus.room import Room
+from scheduler.gpus.room import Room, of_rows
 from scheduler.objects.pod import Pod
 from scheduler.sdk._plugin import Plugin
 
@@ -23,35 +25,40 @@ class Gpus:
 
     def look(self) -> GpuView | None:
         """None in a cluster without GPUs."""
-        return GpuView(self._room, self._cluster.all_rows) if self._room.catch_up() else None
+        return GpuView(self._room, self._cluster) if self._room.catch_up() else None
 
 
 class GpuView:
-    """Good for one decision. Amounts are in GPUs. A table has a line for each shape and a column for every node."""
+    """Good for one decision. A table has a line for each shape, and a column for each set of nodes that are alike."""
 
-    def __init__(self, room: Room, rows: Rows) -> None:
-        self._room, self._rows = room, rows
+    def __init__(self, room: Room, cluster: Cluster) -> None:
+        self._room, self._cluster, self._free = room, cluster, room.free(room.alike.examples)
         self.pods, self.cpu, self.memory = room.means().T
         """For each shape: how many Pods have it, and their mean requests."""
-        self.free = self._of_nodes(room.free)
+        self.nodes = room.alike.sizes.copy()
+        """How many each column stands for."""
+        self.free = self._free.total
+        """In GPUs, on one of those."""
+
+    def spare(self, resource: Literal["cpu", "memory"]) -> Floats:
+        """What is free beside those GPUs. Nodes with no free GPU are alike whatever that is."""
+        return self._cluster.resources[resource].free.take(self._free.rows).astype(np.float32)
 
     @property
     def size(self) -> Floats:
         """A table of what one Pod takes, with a single column if that is the same wherever it may go."""
-        size = self._room.size
-        return size.copy() if size.shape[1] == 1 else self._of_nodes(size).copy()
+        return of_rows(self._room.size, self._free.rows).copy()
 
     def room(self, beside: Pod | None = None) -> Floats:
         """A table of what each shape could fill if only GPUs counted: now, or once a Pod that fits is there."""
-        return self._of_nodes(self._room.table(beside))
+        return self._room.table(self._free, beside)
+
+    def are_alike(self, nodes: Nodes) -> bool:
+        """Whether they all have one column."""
+        columns = self._room.alike.set_of[nodes.index]
+        return bool(columns[0] == columns[-1]) and not np.count_nonzero(columns - columns[0])
 
     def pick(self, values: Floats, nodes: Nodes) -> Floats:
-        """Of one value for every node, those of some."""
-        gapless = isinstance(self._rows.index, slice)
-        picked: Floats = values[nodes.index if gapless else np.searchsorted(self._rows.numbers, nodes.numbers)]
+        """Of one value for each column, one for each of these nodes."""
+        picked: Floats = values.take(self._room.alike.set_of[nodes.index])
         return picked
-
-    def _of_nodes(self, table: Floats) -> Floats:
-        index = self._rows.index
-        found: Floats = table[..., index] if isinstance(index, slice) else table.take(index, axis=-1)
-        return found

@@ -49,7 +49,7 @@ def test_a_selector_runs_once_for_each_model_however_many_nodes_there_are(monkey
     monkeypatch.setattr(Selector, "_evaluate", lambda *given: evaluations.append(given) or evaluate(*given))
     shapes(cluster.add(*sharer("p", 50, on="n0/d0", selectors=odd)))
     assert len(evaluations) == 2
-    assert room_of(cluster.cluster).table()[0, :60].tolist() == [0.5, 0] + [1, 0] * 29
+    assert (room := room_of(cluster.cluster)).table(room.free())[0, :60].tolist() == [0.5, 0] + [1, 0] * 29
 
 
 def test_the_mix_does_not_depend_on_the_hash_seed():
@@ -129,11 +129,11 @@ def check_tables(cluster, wanted, user):
     room, raw, checked = room_of(cluster.engine.cluster), json.dumps(user).encode(), 0
     if not room.catch_up():
         return 0
-    now, after = room.table(), room.table(read_pod(POD.decode(raw), raw))
+    now, after = room.table(room.free()), room.table(room.free(), read_pod(POD.decode(raw), raw))
     for name, gpus in left_of_each_gpu(cluster).items():
         row = cluster.engine.cluster.row_of[name]
         assert min(gpus)[0] >= 0
-        assert room.free[row] == pytest.approx(sum(left / size for left, size in gpus), abs=1e-5)
+        assert room.free().total[row] == pytest.approx(sum(left / size for left, size in gpus), abs=1e-5)
         for table, state in (now, gpus), (after, with_shares_taken(gpus, *asked(wanted))):
             if state is not None:
                 plain = [plain_room(state, shape.ask.gpus, shape.ask.request.capacity[0][1]) for shape in room.shapes]

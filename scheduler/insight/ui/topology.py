@@ -47,7 +47,7 @@ class GpuFigures(NamedTuple):
         if (reservations := reservations_of(cluster)) is not None:
             for row, idle in reservations.idle_by_row():
                 reserved[row] += sum(amount for resource, amount in idle.items() if names_gpus(resource))
-        return cls(room.supply.total, room.free, room.stranded_by_row(), reserved)
+        return cls(room.supply.total, room.free().total, room.stranded_by_row(), reserved)
 
     def summed(self, rows: Sequence[int]) -> dict[str, float]:
         sums = (round(float(column[rows].sum(dtype=np.float64)), 3) for column in self)
