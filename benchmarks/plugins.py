@@ -22,6 +22,16 @@ class ByName(Plugin):
         return Status.unresolvable("node(s) were unlucky") if node.name.endswith("13") else None
 
 
+class ByNameOnce(ByName):
+    same_for_like_pods = True
+
+
+def replica(i):
+    made = plain(0)
+    made["metadata"]["name"] = f"replica-{i}"
+    return made
+
+
 class SlowFetch(Plugin):
     async def fetch(self, pod):
         await asyncio.sleep(0.1)
@@ -52,5 +62,7 @@ if __name__ == "__main__":
     for what, plugin, most in (("of 2 values", ByDisk, 1), ("of 125 values", ByRack, 1), ("", ByName, None)):
         added = 1000 * (rig_with(plugin).decision_seconds(plain, 200) - base)
         report(f"A per-node rule on {f'a label {what}' if what else 'the name'} adds", added, "ms", at_most=most)
+    added = 1000 * (rig_with(ByNameOnce).decision_seconds(replica) - Rig().decision_seconds(replica))
+    report("  and with same_for_like_pods, for a Pod like the one before", added, "ms", at_most=1)
     for name, plugin in (("fetch", SlowFetch), ("Permit", SlowPermit)):
         report(f"Pods through a {name} that takes 100 ms", pods_per_second(plugin), "/s", at_least=200)

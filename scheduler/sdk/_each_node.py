@@ -1,8 +1,8 @@
 """Runs a plain function of one node for all nodes, calling it once for each kind of node that it can tell apart.
 
 The function sees a node only through a view that notes what it reads. Nodes that agree in all of that must get the
-same answer, so a rule about one label costs a call for each of its values. Nothing is kept between decisions, so the
-function may also depend on the Pod, the CycleState or the time.
+same answer, so a rule about one label costs a call for each of its values. Nothing is kept between decisions here, so
+the function may also depend on the Pod, the CycleState or the time.
 """
 
 from __future__ import annotations
@@ -67,12 +67,16 @@ class Node:
     Amounts are millicores for `cpu`, and whole units for the rest.
     """
 
-    __slots__ = ("_arrays", "_cluster", "_nodes", "_position", "_read", "_stored", "annotations", "fields", "labels")
+    __slots__ = (
+        *("_arrays", "_cluster", "_nodes", "_position", "_read", "_saw_pods", "_stored"),
+        *("annotations", "fields", "labels"),
+    )
 
     def __init__(self, cluster: Cluster, nodes: Nodes) -> None:
         self._cluster, self._nodes, self._position = cluster, nodes, 0
         self._stored = cluster.node_at(nodes.numbers.item(0))
         self._read: set[_Fact] = set()
+        self._saw_pods = False
         self._arrays: dict[_Fact, Ints] = {}
         self.labels: Mapping[str, str] = _Noted(self, "label", "labels")
         self.annotations: Mapping[str, str] = _Noted(self, "annotation", "annotations")
@@ -99,6 +103,7 @@ class Node:
     def pods(self) -> list[Pod]:
         """Bound and assumed, of every scheduler."""
         self._read.add(_ITSELF)
+        self._saw_pods = True
         row, delta = self._nodes.numbers.item(self._position), self._nodes.delta
         pods = dict(self._cluster.pods_on[row])
         for pod, sign in delta.on(row) if delta else ():
@@ -128,6 +133,7 @@ class Node:
     def _amount(self, *fact: Any) -> int:
         self._read.add(fact)
         if fact not in self._arrays:
+            self._saw_pods |= fact[0] != "allocatable"
             self._arrays[fact] = getattr(self._nodes, fact[0])(*fact[1:])
         return self._arrays[fact].item(self._position)
 
@@ -150,8 +156,8 @@ class Node:
         return own
 
 
-def for_each(cluster: Cluster, nodes: Nodes, rule: Callable[[Node], _T]) -> tuple[list[_T], Ints]:
-    """The answers, and for each node the position of its own among them."""
+def for_each(cluster: Cluster, nodes: Nodes, rule: Callable[[Node], _T]) -> tuple[list[_T], Ints, bool]:
+    """The answers, for each node the position of its own among them, and whether any depends on placed Pods."""
     view, answers = Node(cluster, nodes), list[_T]()
     answer_of = np.zeros(len(nodes), dtype=np.int64)
     pending = np.arange(len(nodes))
@@ -185,4 +191,4 @@ def for_each(cluster: Cluster, nodes: Nodes, rule: Callable[[Node], _T]) -> tupl
             kinds = kinds * (int(codes.max()) + 1) + codes
             if kinds.max() > 4 * len(nodes):
                 kinds = np.unique(kinds, return_inverse=True)[1]
-    return answers, answer_of
+    return answers, answer_of, view._saw_pods

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 import msgspec
@@ -27,7 +28,7 @@ from scheduler.framework.guard import Call, current_call
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Hint
 from scheduler.framework.state import CycleState
-from scheduler.framework.status import Code, Rejections, Status
+from scheduler.framework.status import Rejections, Status
 from scheduler.framework.unit import Unit
 from scheduler.framework.waiting import WaitingPod
 from scheduler.objects.groups.gang import levels_problem
@@ -35,7 +36,8 @@ from scheduler.objects.meta import Kind, Object
 from scheduler.objects.node import NODE
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
-from scheduler.sdk._each_node import Node, for_each
+from scheduler.sdk._each_node import Node
+from scheduler.sdk._node_rules import answers_of, rejections
 
 _IN_THE_CYCLE = (
     *("setup", "hints", "pre_enqueue", "sort_key", "pre_filter", "filter", "filter_node", "post_filter", "pre_score"),
@@ -111,7 +113,10 @@ class Plugin(plugin.Plugin):
     """The dotted paths that it reads of `pod.fields`, such as `spec.serviceAccountName`."""
     node_annotations: ClassVar[Iterable[str]] = ()
     node_fields: ClassVar[Iterable[str]] = ()
+    same_for_like_pods: ClassVar[bool] = False
+    """`filter_node` and `score_node` then run once for all replicas, until `wake` or a change to a node or watch."""
     guarded = True
+    _wakes = 0
 
     def __init_subclass__(cls) -> None:
         for whole, adapter in (("filter", _filter_each), ("score", _score_each)):
@@ -255,6 +260,7 @@ class Plugin(plugin.Plugin):
 
     def wake(self, test: Callable[[Pod], bool] | None = None) -> None:
         """Retry the Pods that this plugin has rejected: all, or one by one for as long as `test` holds for them."""
+        self._wakes += 1
         self.context.host.wake(self.name, test)
 
     def call_at(self, when: float, callback: Callable[[], None]) -> None:
@@ -316,22 +322,18 @@ class _Api:
         await self._api.bind(pod, node_name)
 
 
+def _shared_as(self: Plugin, point: str) -> Hashable | None:
+    if not self.same_for_like_pods:
+        return None
+    return self, point, self._wakes, *(self.cluster.stores[kind].version for kind in self._watched)
+
+
 def _filter_each(self: Plugin, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
-    rule = self.filter_node
-    answers, answer_of = for_each(self.cluster, nodes, lambda node: rule(state, pod, node))
-    numbers: dict[Status, int] = {}
-    codes = []
-    for status in answers:
-        if status is not None and type(status) is not Status:
-            raise TypeError(f"filter_node returned {status!r}, and must return a Status or None")
-        passes = status is None or status.code is Code.SUCCESS
-        codes.append(0 if passes or status is None else numbers.setdefault(status, len(numbers) + 1))
-    if len(numbers) < 2:
-        return Rejections.where(np.array(codes, dtype=np.bool_)[answer_of], *numbers) if numbers else None
-    return Rejections(np.array(codes)[answer_of], {code: status for status, code in numbers.items()})
+    rule = partial(self.filter_node, state, pod)
+    return rejections(*answers_of(self.cluster, pod, nodes, rule, _shared_as(self, "Filter")))
 
 
 def _score_each(self: Plugin, state: CycleState, pod: Pod, nodes: Nodes) -> Any:
-    rule = self.score_node
-    answers, answer_of = for_each(self.cluster, nodes, lambda node: rule(state, pod, node))
+    rule = partial(self.score_node, state, pod)
+    answers, answer_of = answers_of(self.cluster, pod, nodes, rule, _shared_as(self, "Score"))
     return np.array(answers)[answer_of]
