@@ -24,7 +24,7 @@ from scheduler.objects.groups.volcano import VOLCANO_GROUP, VOLCANO_QUEUE
 from scheduler.objects.meta import Kind
 from scheduler.objects.quotas import ELASTIC_QUOTA
 
-_TICK_SECONDS, _LONGEST_TICK_SECONDS = 0.5, 5.0
+_TICK_SECONDS, _LONGEST_TICK_SECONDS, _GIVING_WAY_SECONDS = 0.5, 5.0, 0.1
 _PATIENCE_TICKS = 40
 _REST_PER_LOOK = 50
 """Each look at all objects is followed by so many times its length, so that thousands take 2% of the loop."""
@@ -32,7 +32,11 @@ _Status = dict[str, Any]
 
 
 async def keep_statuses(
-    cluster: Cluster, credentials: Credentials, events: EventWriter, may_write: Callable[[], bool]
+    cluster: Cluster,
+    credentials: Credentials,
+    events: EventWriter,
+    may_write: Callable[[], bool],
+    give_way: Callable[[], bool],
 ) -> None:
     """Until it is cancelled. No write is begun after that, so another call may follow at once."""
     kept: list[tuple[Store[Any], Callable[[Any], _Status]]] = []
@@ -43,15 +47,19 @@ async def keep_statuses(
     async with asyncio.TaskGroup() as tasks:
         for store, wanted in kept:
             if _is_written(cluster, store.kind):
-                tasks.create_task(_Statuses(store, wanted, may_write).run(credentials))
+                tasks.create_task(_Statuses(store, wanted, may_write).run(credentials, give_way))
         if kept:
-            tasks.create_task(_warn(cluster, events))
+            tasks.create_task(_warn(cluster, events, give_way))
 
 
-async def _ticks() -> AsyncIterator[int]:
+async def _ticks(give_way: Callable[[], bool]) -> AsyncIterator[int]:
+    """kopf's thread shares the interpreter with deciding, so a tick waits for a burst of Pods, up to the longest."""
     spent = 0.0
     for tick in count():
-        await asyncio.sleep(max(_TICK_SECONDS, min(_REST_PER_LOOK * spent, _LONGEST_TICK_SECONDS)))
+        await asyncio.sleep(slept := max(_TICK_SECONDS, min(_REST_PER_LOOK * spent, _LONGEST_TICK_SECONDS)))
+        while slept < _LONGEST_TICK_SECONDS and give_way():
+            await asyncio.sleep(_GIVING_WAY_SECONDS)
+            slept += _GIVING_WAY_SECONDS
         started = time.thread_time()
         yield tick
         spent = time.thread_time() - started
@@ -90,10 +98,10 @@ class _Statuses:
         self._handlers[seen["metadata"]["uid"]] = handler
         return await handler.patch
 
-    async def run(self, credentials: Credentials) -> None:
+    async def run(self, credentials: Credentials, give_way: Callable[[], bool]) -> None:
         async with asyncio.TaskGroup() as tasks:
             controller = None
-            async for self._tick in _ticks():
+            async for self._tick in _ticks(give_way):
                 # kopf takes half a second to import, which a cluster with no such objects never pays.
                 if self._store.by_uid and (controller is None or controller.done()):
                     running = run_controller(self._store.kind, credentials, self.correction, self._may_write)
@@ -138,10 +146,10 @@ def _merge_patch(wanted: Mapping[str, Any], current: Mapping[str, Any]) -> _Stat
     return patch
 
 
-async def _warn(cluster: Cluster, events: EventWriter) -> None:
+async def _warn(cluster: Cluster, events: EventWriter, give_way: Callable[[], bool]) -> None:
     """An Event for each object whose problems are news."""
     told: dict[tuple[str, str], str] = {}
-    async for _ in _ticks():
+    async for _ in _ticks(give_way):
         before, told = told, {}
         for kind, subject, reason, text in problems(cluster):
             told[subject.metadata.uid, reason] = text

@@ -109,7 +109,9 @@ class Generation:
         """What only the leader runs beside scheduling, until it is cancelled."""
         self.engine.on_wake()
         async with asyncio.TaskGroup() as tasks:
-            statuses = keep_statuses(self.engine.cluster, self._client.credentials, writers.events, self._may_write)
+            statuses = keep_statuses(
+                self.engine.cluster, self._client.credentials, writers.events, self._may_write, self.is_busy
+            )
             tasks.create_task(statuses, name="batch statuses")
             for plugin in self._plugins_with_background():
                 tasks.create_task(keep_running(plugin), name=f"plugin {plugin.name}")
@@ -120,7 +122,8 @@ class Generation:
         return [plugin for plugin in plugins if plugin.overrides("background")]
 
     def is_busy(self) -> bool:
-        return self._effects is not None and self._effects.is_busy()
+        """With Pods, so that what only tells of them can wait."""
+        return bool((self._effects and self._effects.is_busy()) or (self._dispatcher and self._dispatcher.is_behind))
 
     def stalled_seconds(self) -> float:
         return self._dispatcher.stalled_seconds() if self._dispatcher else 0.0

@@ -32,6 +32,8 @@ class Dispatcher:
         self._tasks: set[asyncio.Task[None]] = set()
         self._crash: BaseException | None = None
         self._winding_down = False
+        self.is_behind = False
+        """Its last turn ended before it had decided all that was ready."""
 
     async def run(self, may_decide: Callable[[], bool]) -> None:
         """For ever. Whoever makes `may_decide` true should call the engine's `on_wake`."""
@@ -73,11 +75,12 @@ class Dispatcher:
             raise self._crash
         engine, in_step = self._engine, self._effects.in_step
         self._news.clear()
-        self._last_turn = self._clock.now()
+        self._last_turn, self.is_behind = self._clock.now(), False
         if may_decide := may_decide and not self._effects.crowded() and not (in_step and self._tasks):
             while engine.step():
                 if (in_step and engine.outbox) or self._clock.now() - self._last_turn >= _SLICE_SECONDS:
                     self._news.set()
+                    self.is_behind = True
                     break
         else:
             engine.regroup()

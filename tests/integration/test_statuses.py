@@ -101,7 +101,7 @@ def kopf_threads():
 async def keeping(target, *objects):
     """As the daemon does, but for a cache of these objects."""
     events = SimpleNamespace(write=lambda notice: None)
-    task = asyncio.create_task(keep_statuses(batch(*objects).cluster, Credentials(target), events, lambda: True))
+    task = asyncio.create_task(keep_statuses(batch(*objects).cluster, Credentials(target), events, lambda: True, bool))
     try:
         yield
     finally:
