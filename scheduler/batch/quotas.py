@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,7 @@ from scheduler.objects.pod import Pod, share
 from scheduler.objects.quantity import format_amount
 from scheduler.objects.quotas import ELASTIC_QUOTA, ElasticQuota
 
+_DEMAND = attrgetter("demand")
 _OUTAGES = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
@@ -195,11 +198,12 @@ class Quotas:
 
     def requested(self, pods: Collection[Pod]) -> Counter[str]:
         """What they count for together, with their devices."""
-        total = Counter(pods=len(pods))
-        for pod in pods:
-            for resource, amount in pod.requests.items():
-                total[resource] += amount
-        claimants = [pod for pod in pods if pod.resource_claims]
+        sums = {"pods": len(pods)}
+        for demand, replicas in groupby(pods, _DEMAND):
+            count = len(list(replicas))
+            for resource, amount in demand.requests.items():
+                sums[resource] = sums.get(resource, 0) + count * amount
+        total, claimants = Counter(sums), [pod for pod in pods if pod.resource_claims]
         return total + self._claimed.by(claimants) if claimants and self._claimed else total
 
     def unplaced(self, unit: Unit, largest: bool = True) -> Counter[str]:

@@ -36,50 +36,61 @@ IGNORED_AS: defaultdict[str, Callable[[tuple[Any, ...]], Any]] = defaultdict(
 """By point, the answer that stands for a failure under the policy Ignore, from the call's arguments."""
 
 _LARGEST_RAW_SCORE = 2**53
+_NUMBERS = int, float, Real
 
 
-def checked_answer(hook: Hook, args: tuple[Any, ...], answer: Any) -> Any:
-    """In the form that the engine takes. Raises TypeError, ValueError or LookupError with the cause."""
+def check_of(hook: Hook) -> Callable[[tuple[Any, ...], Any], Any]:
+    """From a call's arguments and its answer to the form that the engine takes.
+
+    It raises TypeError, ValueError or LookupError with the cause.
+    """
     match hook.point:
         case "Fetch":
-            return answer
+            return lambda args, answer: answer
         case "PostBind" | "Unreserve":
-            return None
+            return lambda args, answer: None
         case "QueueSort":
-            return _sort_key(answer)
+            return lambda args, answer: _sort_key(answer)
         case "MayEvict":
-            return _some_of(answer, args[1])
+            return lambda args, answer: _some_of(answer, args[1])
         case "MayEvictAll":
-            return bool(answer)
+            return lambda args, answer: bool(answer)
         case "BindingAnnotations":
-            return msgspec.convert(answer or {}, dict[str, str])
+            return lambda args, answer: msgspec.convert(answer, dict[str, str]) if answer else {}
         case "Due":
-            return _sort_key((answer,))[0]
+            return lambda args, answer: _sort_key((answer,))[0]
         case "NextUnit":
-            if not any(answer is unit for unit in args[0]):
-                raise _wrong(answer, "one of its Units")
-            return answer
+            return lambda args, answer: _one_of(answer, args[0])
         case "Filter":
-            return None if answer is None else _rejections(answer, len(args[2]))
+            return lambda args, answer: None if answer is None else _rejections(answer, len(args[2]))
         case "PostFilter":
-            return None if answer is None else _plan(hook, answer)
+            return lambda args, answer: None if answer is None else _plan(hook, answer)
         case "Score" if hook.plugin.overrides("normalize_score"):
-            return _scores(answer, len(args[2]), -_LARGEST_RAW_SCORE, _LARGEST_RAW_SCORE)
+            return lambda args, answer: _scores(answer, len(args[2]), -_LARGEST_RAW_SCORE, _LARGEST_RAW_SCORE)
         case "Score" | "ScoreExtensionNormalize":
-            return _scores(answer, len(args[2]), 0, 100)
-    if answer is not None and type(answer) is not Status:
+            return lambda args, answer: _scores(answer, len(args[2]), 0, 100)
+    return lambda args, answer: answer if answer is None or answer is SKIP else _status(hook, answer)
+
+
+def _status(hook: Hook, answer: Any) -> Status:
+    if type(answer) is not Status:
         raise _wrong(answer, "a Status or None")
-    if answer is not None:
-        _check_status(answer)
-        if answer.code is Code.WAIT and hook.point != "Permit":
-            raise ValueError("only Permit may make a Pod wait")
+    _check_status(answer)
+    if answer.code is Code.WAIT and hook.point != "Permit":
+        raise ValueError("only Permit may make a Pod wait")
+    return answer
+
+
+def _one_of(answer: Any, units: list[Any]) -> Any:
+    if not any(answer is unit for unit in units):
+        raise _wrong(answer, "one of its Units")
     return answer
 
 
 def _check_status(status: Status) -> None:
     if not all(isinstance(reason, str) for reason in status.reasons):
         raise TypeError(f"the reason of a Status must be text, not {reprlib.repr(status.reasons)}")
-    if not (isinstance(status.timeout, int | float | Real) and status.timeout >= 0):
+    if not (isinstance(status.timeout, _NUMBERS) and status.timeout >= 0):
         raise TypeError(f"Status.wait takes a number of seconds, not {status.timeout!r}")
 
 
@@ -91,7 +102,7 @@ def _wrong(answer: Any, wanted: str) -> TypeError:
 def _sort_key(answer: Any) -> tuple[Any, ...]:
     """Only numbers, since every key must compare with every other."""
     key = answer if isinstance(answer, tuple) else (answer,)
-    if not all(isinstance(each, int | float | Real) and each == each for each in key):
+    if not all(isinstance(each, _NUMBERS) and each == each for each in key):
         raise _wrong(answer, "a tuple of numbers")
     return key
 
@@ -143,7 +154,7 @@ def _scores(answer: Any, nodes: int, lowest: int, highest: int) -> Any:
         raise _wrong(answer, "numbers")
     if scores.ndim:
         _one_each(scores, nodes)
-    least, most = scores.min(), scores.max()
+    least, most = scores.item(scores.argmin()), scores.item(scores.argmax())
     if not lowest <= least <= most <= highest:
         raise ValueError(f"it gave the score {most if least >= lowest else least}, outside {lowest} to {highest}")
     return scores.astype(np.int64) if scores.ndim else int(scores)

@@ -19,6 +19,7 @@ class Barrier:
         """Those that hold room behind it or are about to, and have not given it back."""
         self.failure: Failure | None = None
         self._over = asyncio.Event()
+        self._under_way: set[asyncio.Timeout] = set()
 
     @property
     def passed(self) -> bool:
@@ -34,19 +35,24 @@ class Barrier:
             message = f"gang {self.gang} gave its room back, because of {pod_name}: {failure.message}"
             self.failure = Failure(message, failure.plugin, failure.is_error)
             self._over.set()
+            for patience in self._under_way:
+                if not patience.expired():
+                    patience.reschedule(0)
 
     async def cross(self, uid: str, name: str, steps: Coroutine[Any, Any, Failure | None]) -> Failure | None:
         """Runs one member's own steps, which are cancelled if another's fail, then waits for the rest."""
-        own, over = asyncio.create_task(steps), asyncio.create_task(self._over.wait())
         try:
-            await asyncio.wait([own, over], timeout=self._seconds, return_when=asyncio.FIRST_COMPLETED)
-            if uid in self._awaited and not own.done():
-                self.fail(name, Failure(f"it was not ready within {self._seconds:g}s.", is_error=False))
-            if self.failure is None and (failure := await own) is not None:
-                return failure
-            self.arrive(uid)
-            await over
+            async with asyncio.timeout(self._seconds if uid in self._awaited else None) as patience:
+                self._under_way.add(patience)
+                failure = self.failure or await steps
+        except TimeoutError:
+            self.fail(name, Failure(f"it was not ready within {self._seconds:g}s.", is_error=False))
             return self.failure
         finally:
-            own.cancel()
-            over.cancel()
+            self._under_way.discard(patience)
+            steps.close()
+        if failure is not None:
+            return self.failure or failure
+        self.arrive(uid)
+        await self._over.wait()
+        return self.failure

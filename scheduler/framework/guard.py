@@ -12,7 +12,7 @@ from typing import Any
 
 import structlog
 
-from scheduler.framework.answers import IGNORED_AS, checked_answer
+from scheduler.framework.answers import IGNORED_AS, check_of
 from scheduler.framework.hook import Hook
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.state import CycleState, Question
@@ -47,10 +47,7 @@ class Breaker:
         self._failures: set[Hashable] = set()
         self._next_try = 0.0
         self.last_cause = ""
-
-    @property
-    def open(self) -> bool:
-        return len(self._failures) >= FAILURES_TO_OPEN
+        self.open = False
 
     def admits(self) -> bool:
         if not self.open:
@@ -62,11 +59,13 @@ class Breaker:
 
     def succeeded(self) -> None:
         self._failures.clear()
+        self.open = False
 
     def failed(self, cause: str, alike: Hashable) -> None:
         """Failures that are `alike` count once, so that one Deployment's odd Pods do not cost the others the rule."""
         if not self.open:
             self._failures.add(alike)
+            self.open = len(self._failures) >= FAILURES_TO_OPEN
         self._next_try, self.last_cause = self._clock() + OPEN_SECONDS, cause
 
 
@@ -77,19 +76,20 @@ def _workload_of(args: tuple[Any, ...]) -> Hashable:
 
 
 class GuardedHook(Hook):
-    __slots__ = ("_fetches", "_ignore", "_timeout", "breaker")
+    __slots__ = ("_check", "_fetches", "_ignore", "_timeout", "breaker")
 
     def __init__(self, plugin: Plugin, point: str, method: str) -> None:
         super().__init__(plugin, point, method)
         self._timeout: float = plugin.args.timeout_seconds
         self._ignore = plugin.args.failure_policy == "Ignore"
+        self._check = check_of(self)
         self._fetches = asyncio.Semaphore(_FETCHES_AT_ONCE)
         self.breaker = Breaker(plugin.context.clock.now)
 
     def __call__(self, *args: Any) -> Any:
-        if self._left_out(args):
+        if type(args[0]) is CycleState and self.name in args[0].left_out:
             return IGNORED_AS[self.point](args)
-        if not self._admitted():
+        if self.breaker.open and not self._admitted():
             return self._refused(args)
         started = perf_counter()
         try:
@@ -111,7 +111,7 @@ class GuardedHook(Hook):
             return await self._awaited(args)
 
     async def _awaited(self, args: tuple[Any, ...]) -> Any:
-        if self._left_out(args):
+        if type(args[0]) is CycleState and self.name in args[0].left_out:
             return IGNORED_AS[self.point](args)
         if not self._admitted():
             return self._refused(args)
@@ -136,9 +136,6 @@ class GuardedHook(Hook):
         except (Exception, SystemExit, Blocked) as error:
             return error
 
-    def _left_out(self, args: tuple[Any, ...]) -> bool:
-        return type(args[0]) is CycleState and self.name in args[0].left_out
-
     def _admitted(self) -> bool:
         return self.point == "Unreserve" or self.breaker.admits()
 
@@ -148,13 +145,13 @@ class GuardedHook(Hook):
         if type(answer) is Status and answer.code is Code.ERROR:
             return self._failed(args, answer.message, alike(args))
         try:
-            answer = checked_answer(self, args, answer)
+            answer = self._check(args, answer)
         except (TypeError, ValueError, LookupError) as error:
             return self._failed(args, str(error), alike(args))
         if self.breaker.open:
             _log.info("A plugin works again", plugin=self.name, point=self.point)
         self.breaker.succeeded()
-        return self.checked(answer, started)
+        return self.checked(answer, started) if started else answer
 
     def _failed(
         self, args: tuple[Any, ...], cause: str, alike: Hashable = None, error: BaseException | None = None

@@ -69,8 +69,9 @@ class CapacityScheduling(Preemptor):
         if self._quotas.of(unit.team) is None:
             return self._leave_guarantees(unit)
         # As a whole, or a gang's first members would reclaim room for the others to borrow.
-        within = self._within_min(unit.team, self._wanted(unit, largest=True), count_holds=True)
-        if not (excesses := self._excesses(unit.lead, self._wanted(unit, largest=False))):
+        within = self._within_min(unit.team, most := self._wanted(unit, largest=True), count_holds=True)
+        least = most if unit.minimum >= len(unit.members) else self._wanted(unit, largest=False)
+        if not (excesses := self._excesses(unit.lead, least)):
             if (refusal := self._leave_guarantees(unit)) is not None:
                 return refusal.but_guaranteed(*within) if within else refusal
             return Status.guaranteed(*within) if within else None
@@ -118,11 +119,12 @@ class CapacityScheduling(Preemptor):
             kept = [each for each in promises if each.member.team in teams]
             for resource in quota.max:
                 if needed := wanted.get(resource, 0):
-                    used = sum(quotas.used(each, resource) for each in teams)
-                    held = sum(quotas.held(each, resource, pod) for each in teams)
-                    promised = sum(each.amounts.get(resource, 0) for each in kept)
-                    if (excess := _Excess(quota, teams, resource, used, held, promised, needed)).amount > 0:
-                        found.append(excess)
+                    used = held = 0
+                    for team in teams:
+                        used, held = used + quotas.used(team, resource), held + quotas.held(team, resource, pod)
+                    promised = sum([each.amounts.get(resource, 0) for each in kept])
+                    if used + held + promised + needed > quota.max[resource]:
+                        found.append(_Excess(quota, teams, resource, used, held, promised, needed))
                         if promised:
                             self.call_at(min(each.until for each in kept), self.wake)
         return found

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scheduler.batch.reservations import reservations_of
-from scheduler.cache.arrays import Ints, Mask, Rows
-from scheduler.cache.delta import Delta
+from scheduler.cache.arrays import Ints, Mask
 from scheduler.cache.resources import LIMIT
 from scheduler.devices.census import ServedAmounts
 from scheduler.devices.extended import advertised, advertises, inventory_of, served_resources
@@ -111,33 +112,40 @@ class NodeResourcesFit(Plugin):
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         lacking: list[str] = []
-        codes: Ints | None = None
-        for name, amount in self._unignored(pod):
-            short = self._short_of(name, amount, nodes, nodes.delta)
-            if self._left_to_devices(name):
-                short &= advertised(self.context, name)[nodes.index]
+        codes: NDArray[Any] | None = None
+        resources, needs, at, delta = self.cluster.resources, self._unignored(pod), nodes.index, nodes.delta
+        width = np.uint8 if len(needs) < 8 else np.int64
+        for name, amount in needs:
+            column, most = resources[name], amount if amount <= LIMIT else LIMIT + 1
+            short: Mask = (column.free[at] if delta is None else column.free[at] - delta.requested(name)[at]) < most
+            if resources.clamped:
+                self._correct_the_clamped(short, name, amount, nodes)
+            if "/" in name and self._left_to_devices(name):
+                short &= advertised(self.context, name)[at]
             if not np.count_nonzero(short):
                 continue
             if len(lacking) < _MOST_REASONS:
                 lacking.append(name)
-            bits = short * (1 << len(lacking))
-            if name != _PODS:
-                bits |= short & (self.cluster.resources[name].allocatable[nodes.index] < min(amount, LIMIT + 1))
+            bits: NDArray[Any] = short * width(1 << len(lacking))
+            if name != _PODS and most > self._smallest(name):
+                bits |= short & (column.allocatable[at] < most)
             codes = bits if codes is None else codes | bits
         return None if codes is None else Rejections(codes, _Shortages(lacking))
 
-    def _short_of(self, name: str, amount: int, rows: Rows, delta: Delta | None) -> Mask:
-        resources = self.cluster.resources
-        free = resources[name].free[rows.index]
-        if delta is not None:
-            free = free - delta.requested(name)[rows.index]
-        short: Mask = free < min(amount, LIMIT + 1)
+    def _smallest(self, name: str) -> int:
+        """The least that any node offers."""
+        cluster = self.cluster
+        return cluster.memo(
+            (_Shortages, name), lambda: int(cluster.resources[name].allocatable[cluster.all_rows.index].min())
+        )
+
+    def _correct_the_clamped(self, short: Mask, name: str, amount: int, nodes: Nodes) -> None:
+        resources, delta = self.cluster.resources, nodes.delta
         for row in resources.clamped:
-            position = int(np.searchsorted(rows.numbers, row))
-            if position < len(rows) and rows.numbers[position] == row:
+            position = int(np.searchsorted(nodes.numbers, row))
+            if position < len(nodes) and nodes.numbers[position] == row:
                 change = sum(sign * share(other, name) for other, sign in delta.on(row)) if delta else 0
                 short[position] = amount > resources.free(row, name) - change
-        return short
 
     def describe(self, state: CycleState, pod: Pod, row: int, reason: str) -> str:
         name = _PODS if reason == _TOO_MANY_PODS else reason.removeprefix(_INSUFFICIENT)

@@ -22,8 +22,11 @@ def test_random_gangs_quotas_arrivals_and_failed_bindings_settle_soundly(seed):
     arrivals += [pod(f"p{i}", {"cpu": "1"}, namespace=rng.choice("ab"), priority=rng.choice([0, 9])) for i in range(4)]
     rng.shuffle(arrivals)
 
-    def sometimes_refuse(_):
+    refused = []
+
+    def sometimes_refuse(member):
         if rng.random() < 0.2:
+            refused.append(member)
             raise ApiFailure(500, "no")
 
     def turn(seconds):
@@ -53,4 +56,8 @@ def test_random_gangs_quotas_arrivals_and_failed_bindings_settle_soundly(seed):
         waiting = sum(kind == "Pod" and each[0] == name for kind, each in cluster.objects) - bound
         room = min((free // (1000 * cpu)).sum(), (1000 * most[team] - used[team]) // (1000 * cpu), waiting)
         assert bound >= least or room < least - bound, f"{name} could start"
-        assert bound == 0 or bound >= least or any(each[0] == name for each in cluster.evicted), f"{name} is part-bound"
+        # A member whose Binding was refused holds its room, which a higher priority may take as it may a bound one's.
+        highest = max(each.priority for each in cluster.cluster.pods.values()) if bound else 0
+        outranked = [each.name for each in refused if each.priority < highest]
+        lost = any(each[0] == name for each in (*cluster.evicted, *outranked))
+        assert bound == 0 or bound >= least or lost, f"{name} is part-bound"
