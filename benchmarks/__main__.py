@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-QUICK = ("engine", "growth", "plugins", "gangs", "packing", "placement", "insight")
+QUICK = ("engine", "growth", "plugins", "gangs", "large_gang", "packing", "placement", "insight")
 OTHERS = ("soak", "race", "latency")
 
 if __name__ == "__main__":

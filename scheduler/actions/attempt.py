@@ -151,8 +151,11 @@ def _watches(trial: Trial) -> Iterator[Watch]:
                 yield from (Watch(pod, fine) for pod in shapes.values())
 
 
-def would_crowd_out(trial: Trial, proposal: Proposal) -> bool:
-    """Whether another Unit's Proposal would take room, or quota, that a paused attempt at a gang may need."""
+def would_crowd_out(trial: Trial, proposal: Proposal, placed: int) -> bool:
+    """Whether another Unit's Proposal would take room, or quota, that a paused attempt at a gang may need.
+
+    So many of its members are `placed` in the cache.
+    """
     if (room := trial.room) is None or not proposal.placements:
         return room is not None and bool(proposal.victims or proposal.moves)
     before = room.within(trial.domain)
@@ -160,7 +163,7 @@ def would_crowd_out(trial: Trial, proposal: Proposal) -> bool:
         for placement in proposal.placements:
             transaction.release(placement.pod.uid)
             transaction.place(placement.pod)
-        if room.within(trial.domain) < min(before, trial.unit.minimum):
+        if room.within(trial.domain) < min(before, trial.unit.minimum - placed):
             return True
         refused = _is_refused(trial)
     return refused and not _is_refused(trial)

@@ -66,11 +66,11 @@ class Nearby:
     def narrow(self, pod: Pod, feasible: Rows) -> Rows:
         if len(feasible) < 2:
             return feasible
-        if (ranks := self._ranked()[feasible.index]).min() == _UNPLANNED:
+        if (ranks := self._ranked()[feasible.index])[best := ranks.argmin()] == _UNPLANNED:
             self._learn()
             self._plan(pod, feasible)
-            ranks = self._ranked()[feasible.index]
-        return feasible.where(ranks == ranks.min())
+            best = (ranks := self._ranked()[feasible.index]).argmin()
+        return feasible.where(ranks == ranks[best])
 
     def _ranked(self) -> Ints:
         if self._ranks is None or self._ranks[0] != self._cluster.node_version:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.actions.cover import path_column
-from scheduler.cache.arrays import Ints, Mask
+from scheduler.cache.arrays import Ints, Mask, Rows
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.resources import LIMIT
 from scheduler.framework.filtering import allowed_rows
@@ -96,6 +96,7 @@ class Room:
         self.roles = [Role(profiles[each[0].scheduler_name], each) for each in alike.values()]
         self.role_of = {pod.uid: role for role in self.roles for pod in role.pods}
         self._ties = list(islice(dict.fromkeys(term for own in wishes for term in own.affinity), _MOST_TERMS))
+        self._rows: tuple[tuple[Role, Domain, int], Rows] | None = None
 
     def inside(self, role: Role, domain: Domain) -> Mask:
         """The rows with a node that the domain leaves to this role."""
@@ -106,6 +107,19 @@ class Room:
                 column = self._cluster.label(key)
                 inside &= column.codes == column.code_of.get(value, -1)
         return inside
+
+    def rows(self, pod: Pod, domain: Domain) -> Rows:
+        """Those that the domain leaves to a member."""
+        role = self.role_of[pod.uid]
+        if self._rows is None or self._rows[0] != (role, domain, self._cluster.node_version):
+            self._rows = (role, domain, self._cluster.node_version), Rows(self.inside(role, domain).nonzero()[0])
+        return self._rows[1]
+
+    def own_node_first(self, pod: Pod, domain: Domain, node_name: str) -> tuple[Rows, Rows]:
+        """That node if it is in the domain, and then the whole domain."""
+        rows, row = self.rows(pod, domain), self._cluster.row_of.get(node_name, -1)
+        own = rows.numbers[(at := rows.numbers.searchsorted(row)) : at + 1]
+        return Rows(own if own.tolist() == [row] else own[:0]), rows
 
     def rarest_first(self) -> list[str]:
         """The resources that its members need. Fewer Pods have GPUs than have CPUs."""

@@ -145,7 +145,7 @@ class Search:
         return placed.total() + (Counter(tasks) - placed).total() < self._needed
 
     def rows(self, pod: Pod, domain: Domain) -> Callable[[], Rows] | None:
-        return (lambda: Rows(self.room.inside(self.room.role_of[pod.uid], domain).nonzero()[0])) if domain else None
+        return partial(self.room.rows, pod, domain) if domain else None
 
     def fill(
         self, domain: Domain, make_room: Callable[[Pod], Steps[Placement | None]] | None = None
@@ -176,7 +176,7 @@ class Search:
                     break
                 self._transaction.place(placement.pod)
             waiting = list(filter(_needs_others, failed)) if len(placements) > before else []
-        self._transaction.rollback(mark)
+        yield from trial.roll_back(mark)
         if not self._transaction.vacated and make_room is None:
             trial.fit = max(trial.fit, len(placements))
         return placements if len(placements) == self._needed else []
@@ -213,7 +213,7 @@ class Search:
                 bars.append((sort, placement.pod.node_name))
             else:
                 break
-        transaction.rollback(start)
+        yield from trial.roll_back(start)
         return [placement for _, _, placement, _, _ in path] if len(path) == self._needed else []
 
     def _next(

@@ -30,6 +30,7 @@ Ask = Callable[[], Coroutine[Any, Any, None]]
 """Fetches one answer from outside for the attempt. It does not raise."""
 Steps = Generator[Sequence[Ask], None, _T]
 """Each yield is a point at which the driver may pause the Transaction. It must, to await what is yielded, if any."""
+_UNDONE_AT_ONCE = 256
 
 
 def _gravity(refusal: Status) -> tuple[bool, bool]:
@@ -119,6 +120,12 @@ class Trial:
                     refusal = hook.name, status
         return refusal, guarantees
 
+    def roll_back(self, mark: int) -> Steps[None]:
+        while (later := self.transaction.mark() - _UNDONE_AT_ONCE) > mark:
+            self.transaction.rollback(later)
+            yield ()
+        self.transaction.rollback(mark)
+
     def try_again_at(self, when: float) -> None:
         self.retry_at = min(when, self.retry_at or math.inf)
 
@@ -205,12 +212,11 @@ class Trial:
     def _confirmed(self, pod: Pod, node_name: str, patience: Patience) -> Placement | None:
         """If its node has been taken, any other of the domain will do."""
         assert self.room is not None
-        inside = self.room.inside(self.room.role_of[pod.uid], self.domain).nonzero()[0]
-        for rows in inside[inside == self.cluster.row_of.get(node_name, -1)], inside:
+        for rows in self.room.own_node_first(pod, self.domain, node_name):
             state = self._state(pod, unasked=[node_name])
             state.patience = patience
             try:
-                if (found := self._decided(state, pod, Rows(rows), None)) is not None:
+                if (found := self._decided(state, pod, rows, None)) is not None:
                     return found
             except Question:  # There is no time for one, so the next attempt must ask it.
                 break

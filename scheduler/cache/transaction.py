@@ -21,6 +21,9 @@ class Transaction:
         self._undo: list[_Undo | None] = []
         """For each step, and empty while it is paused."""
         self._evicted: dict[str, tuple[Pod, bool, bool]] = {}
+        self.placed: dict[str, Pod] = {}
+        self.has_freed_room = False
+        """At any time, by an eviction or by releasing a Hold."""
         self.vacated: dict[str, int] = {}
         """By node, how many Pods it has evicted there."""
         self.homes: dict[str, str] = {}
@@ -72,14 +75,19 @@ class Transaction:
 
     def _place(self, pod: Pod) -> _Undo:
         self._cluster.assume(pod)
-        return partial(self._cluster.remove_pod, pod.uid)
+        self.placed[pod.uid] = pod
+        return partial(self._take_back, pod.uid)
+
+    def _take_back(self, uid: str) -> None:
+        del self.placed[uid]
+        self._cluster.remove_pod(uid)
 
     def _evict(self, uid: str) -> _Undo | None:
         cluster = self._cluster
         assumed, doomed = uid in cluster.assumed, uid in cluster.doomed
         if (pod := cluster.remove_pod(uid)) is None:
             return None
-        self._evicted[uid] = pod, assumed, doomed
+        self._evicted[uid], self.has_freed_room = (pod, assumed, doomed), True
         self.vacated[pod.node_name] = self.vacated.get(pod.node_name, 0) + 1
         return partial(self._restore, uid)
 
@@ -94,7 +102,10 @@ class Transaction:
 
     def _release(self, uid: str) -> _Undo | None:
         cluster, guaranteed = self._cluster, uid in self._cluster.holds.guaranteed
-        return None if (held := cluster.release(uid)) is None else partial(cluster.hold, held, guaranteed)
+        if (held := cluster.release(uid)) is None:
+            return None
+        self.has_freed_room = True
+        return partial(cluster.hold, held, guaranteed)
 
     def _release_home(self, uid: str) -> _Undo | None:
         if node_name := self._cluster.holds.node_of(uid):

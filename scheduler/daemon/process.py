@@ -21,13 +21,14 @@ from scheduler.plugins.loading import setup_failure
 from scheduler.serve import ObserveError
 
 # Pods and Nodes are not tracked and little else forms a cycle, so collections find next to nothing.
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
+GC_THRESHOLDS = 20_000, 1, 100
+"""The second is low, so that no collection has a whole large gang's objects to go through."""
 
 
 def run(settings: Settings) -> int:
     """0 after SIGTERM or SIGINT, and otherwise 1."""
     gc.freeze()
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(*GC_THRESHOLDS)
     gc.enable()
     code = 1
     try:

@@ -11,7 +11,8 @@ from typing import Any
 
 import structlog
 
-from scheduler.actions.attempt import attempt, still_stands, would_crowd_out
+from scheduler.actions.attempt import ACTIONS, attempt, still_stands, would_crowd_out
+from scheduler.actions.place import place
 from scheduler.actions.trial import Steps, Trial
 from scheduler.batch.gangs import gangs_of
 from scheduler.batch.moves import moves_of
@@ -26,6 +27,7 @@ from scheduler.engine.queued import Place, Queued, Run
 from scheduler.engine.records import Records
 from scheduler.engine.roster import Roster
 from scheduler.engine.succession import take_over
+from scheduler.engine.tentative import Tentative
 from scheduler.engine.timers import Timers
 from scheduler.engine.work import MOVED, Bind, Evict, Expel, Fetch, Note, Relocate, Settled
 from scheduler.framework.clock import Clock
@@ -46,8 +48,8 @@ from scheduler.objects.pod_schema import POD
 
 _log = structlog.get_logger()
 _TIME_PLUGINS_EVERY = 10
-_SHORTEST_SLICE_SECONDS = 0.05
-"""Of one attempt, before it pauses."""
+_FIRST_SLICE_SECONDS, _SHORTEST_SLICE_SECONDS = 0.05, 0.025
+"""Of one attempt, before it pauses. The first is longer, since a gang that has paused may have to be confirmed."""
 _SLICE_PER_REDO = 4
 """A slice grows with the Transaction, so that undoing and redoing that takes at most a third of the time."""
 _REST_PER_SLICE, _REST_PER_SLICE_OF_ONE_POD = 0.1, 0.5
@@ -99,10 +101,13 @@ class Engine:
             self.cluster, self.profiles, queue, roster, commit.nominations, self.stats, self._settle, self.outbox.append
         )
         self.paused_gangs: dict[Queued, Trial] = {}
+        self.tentative = Tentative(self.cluster, queue)
         self._self_check = SelfCheck(self.cluster)
         self._cycles = 0
         self._rest_until = 0.0
         """No paused attempt goes on before this, or two of them could leave no turn to anyone else."""
+        self._rest_owed = 0.0
+        """It counts from the next step, or the work that a slice has given out could use it all up."""
         self._next_tidy = clock.now() + _TIDY_SECONDS
 
     # For informers
@@ -164,6 +169,8 @@ class Engine:
     def regroup(self) -> None:
         """All that a standby need do to keep up."""
         self.intake.resolve_again()
+        if self.tentative.is_outdated:
+            self._withdraw()
         self.roster.regroup()
         if self.queue.reserving and self._commit.reserver is not None:
             self._commit.reserver.end_those_of_the_gone()
@@ -177,6 +184,7 @@ class Engine:
             reserver.recall()
 
     def _rank_holds(self) -> None:
+        self._withdraw()
         unranked = self._nominations.unranked
         for unit in dict.fromkeys(self.queue.members[uid].unit for uid in unranked):
             if unit is not None:
@@ -189,6 +197,8 @@ class Engine:
     def step(self) -> bool:
         """An attempt at the next Unit, to its end or to a pause. False if none is ready."""
         self.catch_up()
+        if self._rest_owed:
+            self._rest_until, self._rest_owed = max(self._rest_until, self.clock.now() + self._rest_owed), 0.0
         if self.timers.set:
             self.timers.run()
         if (unit := self.queue.pop()) is None:
@@ -217,7 +227,12 @@ class Engine:
         try:
             if unit.trouble is not None:
                 raise unit.trouble
-            proposal = yield from attempt(trial)
+            passes_by = self.tentative.trial is not None
+            proposal = yield from attempt(trial, (place,) if passes_by else ACTIONS)
+            if passes_by and not proposal.placements:
+                self._withdraw()
+                self.queue.resume(unit)
+                return
             stands = not trial.outdated or (yield from still_stands(trial, proposal))
         except Exception as error:
             _log.error("A Pod could not be decided", pod=unit.key, error=str(error), exc_info=_cause(error))
@@ -245,16 +260,28 @@ class Engine:
     def _crowded_out_by(self, unit: Queued, proposal: Proposal) -> Trial | None:
         """Others get their turns while a gang is decided, but not the room of one that goes before them."""
         ahead = (trial for gang, trial in self.paused_gangs.items() if gang.goes_before(unit))
-        return next((trial for trial in ahead if would_crowd_out(trial, proposal)), None)
+        started, placed = self.clock.now(), {self.tentative.trial: len(self.tentative.pods)}
+        senior = next((trial for trial in ahead if would_crowd_out(trial, proposal, placed.get(trial, 0))), None)
+        self._rest_until += self.clock.now() - started  # That was for the gang's sake, so it was no rest.
+        return senior
+
+    def _withdraw(self) -> None:
+        """Whoever needs that then has a turn before the gang goes on."""
+        if self.tentative.trial is not None:
+            self.tentative.withdraw()
+            self._rest_owed = _SHORTEST_SLICE_SECONDS * _REST_PER_SLICE
 
     def _go_on(self, unit: Queued, run: Run) -> None:
         trial, now, unit.run = run.trial, self.clock.now, None
-        resumed, seconds = now(), _SHORTEST_SLICE_SECONDS
+        if unit.gang is not None or run.paused_at is not None:
+            self.tentative.hand_back(trial)
+            self.tentative.withdraw()
+        resumed, seconds = now(), _FIRST_SLICE_SECONDS
         if run.paused_at is not None:
             trial.started += perf_counter() - run.paused_at
             trial.outdated |= unit.gang is not None and (unit.changed or run.changes != self._changes())
             trial.transaction.resume()
-            seconds = max(seconds, _SLICE_PER_REDO * (now() - resumed))
+            seconds = max(_SHORTEST_SLICE_SECONDS, _SLICE_PER_REDO * (now() - resumed))
         self.stats.timing_plugins = self._cycles % _TIME_PLUGINS_EVERY == 0
         self._cycles += 1
         # However many slow ones are queued, each holds the Pods behind it up for one stretch only.
@@ -265,16 +292,16 @@ class Engine:
         if asks is None:
             self._end(unit)
             return
-        trial.transaction.pause()
+        if asks or not self.tentative.leave(trial):
+            trial.transaction.pause()
         unit.run, run.unanswered, run.paused_at, run.changes = run, len(asks), perf_counter(), self._changes()
         if unit.gang is not None:
             self.paused_gangs[unit] = trial
         self.outbox.extend(Fetch(unit, run, ask) for ask in asks)
         run.is_resting = not asks
         if run.is_resting:
-            rest = seconds * (_REST_PER_SLICE if unit.gang else _REST_PER_SLICE_OF_ONE_POD)
-            self._rest_until = max(self._rest_until, now() + rest)
-            self.queue.resume(unit, after=rest)
+            self._rest_owed = seconds * (_REST_PER_SLICE if unit.gang else _REST_PER_SLICE_OF_ONE_POD)
+            self.queue.resume(unit, after=self._rest_owed)
 
     def _changes(self) -> tuple[int, int]:
         return self.queue.parking.changes, self._nominations.changes
@@ -282,6 +309,7 @@ class Engine:
     def _end(self, unit: Queued) -> None:
         if (trial := self.paused_gangs.pop(unit, None)) is not None:
             self.queue.release(trial)
+            self.tentative.end(trial)
 
     def _call_off(self, unit: Queued) -> None:
         """If it has a paused attempt, that starts over."""
@@ -388,7 +416,8 @@ class Engine:
         validate(self.cluster)
         self.queue.validate()
         seated = {uid for uid, member in self.queue.members.items() if member.unit is not None}
-        assert self.assumed_at.keys() == self.cluster.assumed == self.queue.members.keys() - seated, "the assumed Pods"
+        assumed = self.cluster.assumed - {pod.uid for pod in self.tentative.pods}
+        assert self.assumed_at.keys() == assumed == self.queue.members.keys() - seated, "the assumed Pods"
         moved = {move.held.uid for move in moves.under_way} if (moves := moves_of(self.cluster)) else set()
         assert self.cluster.holds.pods.keys() - seated == moved, "the Holds"
 

@@ -7,6 +7,7 @@ import asyncio
 import copy
 from collections import Counter
 from random import Random
+from unittest.mock import patch
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -16,6 +17,7 @@ from scheduler.actions.attempt import attempt, finish
 from scheduler.actions.place import place
 from scheduler.actions.trial import Trial
 from scheduler.batch.moves import moves_of
+from scheduler.engine import tentative
 from scheduler.engine.queued import Place
 from scheduler.framework.failure import Failure
 from scheduler.objects.membership import GROUP_LABEL
@@ -279,6 +281,21 @@ class Scheduling(RuleBasedStateMachine):
         assert (fresh.come_to_rest(), fresh.evicted) == (bound, []), "a new leader finds what was left asleep"
 
 
+class LeavingPlacements(Scheduling):
+    """Every gang counts as large, so its placements stay in the cache while it rests."""
+
+    def __init__(self):
+        super().__init__()
+        self.world.decision_seconds, self._patch = 0.06, patch.object(tentative, "FEWEST", 1)
+        self._patch.start()
+
+    def teardown(self):
+        try:
+            super().teardown()
+        finally:
+            self._patch.stop()
+
+
 class Sharing(Scheduling):
     config = SHARING
 
@@ -331,4 +348,5 @@ TestScheduling, TestSharing, TestPlacing = Scheduling.TestCase, Sharing.TestCase
 TestScheduling.settings = TestSharing.settings = settings(
     max_examples=250, stateful_step_count=40, deadline=None, derandomize=True, database=None
 )
-TestPlacing.settings = settings(TestSharing.settings, max_examples=120)
+TestLeavingPlacements = LeavingPlacements.TestCase
+TestPlacing.settings = TestLeavingPlacements.settings = settings(TestSharing.settings, max_examples=120)
