@@ -1,9 +1,9 @@
-"""Runs benchmarks by name, each in a process of its own. With no name, those that need no cluster and end soon."""
+"""Runs benchmarks by name, each in a process of its own. With no name, those that end soon."""
 
 import subprocess
 import sys
 
-QUICK = ("engine", "growth", "plugins", "gangs", "large_gang", "packing", "placement", "insight")
+QUICK = ("engine", "growth", "plugins", "gangs", "large_gang", "start", "packing", "placement", "insight")
 OTHERS = ("soak", "race", "latency")
 
 if __name__ == "__main__":

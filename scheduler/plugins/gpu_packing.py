@@ -93,7 +93,8 @@ def _usable(room: Floats, size: Floats, by_cpu: Floats, by_memory: Floats) -> Fl
 
 def _per(requests: Floats) -> Floats:
     """As a column. A shape that requests none is never short of it, even where none is left."""
-    return (1 / np.maximum(requests, 1e-6))[:, None]
+    column: Floats = np.reciprocal(np.maximum(requests, 1e-6))[:, None]
+    return column
 
 
 def _how_many(per_unit: Floats, free: Floats) -> Floats:
