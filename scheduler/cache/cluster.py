@@ -193,7 +193,8 @@ class Cluster:
         if new is not None:
             self.node_by_uid[new.uid] = new
         self.resources.offer(row, new.allocatable if new else {})
-        self.label_keys.update(iter(new.labels if new else ()))
+        for label in new.labels if new else ():
+            self.label_keys[label] += 1
         for label in old.labels if old else ():
             self.label_keys[label] -= 1
             if not self.label_keys[label]:

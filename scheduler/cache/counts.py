@@ -48,9 +48,8 @@ class Counts:
         if self._dense is not None and len(self._dense) == size:
             return self._dense
         dense = np.zeros(size, dtype=np.int64)
-        if self.by_row:
-            rows, amounts = self._sparse()
-            dense[rows] = amounts
+        for row, amount in self.by_row.items():
+            dense[row] = amount
         self._dense = dense if len(self.by_row) * _DENSE_FROM > size else None
         return dense
 
@@ -64,17 +63,15 @@ class Counts:
             if kept_codes is codes and kept_counted is counted and version == topology.version:
                 return kept.copy()
         totals = np.zeros(len(topology.values), dtype=np.int64)
-        if self.by_row:
-            rows, amounts = self._sparse()
-            np.add.at(totals, codes[rows], amounts if counted is None else amounts * counted[rows])
-        totals[0] = 0
         if len(self.by_row) * _DENSE_FROM > len(codes):
+            column = self.column(len(codes))
+            np.add.at(totals, codes, (column if counted is None else column * counted) * (codes != 0))
             self._sums = [*self._sums[1 - _SUMS_KEPT :], (codes, counted, topology.version, totals.copy())]
+        else:
+            for row, amount in self.by_row.items():
+                if (code := codes.item(row)) and (counted is None or counted.item(row)):
+                    totals[code] += amount
         return totals
-
-    def _sparse(self) -> tuple[Ints, Ints]:
-        length = len(self.by_row)
-        return np.fromiter(self.by_row, np.int64, length), np.fromiter(self.by_row.values(), np.int64, length)
 
     def is_sound(self) -> bool:
         dense = self._dense

@@ -107,11 +107,14 @@ class Generation:
 
     async def lead(self, writers: Writers) -> None:
         """What only the leader runs beside scheduling, until it is cancelled."""
+        events = writers.events
+
+        def give_way() -> bool:
+            return self.is_busy() or events.is_behind
+
         self.engine.on_wake()
         async with asyncio.TaskGroup() as tasks:
-            statuses = keep_statuses(
-                self.engine.cluster, self._client.credentials, writers.events, self._may_write, self.is_busy
-            )
+            statuses = keep_statuses(self.engine.cluster, self._client.credentials, events, self._may_write, give_way)
             tasks.create_task(statuses, name="batch statuses")
             for plugin in self._plugins_with_background():
                 tasks.create_task(keep_running(plugin), name=f"plugin {plugin.name}")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+import msgspec
 
 from scheduler.actions.trial import Ask
 from scheduler.engine.queued import Member, Queued, Run
@@ -16,8 +17,7 @@ from scheduler.objects.pod import Pod
 MOVED = "Moved"
 
 
-@dataclass(slots=True)
-class Bind:
+class Bind(msgspec.Struct):
     """Await `binding.prepare()`, then `binding.bind()`, and answer once with `engine.bound` or `engine.failed`.
 
     After `bound`, write the Scheduled Event and await `binding.post_bind()`. The Pod's room is held until the answer.
@@ -30,8 +30,7 @@ class Bind:
     last_change_seen: int
 
 
-@dataclass(slots=True)
-class SetStatus:
+class SetStatus(msgspec.Struct):
     """Write a pending Pod's PodScheduled condition with a FailedScheduling Event, its nominated node, or both."""
 
     pod: Pod
@@ -42,8 +41,7 @@ class SetStatus:
     """None to leave it as it is, and empty to clear it."""
 
 
-@dataclass(slots=True)
-class Note:
+class Note(msgspec.Struct):
     """Write an Event about a Pod, and nothing else."""
 
     pod: Pod
@@ -52,8 +50,7 @@ class Note:
     type: Literal["Normal", "Warning"] = "Warning"
 
 
-@dataclass(slots=True)
-class Evict:
+class Evict(msgspec.Struct):
     """Await the `writes`, then evict each victim with a Preempted Event. Answer with `engine.evicted`."""
 
     member: Member
@@ -62,8 +59,7 @@ class Evict:
     writes: Sequence[Callable[[], Awaitable[None]]]
 
 
-@dataclass(slots=True)
-class Expel:
+class Expel(msgspec.Struct):
     """Evict each victim, for nobody in particular, with an Event of this reason. Answer with `engine.expelled`."""
 
     victims: Sequence[Pod]
@@ -71,8 +67,7 @@ class Expel:
     message: str
 
 
-@dataclass(slots=True)
-class Relocate:
+class Relocate(msgspec.Struct):
     """Evict each Pod by the Eviction API, with a Moved Event. Answer with `engine.relocated`."""
 
     moves: Sequence[Move]
@@ -88,8 +83,7 @@ class Relocate:
         return f"Moved from {move.pod.node_name} to {move.target}, so that {self.beneficiary} can start"
 
 
-@dataclass(slots=True)
-class Fetch:
+class Fetch(msgspec.Struct):
     """Await `ask()`, and answer with `engine.fetched`."""
 
     unit: Queued
@@ -97,8 +91,7 @@ class Fetch:
     ask: Ask
 
 
-@dataclass(slots=True)
-class Settled:
+class Settled(msgspec.Struct):
     """The Pod is bound or gone: drop its unwritten statuses, and cancel its `prepare` if that is still running.
 
     Its Bind must still be answered, with `engine.failed` if it was cancelled.

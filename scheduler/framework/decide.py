@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from scheduler.cache.arrays import Ints, Rows
@@ -29,15 +29,14 @@ NO_NODES = "no nodes available to schedule pods"
 _FEWEST_SAMPLED = 100
 
 
-@dataclass(slots=True)
-class Decision:
+class Decision(msgspec.Struct):
     """Holds columns of the cluster, so it is read and dropped before the cluster changes."""
 
     diagnosis: Diagnosis
     feasible: Rows
     placed: Pod | None = None
     """The Pod on its node, with its plugins' choices, ready to be assumed. None if no node passed."""
-    scores: dict[str, Ints | int] = field(default_factory=dict)
+    scores: dict[str, Ints | int] = msgspec.field(default_factory=dict)
     """By plugin, for each of `feasible` or one for all, before weights. An extender's are already weighted."""
     totals: Ints | None = None
     """None if there was nothing to choose between."""

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Hashable, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+import msgspec
 import numpy as np
 
 from scheduler.formats.records import ScoredNode
@@ -93,8 +93,7 @@ class Outlook(NamedTuple):
 NO_OUTLOOK = Outlook()
 
 
-@dataclass(slots=True)
-class Proposal:
+class Proposal(msgspec.Struct):
     placements: Sequence[Placement] = ()
     """The whole minimum, if it can start now. If not, the rest says what to do meanwhile."""
     message: str = ""
@@ -107,7 +106,7 @@ class Proposal:
     outlook: Outlook = NO_OUTLOOK
     reason: str = "Unschedulable"
     """Of the PodScheduled condition."""
-    evidence: dict[str, Evidence] = field(default_factory=dict)
+    evidence: dict[str, Evidence] = msgspec.field(default_factory=dict)
     """By UID, of the members that were decided."""
 
 

@@ -44,6 +44,9 @@ class Connection(asyncio.Protocol):
         self._status, self._location = 0, ""
         self._gzip: zlib._Decompress | None = None
         self._complete = self._keep_alive = self._delimited = False
+        self._timer: asyncio.TimerHandle | None = None
+        """It outlasts an exchange, since one for each would cost as much as parsing the answer."""
+        self._timer_at = self._patience = 0.0
 
     async def exchange(
         self, request: bytes, patience: float, on_data: Callable[[bytes], None] | None = None
@@ -56,8 +59,9 @@ class Connection(asyncio.Protocol):
         self._on_data, self._retry_after, self._status = on_data, None, 0
         self._location, self._gzip = "", None
         self._complete = self._delimited = False
-        self.heard_at = self._loop.time()
-        self._timer = self._loop.call_later(patience, self._check_silence, patience)
+        self.heard_at, self._patience = self._loop.time(), patience
+        if self._timer is None or self._timer_at > self.heard_at + patience:
+            self._set_timer(self.heard_at + patience)
         self._transport.write(request)
         try:
             return await self._answer
@@ -65,7 +69,6 @@ class Connection(asyncio.Protocol):
             self.abort()
             raise
         finally:
-            self._timer.cancel()
             self._answer = self._on_data = None
 
     def abort(self, error: Exception | None = None) -> None:
@@ -75,12 +78,18 @@ class Connection(asyncio.Protocol):
             self.open = False
             self._transport.abort()
 
-    def _check_silence(self, patience: float) -> None:
-        left = self.heard_at + patience - self._loop.time()
-        if left > 0.005:
-            self._timer = self._loop.call_later(left, self._check_silence, patience)
+    def _set_timer(self, at: float) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer, self._timer_at = self._loop.call_at(at, self._check_silence), at
+
+    def _check_silence(self) -> None:
+        if self._answer is None:
+            self._timer = None
+        elif (limit := self.heard_at + self._patience) - self._loop.time() > 0.005:
+            self._set_timer(limit)
         else:
-            self.abort(Silence(f"the API server sent nothing for {patience:.0f} s"))
+            self.abort(Silence(f"the API server sent nothing for {self._patience:.0f} s"))
 
     def _deliver(self) -> None:
         assert self._answer is not None
@@ -125,6 +134,8 @@ class Connection(asyncio.Protocol):
             self._complete, self._keep_alive = True, False  # a body with no stated length ends with the connection
             self._deliver()
         self.abort(NoAnswer(f"the connection to the API server broke: {exc or 'closed by the other side'}"))
+        if self._timer is not None:
+            self._timer.cancel()
         self._on_lost(self)
 
     # What the parser calls.

@@ -90,6 +90,10 @@ class EventWriter:
             for _ in range(_WRITERS):
                 tasks.create_task(self._work(), name="event writer")
 
+    @property
+    def is_behind(self) -> bool:
+        return not self._queue.empty()
+
     async def drained(self) -> None:
         await self._queue.join()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -54,6 +55,12 @@ class Node(msgspec.Struct, gc=False):
     declared_features: tuple[str, ...] = ()
 
 
+@lru_cache(maxsize=1024)
+def _amounts(quantities: tuple[tuple[str, Quantity], ...]) -> dict[str, int]:
+    """The nodes of a pool share one."""
+    return {name: amount(name, quantity) for name, quantity in quantities}
+
+
 def read_node(obj: NodeObject, raw: bytes | msgspec.Raw, kept: Kept = NOTHING_MORE) -> Node:
     """Raises ValueError for a quantity that is none."""
     meta, intern = obj.metadata, sys.intern
@@ -64,7 +71,7 @@ def read_node(obj: NodeObject, raw: bytes | msgspec.Raw, kept: Kept = NOTHING_MO
         annotations=kept.annotations_of(meta.annotations),
         taints=obj.spec.taints,
         unschedulable=obj.spec.unschedulable,
-        allocatable={name: amount(name, quantity) for name, quantity in obj.status.allocatable.items()},
+        allocatable=_amounts(tuple(obj.status.allocatable.items())),
         images={intern(name): image.size_bytes for image in obj.status.images for name in image.names or ()},
         fields=kept.fields_of(raw),
         declared_features=obj.status.declared_features,

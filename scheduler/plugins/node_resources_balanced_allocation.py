@@ -66,11 +66,11 @@ class NodeResourcesBalancedAllocation(Plugin):
         if len(names) == 2 and is_offered_everywhere(cluster, names[0]) and is_offered_everywhere(cluster, names[1]):
             balance = np.subtract(fractions[0], fractions[1], out=fractions[0])
             np.abs(balance, out=balance)
-            balance *= -0.5
         else:
-            balance = -_deviation(np.array(fractions), np.array([column.offered[at] for column in columns]))
-        balance += 1.0
-        balance *= float(MAX_SCORE)
+            balance = 2 * _deviation(np.array(fractions), np.array([column.offered[at] for column in columns]))
+        # Doubling is exact, so this rounds as (1 - deviation) * 100 does.
+        np.subtract(2.0, balance, out=balance)
+        balance *= float(_HALF)
         scores: Ints = balance[pick].astype(np.int64)
         return scores
 

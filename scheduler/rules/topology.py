@@ -21,9 +21,10 @@ class Topology(NamedTuple):
     """No two nodes share a domain, as with hostnames."""
 
     def sums(self, counts: Counts) -> Ints:
-        """For each domain, in the order that `spread_out` takes."""
+        """For each domain, in the order that `spread_out` takes. Not to be written to."""
         if self.one_node_each:
-            return counts.column(len(self.labelled)) * self.labelled
+            column = counts.column(len(self.labelled))
+            return column if self.everywhere else column * self.labelled
         return counts.by_domain(self.column)
 
     def spread_out(self, sums: Ints, rows: Rows) -> Ints:
