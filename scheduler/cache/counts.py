@@ -62,15 +62,21 @@ class Counts:
         for kept_codes, kept_counted, version, kept in self._sums:
             if kept_codes is codes and kept_counted is counted and version == topology.version:
                 return kept.copy()
-        totals = np.zeros(len(topology.values), dtype=np.int64)
+        totals = self._summed(topology, counted)
+        if len(self.by_row) * _DENSE_FROM > len(codes):
+            self._sums = [*self._sums[1 - _SUMS_KEPT :], (codes, counted, topology.version, totals.copy())]
+        return totals
+
+    def _summed(self, topology: CodeColumn[Any], counted: Mask | None) -> Ints:
+        totals, codes = np.zeros(len(topology.values), dtype=np.int64), topology.codes
         if len(self.by_row) * _DENSE_FROM > len(codes):
             column = self.column(len(codes))
-            np.add.at(totals, codes, (column if counted is None else column * counted) * (codes != 0))
-            self._sums = [*self._sums[1 - _SUMS_KEPT :], (codes, counted, topology.version, totals.copy())]
+            np.add.at(totals, codes, column if counted is None else column * counted)
         else:
             for row, amount in self.by_row.items():
-                if (code := codes.item(row)) and (counted is None or counted.item(row)):
-                    totals[code] += amount
+                if counted is None or counted.item(row):
+                    totals[codes.item(row)] += amount
+        totals[0] = 0
         return totals
 
     def is_sound(self) -> bool:

@@ -42,8 +42,8 @@ def test_a_column_is_kept_only_once_it_is_dense(size, kept):
 @pytest.mark.parametrize(("size", "walks"), [(255, 5), (256, 8)])
 def test_the_latest_three_sums_by_domain_are_kept_once_they_are_dense(size, walks, monkeypatch):
     zones, counts = CodeColumn(lambda zone: zone, ["a", "b", None, *["a"] * (size - 3)]), Counts()
-    masks, walked, walk = [np.arange(size) != row for row in (0, 1, 2, 3)], [], Counts._sparse
-    monkeypatch.setattr(Counts, "_sparse", lambda self: walked.append(self) or walk(self))
+    masks, walked, walk = [np.arange(size) != row for row in (0, 1, 2, 3)], [], Counts._summed
+    monkeypatch.setattr(Counts, "_summed", lambda *args: walked.append(args) or walk(*args))
     counts.add(0, 1), counts.add(1, 2)
     assert [counts.by_domain(zones, mask).tolist() for mask in masks] == [[0, 0, 2], [0, 1, 0], [0, 1, 2], [0, 1, 2]]
     counts.add(0, 4), counts.add(1, 4)
