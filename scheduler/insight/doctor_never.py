@@ -16,7 +16,6 @@ from scheduler.insight.doctor_finding import Finding
 from scheduler.insight.jobs import what_holds
 from scheduler.insight.jobs.never import fails_for_the_nodes, is_too_large
 from scheduler.insight.jobs.what_if import units_of
-from scheduler.insight.simulate_copies import stays_put
 from scheduler.insight.text import some_of
 from scheduler.objects.pod import Pod
 from scheduler.scene.scene import Scene
@@ -38,7 +37,7 @@ def jobs_that_never_fit(scene: Scene, stuck: Iterable[Pod]) -> Iterator[Finding]
     with Transaction(cluster) as transaction:
         for uid in list(cluster.holds.pods):
             transaction.release(uid)
-        for uid in [uid for uid, pod in cluster.pods.items() if not stays_put(pod)]:
+        for uid in [uid for uid, pod in cluster.pods.items() if not pod.stays_put]:
             transaction.evict(uid)
         for unit in units:
             if (alike := unit if unit.gang else unit.lead.shape()) not in verdicts:

@@ -12,7 +12,6 @@ from scheduler.cache.arrays import Mask
 from scheduler.cache.cluster import Cluster
 from scheduler.gpus.room import Room
 from scheduler.insight.doctor_finding import Finding
-from scheduler.insight.simulate_copies import stays_put
 from scheduler.insight.text import some_of
 from scheduler.objects.pod import Pod
 from scheduler.objects.quantity import format_amount
@@ -95,7 +94,7 @@ def _suits_a_shape(cluster: Cluster, room: Room) -> Mask:
     for resource, amounts in zip(("cpu", "memory"), wanted, strict=True):
         left = cluster.resources[resource].allocatable.astype(np.float32)
         for row, pods in enumerate(cluster.pods_on):
-            left[row] -= sum(pod.requests.get(resource, 0) for pod in pods.values() if stays_put(pod))
+            left[row] -= sum(pod.requests.get(resource, 0) for pod in pods.values() if pod.stays_put)
         suits &= amounts <= left
     found: Mask = np.logical_or.reduce(suits)
     return found

@@ -22,7 +22,6 @@ _REMEDIES = {
     "CapacityScheduling": "raise the quota's max, or end some of the namespace's Pods",
 }
 _NODES_WEIGHED = 50
-_FIXED = ("DaemonSet", "Node")
 
 
 def smallest_fix(cluster: Cluster, pod: Pod, reasons: Mapping[int, list[Reason]]) -> str:
@@ -71,7 +70,7 @@ def _fewest_moves(cluster: Cluster, pod: Pod, rows: list[int]) -> str:
     options = []
     for row in sorted(rows, key=lambda row: _shortfall(cluster, pod, row))[:_NODES_WEIGHED]:
         short, moved = _short(cluster, pod, row), list[Pod]()
-        there = [p for p in cluster.pods_on[row].values() if not (p.controller and p.controller.kind in _FIXED)]
+        there = [p for p in cluster.pods_on[row].values() if not p.stays_put]
         while short and there:
             there.sort(key=lambda other: sum(min(share(other, r), lack) / lack for r, lack in short.items()))
             moved.append(there.pop())

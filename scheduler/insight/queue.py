@@ -23,7 +23,6 @@ from scheduler.insight.jobs.changes import stamp
 from scheduler.insight.jobs.holding import what_holds
 from scheduler.insight.progress import Progress, Stage
 from scheduler.insight.queue_forecast import HORIZON_DAYS, Forecast, release_claims
-from scheduler.insight.simulate_copies import stays_put
 from scheduler.insight.text import some_of
 from scheduler.kube.stamps import seconds_stamp
 from scheduler.objects.meta import seconds_of
@@ -239,7 +238,7 @@ def _clear(scene: Scene) -> None:
     cluster, reservations = scene.cluster, reservations_of(scene.cluster)
     waiting = scene.engine.roster.waiting_gangs()
     for pod in list(cluster.pods.values()):
-        if not (pod.group in waiting or stays_put(pod)):
+        if not (pod.group in waiting or pod.stays_put):
             cluster.remove_pod(pod.uid)
             release_claims(scene, pod)
     while reservations and reservations.by_key:

@@ -18,7 +18,7 @@ from scheduler.framework.binding import Binding
 from scheduler.insight.claims import claims_without
 from scheduler.insight.progress import Progress
 from scheduler.insight.simulate_answer import Copies, Difference, Outcome, Simulation
-from scheduler.insight.simulate_copies import add_copies, joined_domains, node_named, stays_put
+from scheduler.insight.simulate_copies import add_copies, joined_domains, node_named
 from scheduler.insight.simulate_drain import Drain, nodes_to_drain
 from scheduler.objects.devices import RESOURCE_CLAIMS
 from scheduler.objects.pod import Pod
@@ -54,7 +54,7 @@ def simulate(
     moved = [
         pod
         for pod in cluster.pods.values()
-        if (changes.repack or pod.node_name in emptied) and not (stays_put(pod) or pod.terminating)
+        if (changes.repack or pod.node_name in emptied) and not (pod.stays_put or pod.terminating)
     ]
     drain = Drain(scene, drained, [pod for pod in moved if pod.node_name in emptied]) if drained else None
     for pod in moved:
@@ -180,7 +180,7 @@ class _Simulated(Effects):
 
 
 def _nodes_in_use(scene: Scene) -> int:
-    return sum(not all(map(stays_put, pods.values())) for pods in scene.cluster.pods_on)
+    return sum(not all(pod.stays_put for pod in pods.values()) for pods in scene.cluster.pods_on)
 
 
 def _lift(scene: Scene, pod: Pod) -> None:

@@ -34,12 +34,8 @@ def node_named(scene: Scene, name: str) -> Node:
     return node
 
 
-def stays_put(pod: Pod) -> bool:
-    return pod.controller is not None and pod.controller.kind in ("DaemonSet", "Node")
-
-
 def daemons_of(scene: Scene, node: Node) -> list[Pod]:
-    return list(filter(stays_put, scene.cluster.pods_on[scene.cluster.row_of[node.name]].values()))
+    return [pod for pod in scene.cluster.pods_on[scene.cluster.row_of[node.name]].values() if pod.stays_put]
 
 
 def _labels_of_its_own(node: Node) -> list[str]:

@@ -17,7 +17,7 @@ from scheduler.insight.jobs import what_holds
 from scheduler.insight.progress import Progress
 from scheduler.insight.simulate import Changes, simulate
 from scheduler.insight.simulate_answer import NodesNeeded, Simulation, Unhelped
-from scheduler.insight.simulate_copies import daemons_of, node_named, stays_put
+from scheduler.insight.simulate_copies import daemons_of, node_named
 from scheduler.objects.pod import Pod, share
 from scheduler.scene.manifests import InsightError
 from scheduler.scene.scene import Scene
@@ -37,7 +37,7 @@ def fewest_nodes(fresh: FreshScene, changes: Changes, progress: Callable[[str], 
         plenty = min(len(as_it_is.pods) + _kept_idle(scene, room), MOST_COPIES)
         scene = runs.run(plenty)
         rows = [row for name, row in scene.cluster.row_of.items() if name not in old_nodes]
-        spare = [row for row in rows if all(map(stays_put, scene.cluster.pods_on[row].values()))]
+        spare = [row for row in rows if all(pod.stays_put for pod in scene.cluster.pods_on[row].values())]
         if plenty == MOST_COPIES and runs[plenty].pending and not spare:
             raise InsightError(f"Pods wait even with {MOST_COPIES:,} more nodes, which is the limit")
         unhelped = _unhelped(scene, runs[plenty], spare)

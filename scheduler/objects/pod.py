@@ -106,6 +106,11 @@ class Pod(msgspec.Struct, gc=False):
         return self.demand.requests
 
     @property
+    def stays_put(self) -> bool:
+        """It is a DaemonSet's or a static Pod, which would be made again on the same node."""
+        return self.controller is not None and self.controller.kind in ("DaemonSet", "Node")
+
+    @property
     def node_needs(self) -> Hashable:
         """All that it asks of a Node itself, whichever Pods are there."""
         own = self.constraints

@@ -10,12 +10,11 @@ from scheduler.sdk import NODE, POD, Action, CycleState, Hint, Nodes, Plugin, Po
 MOVABLE, MOVED_FROM = "berth/movable", "berth/moved-from"
 _HOUR = 3600
 _AFTER_A_REFUSAL = 300
-_TIED_TO_THEIR_NODES = ("DaemonSet", "Node")
 _JUST_LEFT = Status.unresolvable("node(s) were being cleared of the Pod that this one replaces")
 
 
 def _consents(pod: Pod) -> bool:
-    has_heir = pod.controller is not None and pod.controller.kind not in _TIED_TO_THEIR_NODES
+    has_heir = pod.controller is not None and not pod.stays_put
     return has_heir and pod.annotations.get(MOVABLE) == "true" and pod.priority < sdk.CRITICAL_PRIORITY
 
 

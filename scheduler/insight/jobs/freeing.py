@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from scheduler.batch.gangs import gangs_of
 from scheduler.cache.cluster import Cluster
-from scheduler.insight.simulate_copies import stays_put
 from scheduler.objects.pod import CRITICAL_PRIORITY, Pod, share
 
 Needs = Sequence[tuple[str, int]]
@@ -39,7 +38,7 @@ class Endings:
         self._gangs, self._of = gangs_of(cluster), dict[str, Ending]()
 
     def may_end(self, pod: Pod) -> bool:
-        return not (stays_put(pod) or pod.priority >= CRITICAL_PRIORITY or pod.uid in self._own)
+        return not (pod.stays_put or pod.priority >= CRITICAL_PRIORITY or pod.uid in self._own)
 
     def of(self, pods: Iterable[Pod]) -> list[Ending]:
         """By name, since what-ifs shuffle the cache's order."""

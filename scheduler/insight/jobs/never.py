@@ -19,7 +19,6 @@ from scheduler.framework.unit import Unit
 from scheduler.insight.jobs.changes import faults_of, repair, uncordon
 from scheduler.insight.jobs.holding import best_fit, is_stopped_by_amounts, search_for
 from scheduler.insight.jobs.what_if import Job
-from scheduler.insight.simulate_copies import stays_put
 from scheduler.scene.scene import Scene
 
 
@@ -53,7 +52,7 @@ def can_never_fit(job: Job, index: int) -> bool:
         unit.minimum, unit.has_begun = unit.minimum + len(begun), False
         if is_too_large(Trial(unit, case.scene.engine.profiles)):
             return True
-        case.end([pod for pod in cluster.pods.values() if not stays_put(pod)])
+        case.end([pod for pod in cluster.pods.values() if not pod.stays_put])
         transaction = case.undo.enter_context(Transaction(cluster))
         for uid in list(cluster.holds.pods):
             transaction.release(uid)

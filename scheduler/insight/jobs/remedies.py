@@ -25,7 +25,7 @@ from scheduler.insight.jobs.freeing import Clearing, Ending, Endings, covering
 from scheduler.insight.jobs.holding import best_fit, missing_members
 from scheduler.insight.jobs.least import Dial
 from scheduler.insight.jobs.what_if import WhatIf
-from scheduler.insight.simulate_copies import slices_by_node, stays_put
+from scheduler.insight.simulate_copies import slices_by_node
 from scheduler.objects.node import Node
 from scheduler.objects.pod import share
 from scheduler.objects.taints import untolerated
@@ -207,7 +207,7 @@ class Remedies:
             offered = cluster.resources[dominant_resource(cluster, role.pods[0])].allocatable
             merits = offered, slots, devices * (slots > 0) * bool(role.pods[0].resource_claims)
             models.append(row := int(usable[np.lexsort([-merit[usable] for merit in merits])[0]]))
-            daemons = list(filter(stays_put, cluster.pods_on[row].values()))
+            daemons = [pod for pod in cluster.pods_on[row].values() if pod.stays_put]
             taken = {resource: sum(share(pod, resource) for pod in daemons) for resource, _ in role.needs}
             like = cluster.node_at(row)
             larger = {r: n + taken[r] for r, n in role.needs if n + taken[r] > like.allocatable.get(r, 0)}
