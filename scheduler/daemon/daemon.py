@@ -183,6 +183,7 @@ class Daemon:
         """A replica that cannot fill its cache never takes the Lease from one that can."""
         await self._with_the_current(lambda generation: generation.informers.until_current())
         gc.freeze()  # what was listed mostly stays, and need not be looked at again
+        gc.enable()
         log.info(
             "caches are synced", nodes=len(self.engine.cluster.node_by_uid), pending=len(self.engine.queue.members)
         )

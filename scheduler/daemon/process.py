@@ -23,13 +23,13 @@ from scheduler.serve import ObserveError
 # Pods and Nodes are not tracked and little else forms a cycle, so collections find next to nothing.
 GC_THRESHOLDS = 20_000, 1, 100
 """The second is low, so that no collection has a whole large gang's objects to go through."""
+_LONGEST_WITHOUT_GC_SECONDS = 30
 
 
 def run(settings: Settings) -> int:
     """0 after SIGTERM or SIGINT, and otherwise 1."""
     gc.freeze()
     gc.set_threshold(*GC_THRESHOLDS)
-    gc.enable()
     code = 1
     try:
         uvloop.run(_serve(settings))
@@ -48,6 +48,8 @@ async def _serve(settings: Settings) -> None:
     read_only = settings.shadow is not None
     async with Client.connect(kubeconfig, settings.context, server=settings.master, read_only=read_only) as client:
         daemon = Daemon(settings, client)
+        # The daemon turns it on once it has its first lists, which make no garbage. Failing to get them does.
+        asyncio.get_running_loop().call_later(_LONGEST_WITHOUT_GC_SECONDS, gc.enable)
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, daemon.stop)
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, daemon.reloader.read_again)

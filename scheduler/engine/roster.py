@@ -70,7 +70,7 @@ class Roster:
     def seat_alone(self, member: Member, queued_at: float) -> Queued:
         """The new Unit is aside."""
         self.unseat(member)
-        unit = member.unit = Queued({member.pod.uid: member.pod}, queued_at, evicting=member.evicting)
+        unit = member.unit = Queued({member.pod.uid: member.pod}, queued_at, _lead=member.pod, evicting=member.evicting)
         unit.first_queued = member.first_queued + self._epoch
         self._file(member)
         return unit

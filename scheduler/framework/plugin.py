@@ -45,6 +45,8 @@ class Action(Flag):
     DELETE = auto()
     ANY = ADD | UPDATE | DELETE
 
+    __hash__ = object.__hash__  # Each value is one object, and Enum's own is a Python call for every event.
+
 
 class Reads(Enum):
     """All that a Filter and its hints look at. The less that is, the more can be worked out without calling it."""

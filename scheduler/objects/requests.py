@@ -9,11 +9,12 @@ from typing import NamedTuple
 import msgspec
 
 from scheduler.objects.pod_schema import Container, ContainerStatus, PodSpec, PodStatus, Resources
-from scheduler.objects.quantity import Quantity, from_nanos, nanos
+from scheduler.objects.quantity import Quantity, amount, from_nanos, nanos
 
 _Nanos = dict[str, int]
 # What scoring assumes of a container that names no CPU or memory, so that such Pods do not all land on one node.
 _ASSUMED = {"cpu": nanos("100m"), "memory": nanos("200Mi")}
+_ASSUMED_CPU, _ASSUMED_MEMORY = (from_nanos(*each) for each in _ASSUMED.items())
 
 
 class Demand(msgspec.Struct, frozen=True, gc=False):
@@ -70,7 +71,8 @@ def demand_of(spec: PodSpec, status: PodStatus, accounting: Accounting = AS_IN_1
     if len(spec.containers) == 1 and not (spec.init_containers or spec.overhead or spec.resources):
         resources = spec.containers[0].resources
         requests = (resources and resources.requests) or {}
-        if all(_is_settled(each, requests) for each in status.container_statuses) and (
+        statuses = status.container_statuses
+        if (not statuses or all(_is_settled(each, requests) for each in statuses)) and (
             accounting.minor < 37 or (_is_within(status, requests) and not _is_infeasible(status, accounting))
         ):
             return _of_one_container(tuple(requests.items()))
@@ -96,9 +98,9 @@ def _is_infeasible(status: PodStatus, accounting: Accounting) -> bool:
 @lru_cache(maxsize=4096)
 def _of_one_container(requests: tuple[tuple[str, Quantity], ...]) -> Demand:
     """Most Pods are this simple, and loading a large cluster is mostly this call."""
-    total = {name: nanos(quantity) for name, quantity in requests}
-    padded = _cpu_and_memory(_ASSUMED | total)
-    return Demand(_amounts(total), padded, padded)
+    amounts = {name: amount(name, quantity) for name, quantity in requests}
+    padded = amounts.get("cpu", _ASSUMED_CPU), amounts.get("memory", _ASSUMED_MEMORY)
+    return Demand({name: value for name, value in amounts.items() if value > 0}, padded, padded)
 
 
 def _of_any_pod(spec: PodSpec, status: PodStatus, accounting: Accounting) -> Demand:
