@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from scheduler.actions.room import size
 from scheduler.framework.profile import Profile
@@ -20,6 +20,10 @@ class Eligibility:
         if other.priority < self._pod.priority:
             return True
         return self._guaranteed and other.team != self._pod.team and other.priority < CRITICAL_PRIORITY
+
+    def outranked(self, pods: Iterable[Pod]) -> list[Pod]:
+        priority = self._pod.priority
+        return [other for other in pods if other.priority < priority or self.outranks(other)]
 
     def allowed(self, pods: list[Pod], lacking: Sequence[str] | None) -> list[Pod]:
         for hook in self._profile.may_evict:

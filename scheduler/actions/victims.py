@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from math import ceil
 from typing import Any
 
@@ -70,7 +71,8 @@ class _Search:
     def evictable(self, row: int) -> list[Pod]:
         """In the order in which they are to be spared."""
         cluster = self.profile.cluster
-        pods = sorted(filter(self.outranks, cluster.pods_on[row].values()), key=importance)
+        pods = self._eligibility.outranked(cluster.pods_on[row].values())
+        pods.sort(key=importance)
         if self.state.guaranteed:
             pods.sort(key=lambda other: (-other.priority, -self._eligibility.size(other)))
         if (gangs := self._gangs) is not None:
@@ -198,14 +200,17 @@ class _Search:
 
     def _try(self, numbers: Ints) -> list[Candidate]:
         """Remove every possible victim from each node, then spare the k-th on all nodes at once, if that still fits."""
-        lined_up = {row: self._line_up(row) for row in numbers.tolist()}
-        rows = Rows(np.array([row for row, (pods, _) in lined_up.items() if pods], dtype=np.int64))
+        cluster, protected = self.profile.cluster, set[str]()
+        lined_up = list(map(self.evictable, numbers.tolist()))
+        if self.budgets:
+            lined_up = [self._protected_first(pods, protected) for pods in lined_up]
+        removed, lengths = list(chain.from_iterable(lined_up)), np.array(list(map(len, lined_up)), dtype=np.int64)
+        rows = Rows(numbers[lengths > 0])
         self.reasons[NO_VICTIMS] += len(numbers) - len(rows)
-        cluster = self.profile.cluster
-        removed = [pod for pods, _ in lined_up.values() for pod in pods]
-        lengths = np.array([len(pods) for pods, _ in lined_up.values()], dtype=np.int64)
         turns = np.arange(len(removed)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-        held = [other for row in lined_up for other in cluster.rivals_on(row, self.pod)] if cluster.holds.pods else []
+        held = [
+            other for row in filter(cluster.holds.on, numbers.tolist()) for other in cluster.rivals_on(row, self.pod)
+        ]
         delta = delta_of(cluster, held, removed)
         rows = run_filters_around_rivals(self.profile, self.state, self.pod, rows, delta, self.obstacles.rejected)
 
@@ -226,15 +231,13 @@ class _Search:
         doomed = np.flatnonzero(in_the_running & (signs[: len(removed)] < 0))
         for i, home in zip(doomed.tolist(), homes[doomed].tolist(), strict=True):
             victims[home].append(removed[i])
-        return self._judge(victims, {uid for _, protected in lined_up.values() for uid in protected})
+        return self._judge(victims, protected)
 
-    def _line_up(self, row: int) -> tuple[list[Pod], Sequence[str]]:
-        """Pods that a budget protects are spared first. Returns their UIDs too."""
-        pods = self.evictable(row)
-        if not self.budgets or not (violating := self.budgets.violating(pods)):
-            return pods, ()
-        protected = {pod.uid for pod in violating}
-        return violating + [pod for pod in pods if pod.uid not in protected], list(protected)
+    def _protected_first(self, pods: list[Pod], protected: set[str]) -> list[Pod]:
+        """Pods that a budget protects are spared first. Their UIDs are added to `protected`."""
+        violating = self.budgets.violating(pods)
+        protected.update(pod.uid for pod in violating)
+        return violating + [pod for pod in pods if pod.uid not in protected]
 
     def _judge(self, victims: dict[int, list[Pod]], protected: set[str]) -> list[Candidate]:
         strict = self.args.never_violate_disruption_budgets and self.budgets
@@ -254,7 +257,7 @@ class _Search:
                 [p for p in pods if not p.terminating and p.uid not in doomed], spent
             ):
                 self.reasons[PROTECTED] += 1
-            elif not self._approves(pods):
+            elif self.profile.may_evict_all and not self._approves(pods):
                 self.reasons[TOO_MUCH] += 1
             else:
                 violations = sum(pod.uid in protected for pod in pods) if protected and not strict else 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,9 +27,15 @@ class Rejected(NamedTuple):
     def groups(self) -> Iterator[tuple[Status, Ints]]:
         """Each status that was given, with its rows."""
         codes = self.answer.codes
-        for code in (1,) if codes.dtype == np.bool_ else np.unique(codes[codes != 0]).tolist():
+        for code in (1,) if codes.dtype == np.bool_ else _distinct(codes):
             if len(rows := self.rows.numbers[codes == code]):
                 yield self.answer.table[code], rows
+
+
+def _distinct(codes: Any) -> list[int]:
+    """But for 0. Counting is several times as fast as sorting."""
+    found = np.bincount(codes).nonzero()[0] if codes.dtype == np.uint8 else np.unique(codes)
+    return list(filter(None, found.tolist()))
 
 
 @dataclass
