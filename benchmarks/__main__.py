@@ -3,7 +3,19 @@
 import subprocess
 import sys
 
-QUICK = ("engine", "growth", "plugins", "gangs", "large_gang", "start", "packing", "placement", "insight")
+QUICK = (
+    "engine",
+    "growth",
+    "plugins",
+    "gangs",
+    "large_gang",
+    "start",
+    "packing",
+    "placement",
+    "insight",
+    "backlog",
+    "replay",
+)
 OTHERS = ("soak", "race", "latency")
 
 if __name__ == "__main__":

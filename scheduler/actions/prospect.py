@@ -19,46 +19,26 @@ from scheduler.framework.status import PluginError, Status
 from scheduler.objects.pod import Pod, share
 
 
-class Prospect:
-    """Its bounds are generous, so it may wake a Unit in vain but never keeps one asleep that could start."""
+class Fit:
+    """Whether a Unit's minimum fits by amounts, whoever it belongs to."""
 
     def __init__(self, trial: Trial) -> None:
-        unit = self._unit = trial.unit
-        self._cluster, self._admit = trial.cluster, trial.profile.admit
+        unit, self._cluster = trial.unit, trial.cluster
         self._room = trial.room or Room(unit.pods, trial.profiles)
-        self._priority = max(pod.priority for pod in unit.members.values())
+        self._minimum, self._priority = unit.minimum, unit.priority
         self._topology_key = unit.gang.topology_key if unit.gang else ""
-        self._was_refused = trial.refusal is not None
-        self.likeness = self._likeness(trial)
-
-    def _likeness(self, trial: Trial) -> Hashable:
-        unit, gangs = self._unit, gangs_of(self._cluster)
-        if (
-            gangs is None
-            or unit.gang is None
-            or unit.has_begun
-            or unit.min_tasks
-            or any(pod.resource_claims for pod in unit.pods)
-            or not all(hook.plugin._admits_by_amounts for hook in self._admit)
-        ):
-            return self
         leads = [(role.pods[0], len(role.pods)) for role in self._room.roles]
-        roles = [(pod.scheduler_name, pod.constraints, *pod.requests.items(), count) for pod, count in leads]
-        terms = unit.minimum, unit.gang.queue, self._topology_key, *gangs.min_resources(unit.gang).items()
-        return unit.team, self._priority, self._was_refused, trial.retry_at is None, terms, *roles
+        roles = [
+            (pod.scheduler_name, pod.constraints, pod.needed_features, *pod.requests.items(), n) for pod, n in leads
+        ]
+        self.likeness: Hashable = self._minimum, self._priority, self._topology_key, *roles
 
     def could_start(self) -> bool:
-        """As the cluster is now."""
-        if not self._was_refused and self._slots() >= self._unit.minimum:
-            return True
-        try:
-            verdicts = [status for hook in self._admit if (status := hook(self._unit)) is not None]
-        except PluginError:  # It shows at the attempt.
-            return True
-        if any(status.is_guarantee for status in verdicts):
-            return True
-        # Once it is admitted it has something new to be told, and may get a reservation.
-        return self._was_refused and not any(status.rejects for status in verdicts)
+        return self._slots() >= self._minimum
+
+    def lacking(self) -> list[str]:
+        """A resource that is enough to keep it from starting, if there is one."""
+        return next(([each] for each in self._room.rarest_first() if self._slots(each) < self._minimum), [])
 
     def gains_by(self, old: Pod) -> bool:
         """Whether the Pod that has just left a node had anything of which the members were short there."""
@@ -74,20 +54,6 @@ class Prospect:
         is_kept = cluster.holds.on(row) or (reservations is not None and reservations.has_any_on(row))
         freed = {resource: share(old, resource) for resource, needed in most.items() if needed}
         return any(n and (is_kept or cluster.resources.free(row, r) - n < most[r]) for r, n in freed.items())
-
-    def concern(self, refusal: Status | None) -> Concern | None:
-        """Of a resource that is enough to keep it from starting, whatever becomes of the others."""
-        if refusal is not None:
-            # What is kept for another job's minResources may end with any of its members.
-            is_promised = (gangs := gangs_of(self._cluster)) is not None and gangs.with_min_resources
-            lacking = [] if is_promised else list(refusal.lacking)
-        else:
-            lacking = next(([each] for each in self._room.rarest_first() if self._slots(each) < self._unit.minimum), [])
-        if not lacking or any(map(is_of_devices, lacking)):
-            return None
-        quota = (quotas := quotas_of(self._cluster)) and quotas.of(self._unit.team)
-        # What its own team gives up of another resource may bring it within a min, and so let it reclaim.
-        return Concern(frozenset(lacking), self._unit.team if quota and quota.min.keys() - lacking else "")
 
     def _slots(self, only: str = "") -> int:
         """In the domain with the most, once every Pod of a lower priority has left."""
@@ -109,6 +75,69 @@ class Prospect:
                     room = room + outranked.column(cluster.size)
                 slots = np.minimum(slots, np.maximum(room, 0) // amount)
         return slots
+
+
+class Prospect:
+    """Its bounds are generous, so it may wake a Unit in vain but never keeps one asleep that could start."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._unit, self._cluster, self._admit = trial.unit, trial.cluster, trial.profile.admit
+        self._refuser = trial.refusal and trial.profile.plugins[trial.refusal[0]]
+        self._was_refused = trial.refusal is not None
+        self.fit, self.blockers = Fit(trial), trial.blockers
+        self.likeness = self._likeness(trial)
+        self.waits_for_room = not self._was_refused and self.likeness is not self
+        """Only `fit` can let it start, or a guarantee that goes by its team's amounts."""
+
+    def _likeness(self, trial: Trial) -> Hashable:
+        unit, gangs = self._unit, gangs_of(self._cluster)
+        if (
+            gangs is None
+            or unit.gang is None
+            or unit.has_begun
+            or unit.min_tasks
+            or any(pod.resource_claims for pod in unit.pods)
+            or not all(hook.plugin._admits_by_amounts for hook in self._admit)
+        ):
+            return self
+        terms = unit.gang.queue, *gangs.min_resources(unit.gang).items()
+        return unit.team, self._was_refused, trial.retry_at is None, terms, self.fit.likeness
+
+    def could_start(self) -> bool:
+        """As the cluster is now."""
+        if not self._was_refused and self.fit.could_start():
+            return True
+        try:
+            verdicts = [status for hook in self._admit if (status := hook(self._unit)) is not None]
+        except PluginError:  # It shows at the attempt.
+            return True
+        if any(status.is_guarantee for status in verdicts):
+            return True
+        # Once it is admitted it has something new to be told, and may get a reservation.
+        return self._was_refused and not any(status.rejects for status in verdicts)
+
+    def gains_by(self, old: Pod) -> bool:
+        return self.fit.gains_by(old)
+
+    def concern(self, refusal: Status | None) -> Concern | None:
+        """Of a resource that is enough to keep it from starting, whatever becomes of the others."""
+        if refusal is not None:
+            # What is kept for another job's minResources may end with any of its members.
+            is_promised = (gangs := gangs_of(self._cluster)) is not None and gangs.with_min_resources
+            lacking = [] if is_promised else list(refusal.lacking)
+        else:
+            lacking = self.fit.lacking()
+        if not lacking or any(map(is_of_devices, lacking)):
+            return None
+        quotas, team = quotas_of(self._cluster), self._unit.team
+        quota = quotas and quotas.of(team)
+        is_over_a_max = (
+            refusal is not None and refusal.is_over_quota and self._refuser and self._refuser._admits_by_amounts
+        )
+        if is_over_a_max and quotas and [teams for _, teams in quotas.caps(team)] == [[team]]:
+            return Concern(frozenset(), team)
+        # What its own team gives up of another resource may bring it within a min, and so let it reclaim.
+        return Concern(frozenset(lacking), team if quota and quota.min.keys() - lacking else "")
 
 
 def prospect_of(trial: Trial, holds_room: bool) -> Prospect | None:

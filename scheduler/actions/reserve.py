@@ -6,7 +6,6 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from scheduler.actions.trial import Steps, Trial
 from scheduler.batch.reservations import Reservations, owner_of, reservations_of
 from scheduler.batch.timeline import OVERDUE_SECONDS, Opening
 from scheduler.cache.arrays import Mask
+from scheduler.formats.moments import stamp
 from scheduler.framework.context import Reserving
 from scheduler.framework.proposal import Concern, Outlook, Placement, Proposal
 from scheduler.framework.reservation import ROOM_TO_RESERVE, TURN_TO_RESERVE, Reservation
@@ -29,7 +29,6 @@ _OPENINGS_PER_DECISION = 200
 NO_ESTIMATE = "No start estimate"
 _RESERVED = "Room is reserved for it"
 _SLACK = 0.1
-_LAST_DATE = 253_402_300_799
 
 
 def was_reserved_for(pod: Pod) -> bool:
@@ -46,10 +45,6 @@ def reserve(trial: Trial, search: Search | None, even_if_it_fits: bool = False) 
         ignored = reservations.limits.problem(trial.unit.lead)
         trial.outlook = outlook._replace(text=f"{outlook.text} Note that {ignored}.") if ignored else outlook
     return None
-
-
-def _stamp(wall: float) -> str:
-    return datetime.fromtimestamp(min(math.ceil(wall), _LAST_DATE), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _no_estimate(why: str) -> Outlook:
@@ -69,7 +64,7 @@ class _Planner:
         if refusal and refusal.code is Code.UNRESOLVABLE:
             return _no_estimate("the end of other Pods would not let it start")
         if not unit.has_begun and (starting_at := self._policy.starting_at(unit)) > now:
-            return _no_estimate(f"it can have a reservation from {_stamp(starting_at)}")._replace(retry_at=starting_at)
+            return _no_estimate(f"it can have a reservation from {stamp(starting_at)}")._replace(retry_at=starting_at)
 
         search = Search(self._ahead)
         usable = {role: self._usable(search, role) for role in search.room.roles}
@@ -219,5 +214,5 @@ def _told(reservation: Reservation, is_refused: bool) -> str:
     if is_refused and not reservation.start:
         return f"{where}. {NO_ESTIMATE}: it needs more than its pending members' room."
     return (
-        f"{where}, and it is expected to start by {_stamp(reservation.estimate)}." if reservation.start else f"{where}."
+        f"{where}, and it is expected to start by {stamp(reservation.estimate)}." if reservation.start else f"{where}."
     )

@@ -38,6 +38,10 @@ class Job(Object):
         """All that bears on its Pods' ends."""
         return self.spec, self.status, self.metadata.labels.get(KUEUE_LABEL)
 
+    @property
+    def has_a_limit(self) -> bool:
+        return self.spec.active_deadline_seconds > 0 or KUEUE_LABEL in self.metadata.labels
+
 
 JOB = Kind("batch/v1", "Job", "jobs", Job, namespaced=True)
 
@@ -91,6 +95,10 @@ class Limits:
             with suppress(ValueError):
                 lengths.append(_seconds(text))
         return min(lengths)
+
+    def is_on_its_job(self, pod: Pod) -> bool:
+        """Whether its Job has a deadline, which may have begun to run."""
+        return (job := self._job(pod)) is not None and job.spec.active_deadline_seconds > 0
 
     def end(self, pod: Pod, now: float) -> float:
         """By when its room is free again."""

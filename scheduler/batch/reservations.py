@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from scheduler.batch.claimed import is_of_devices
 from scheduler.batch.gangs import gangs_of
 from scheduler.batch.limits import Job, Limits
-from scheduler.batch.quotas import quotas_of
+from scheduler.batch.quotas import Quotas, quotas_of
 from scheduler.batch.teams import teams_of
 from scheduler.batch.timeline import Timeline
 from scheduler.cache.arrays import Ints, Mask
@@ -67,6 +68,31 @@ class _Kept:
         return self._lacking
 
 
+class _BelowMin:
+    """The teams that use less than their min of any resource."""
+
+    def __init__(self) -> None:
+        self._version: int | None = None
+        self._teams, self._changed = set[str](), set[str]()
+
+    def _note(self, quotas: Quotas, team: str) -> None:
+        if team in quotas.by_team:
+            self._changed.add(team)
+
+    def teams(self, quotas: Quotas) -> set[str]:
+        if self._version is None:
+            quotas.before_change.append(partial(self._note, quotas))
+        if self._version != quotas.version:
+            self._version, self._teams, self._changed = quotas.version, set(), set(quotas.by_team)
+        for team in self._changed:
+            # Devices are counted by their claims, of which no word comes here.
+            mins = quotas.by_team[team].min.items()
+            is_below = any(is_of_devices(r) or quotas.used(team, r) < least for r, least in mins)
+            (self._teams.add if is_below else self._teams.discard)(team)
+        self._changed.clear()
+        return self._teams
+
+
 class Reservations:
     """One for the cluster, in `cluster.shared`, if any profile reserves. Only the engine's commit writes to it."""
 
@@ -78,6 +104,7 @@ class Reservations:
         self.limits.jobs.listen(self._job_changed)
         self.by_key: dict[str, Reservation] = {}
         self._kept: dict[str, _Kept] = {}
+        self._below_min = _BelowMin()
 
     def of(self, unit: Unit) -> Reservation | None:
         return self.by_key.get(owner_of(unit)) if self.by_key and unit.members else None
@@ -149,6 +176,17 @@ class Reservations:
             return False
         own, other = teams.fork(pod.team, theirs)
         return 0 < teams.share(other)[0] >= _FAR_MORE * teams.share(own, pod.requests)[0]
+
+    def favoured_teams(self) -> set[str]:
+        """Every team to which any of them may yield, and perhaps more."""
+        quotas, teams = quotas_of(self._cluster), teams_of(self._cluster)
+        if quotas is None or not quotas.by_team:
+            return set()
+        yielding = {each.team for each in self.by_key.values() if not quotas.is_owed(each.team, self.total(each))}
+        found = set(self._below_min.teams(quotas)) if yielding else set()
+        for team in filter(quotas.of, yielding) if teams else ():
+            found.update(teams.poorer_than(team, _FAR_MORE) if teams else ())
+        return found
 
     def yields_room_to(self, pod: Pod) -> bool:
         """Whether another team's reservation has free room that it does not keep from the Pod."""

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from scheduler.batch.history import History
 from scheduler.batch.quotas import Quotas
+from scheduler.batch.tree import Tree
 from scheduler.cache.cluster import Cluster
 
 _T = TypeVar("_T")
@@ -31,30 +31,40 @@ class Teams:
         self.history = History(half_life, wall, quotas.all_used)
         quotas.before_change += self.history.note, self._note
         self._stamp: Hashable = None
+        self._second = 0
         self._changed: set[str] = set()
+        self._paths: dict[str, list[Branch]] = {}
+        self._paths_of: Tree | None = None
         self._memos: dict[Hashable, Any] = {}
         self._of_branch: dict[Branch, dict[Hashable, Any]] = {}
+        self._fading: dict[Branch, dict[Hashable, Any]] = {}
+        """What is known of a branch's past."""
         self._tables: dict[tuple[str, bool], dict[Branch, float]] = {}
 
     def _note(self, team: str) -> None:
-        if self._of_branch or self._memos:
+        if self._of_branch or self._fading or self._memos:
             self._changed.add(team)
             if len(self._changed) > len(self._of_branch):  # As on a standby, which reads next to nothing.
                 self._forget(None)
 
     def _forget(self, stamp: Hashable) -> None:
-        self._stamp, self._changed, self._memos, self._of_branch, self._tables = stamp, set(), {}, {}, {}
+        self._stamp, self._changed, self._memos, self._tables = stamp, set(), {}, {}
+        self._of_branch, self._fading = {}, {}
 
     def _catch_up(self) -> None:
-        """A change in use outdates only that team's branches. The past fades, so nothing is kept above a second."""
-        cluster = self._cluster
-        stamp = self._quotas.version, cluster.holds.version, cluster.node_version, int(self._wall())
+        """A change in use outdates only that team's branches. The past fades, so it is kept for a second at most."""
+        cluster, second = self._cluster, int(self._wall())
+        stamp = self._quotas.version, cluster.holds.version, cluster.node_version
         if stamp != self._stamp:
             self._forget(stamp)
-        elif self._changed:
+        if second != self._second:
+            self._second, self._memos, self._fading = second, {}, {}
+            self._tables = {(parent, past): table for (parent, past), table in self._tables.items() if not past}
+        if self._changed:
             paths, self._changed, self._memos = list(map(self.path, self._changed)), set(), {}
             for branch in (branch for path in paths for branch in path):
                 self._of_branch.pop(branch, None)
+                self._fading.pop(branch, None)
             for (_, past), table in self._tables.items():
                 for branch in (branch for path in paths for branch in path if branch in table):
                     table[branch] = self._cached(branch, past)[0]
@@ -64,13 +74,15 @@ class Teams:
         self._catch_up()
         return _memoised(self._memos, key, compute)
 
-    def _of(self, branch: Branch, key: Hashable, compute: Callable[[], _T]) -> _T:
-        return _memoised(self._of_branch.setdefault(branch, {}), key, compute)
+    def _of(self, branch: Branch, key: Hashable, compute: Callable[[], _T], fades: bool = False) -> _T:
+        return _memoised((self._fading if fades else self._of_branch).setdefault(branch, {}), key, compute)
 
     def path(self, team: str) -> list[Branch]:
         """From the top down."""
-        tree = self._quotas.tree
-        return [*map(Branch, tree.path(team)), *([Branch(team, False)] if team in tree.children else ())]
+        if (tree := self._quotas.tree) is not self._paths_of:
+            self._paths_of = tree
+            self._paths = {each: _path(tree, each) for each in self._quotas.by_team}
+        return self._paths.get(team) or _path(tree, team)
 
     def shares_under(self, parent: str, *, past: bool = False) -> Mapping[Branch, float]:
         """The dominant shares of a team's children, or for no name those of the teams at the top."""
@@ -78,6 +90,14 @@ class Teams:
         if (parent, past) not in self._tables:
             self._tables[parent, past] = {each: self._cached(each, past)[0] for each in self._children(parent)}
         return self._tables[parent, past]
+
+    def poorer_than(self, team: str, times: float) -> Iterator[str]:
+        """The teams on whose side, where the two fork, the share is at most this one's over `times`."""
+        for own in self.path(team):
+            if (most := self.share(own)[0]) > 0:
+                shares = self.shares_under(self.parent(own)).items()
+                for other in [other for other, share in shares if times * share <= most]:
+                    yield from self.below(other)
 
     def level(self, own: Branch) -> float:
         """The share that each would have if what the siblings use now were spread evenly, over them and this one."""
@@ -114,7 +134,7 @@ class Teams:
         return self._share(branch, change, past) if change else self._cached(branch, past)
 
     def _cached(self, branch: Branch, past: bool) -> Share:
-        return self._of(branch, past, lambda: self._share(branch, {}, past))
+        return self._of(branch, past, lambda: self._share(branch, {}, past), fades=past)
 
     def _share(self, branch: Branch, change: Amounts, past: bool) -> Share:
         amounts = _sum(self._present(branch), change, self._past(branch) if past else {})
@@ -130,7 +150,7 @@ class Teams:
         return self._of(branch, "now", lambda: _sum(*map(self._quotas.settled, self.below(branch))))
 
     def _past(self, branch: Branch) -> Amounts:
-        return self._of(branch, "past", lambda: _sum(*map(self.history.of, self.below(branch))))
+        return self._of(branch, "past", lambda: _sum(*map(self.history.of, self.below(branch))), fades=True)
 
     def _least(self, branch: Branch) -> float:
         """A parent is owed its own min, or its children's together if that is more."""
@@ -168,6 +188,10 @@ class Teams:
                     pending.append((child.team, deserved))
 
 
+def _path(tree: Tree, team: str) -> list[Branch]:
+    return [*map(Branch, tree.path(team)), *([Branch(team, False)] if team in tree.children else ())]
+
+
 def _memoised(known: dict[Hashable, Any], key: Hashable, compute: Callable[[], _T]) -> _T:
     if key not in known:
         known[key] = compute()
@@ -176,10 +200,10 @@ def _memoised(known: dict[Hashable, Any], key: Hashable, compute: Callable[[], _
 
 
 def _sum(*parts: Amounts) -> Amounts:
-    total = Counter[str]()
+    total: dict[str, float] = {}
     for part in parts:
         for resource, amount in part.items():
-            total[resource] += amount  # type: ignore[assignment]
+            total[resource] = total.get(resource, 0) + amount
     return total
 
 

@@ -7,25 +7,33 @@ from typing import Any
 
 from scheduler.engine.queued import Queued
 
+Item = tuple[Any, int, int, Queued]
+"""The key, the Unit's turn and its ticket. Those of different heaps compare as their Units do."""
+
 
 class UnitHeap:
     def __init__(self) -> None:
-        self._items: list[tuple[Any, int, int, Queued]] = []
+        self.items: list[Item] = []
+        """The first may be stale, and then none goes before it either."""
         self._sweep_at = 64
 
     def push(self, key: Any, unit: Queued) -> None:
         # A standby pops nothing, so stale items must also go without reaching the top.
-        if len(self._items) >= self._sweep_at:
-            self._items = [item for item in self._items if item[2] == item[3].ticket]
-            heapq.heapify(self._items)
-            self._sweep_at = 2 * len(self._items) + 64
-        heapq.heappush(self._items, (key, unit.turn, unit.ticket, unit))
+        if len(self.items) >= self._sweep_at:
+            self.items = [item for item in self.items if item[2] == item[3].ticket]
+            heapq.heapify(self.items)
+            self._sweep_at = 2 * len(self.items) + 64
+        heapq.heappush(self.items, (key, unit.turn, unit.ticket, unit))
 
     def first(self) -> Queued | None:
-        items = self._items
+        items = self.items
         while items and items[0][2] != items[0][3].ticket:
             heapq.heappop(items)
         return items[0][3] if items else None
 
+    def drop_first(self) -> None:
+        """The one that `first` has just given."""
+        heapq.heappop(self.items)
+
     def units(self) -> list[Queued]:
-        return [unit for _, _, ticket, unit in self._items if ticket == unit.ticket]
+        return [unit for _, _, ticket, unit in self.items if ticket == unit.ticket]

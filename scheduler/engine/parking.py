@@ -1,22 +1,27 @@
-"""Units that wait for the cluster to change, grouped by shape so that a hint runs once for a thousand replicas."""
+"""Units that wait for the cluster to change, grouped so that a hint runs once for all that it cannot tell apart."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
+import msgspec
 import structlog
 
-from scheduler.engine.heap import UnitHeap
+from scheduler.batch.reservations import reservations_of
+from scheduler.engine.heap import Item, UnitHeap
+from scheduler.engine.interests import Audience, Interest, Rejecter, audiences, interests, may_share
 from scheduler.engine.queued import Queued
 from scheduler.framework.plugin import DEFAULT_HINTS, Action, Hint
 from scheduler.framework.profile import Profile
-from scheduler.framework.proposal import Concern, Watch
+from scheduler.framework.proposal import Watch
 from scheduler.framework.reservation import RESERVATION
 from scheduler.framework.stats import Stats
+from scheduler.framework.status import PluginError
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODE
 from scheduler.objects.pod import Pod
@@ -25,8 +30,6 @@ from scheduler.objects.pod_schema import POD
 _log = structlog.get_logger()
 _OUTSIDER = ""
 """Stands for whoever rejected a Pod without being a plugin, such as an extender."""
-_Rejecter = tuple[str, str]
-"""A profile and a plugin."""
 _Change = tuple[Kind[Any], Action]
 _ACTIONS = (Action.ADD, Action.UPDATE, Action.DELETE)
 _MANY = 4
@@ -39,27 +42,64 @@ class _Cause(NamedTuple):
     old: Any
     new: Any
     event: str
+    number: int
+    """Of the change. It is no news to a Unit that has been parked since."""
     is_sure: bool = True
+    teams: Collection[str] | None = None
+    """The only ones that it helps, if not all."""
 
 
 @dataclass(slots=True, eq=False)
 class Group:
     watch: Watch
     """Of the first, whose Pod stands for all."""
-    rejecters: list[_Rejecter]
+    is_common: bool
+    """That Pod is a stand-in, and the Units may be of any team."""
+    audiences: dict[Rejecter, Audience]
     likeness: Hashable
     """Of its chances, or None."""
     units: dict[Queued, None] = field(default_factory=dict)
     causes: list[_Cause] = field(default_factory=list)
     """Changes that may still help, by hints that are `while_true`."""
-    in_line: UnitHeap = field(default_factory=UnitHeap)
-    """The Units that any of those would wake."""
+    in_line: dict[str, UnitHeap] = field(default_factory=dict)
+    """By team, the Units that any of those may wake. No heap is without items."""
     unstirred: dict[Queued, None] = field(default_factory=dict)
     """The others: they have been tried since the latest."""
     tested_at: Hashable = None
 
+    def line_up(self) -> None:
+        for unit in self.unstirred:
+            team = unit.team
+            (self.in_line.get(team) or self.in_line.setdefault(team, UnitHeap())).push(unit.rank, unit)
+        self.unstirred.clear()
+
+    def offer(self, firsts: dict[str, Item], events: dict[Queued, str]) -> None:
+        """Its first Unit of each team that a cause helps, where that goes before the team's first so far."""
+        served: set[str] = set()
+        for cause in reversed(self.causes):
+            lines = (
+                self.in_line if cause.teams is None else {t: self.in_line[t] for t in cause.teams if t in self.in_line}
+            )
+            emptied = []
+            for team, line in lines.items():
+                if team in served or ((best := firsts.get(team)) is not None and best < line.items[0]):
+                    continue
+                while (first := line.first()) is not None and first.parked_after >= cause.number:
+                    line.drop_first()
+                    self.unstirred[first] = None
+                if first is None:
+                    emptied.append(team)
+                elif best is None or line.items[0] < best:
+                    firsts[team], events[first] = line.items[0], cause.event
+            for team in emptied:
+                del self.in_line[team]
+            if cause.teams is None:
+                return
+            served.update(cause.teams)
+
 
 _ByLikeness = dict[Hashable, dict[Group, None]]
+_ByRejecter = dict[Rejecter, _ByLikeness]
 
 
 class _Verdicts(dict[Hashable, bool]):
@@ -76,13 +116,19 @@ class _Verdicts(dict[Hashable, bool]):
 class Parking:
     def __init__(self, profiles: Mapping[str, Profile], stats: Stats, clock: Callable[[], float]) -> None:
         self._profiles, self._stats, self._clock = profiles, stats, clock
+        self._cluster = next(iter(profiles.values())).cluster
+        self._reservations = reservations_of(self._cluster)
         self.since: dict[Queued, float] = {}
+        """The earliest first."""
         self.groups: dict[Hashable, Group] = {}
         self.stirred: dict[Group, None] = {}
         """Those with causes."""
-        self._by_concern: dict[Concern | None, dict[_Rejecter, _ByLikeness]] = {}
-        self._hints: dict[_Change, list[tuple[_Rejecter, Hint]]] = {}
-        self._cares_about: dict[_Rejecter, list[_Change | str]] = {}
+        self._listeners: dict[str, dict[Audience, _ByRejecter]] = {}
+        """By the audience's team."""
+        self._hints: dict[_Change, list[tuple[Rejecter, Hint]]] = {}
+        self._cares_about: dict[tuple[str, str], list[_Change | str]] = {}
+        self._common: set[str] = set()
+        self._favoured: tuple[Hashable, set[str]] = None, set()
         self.unheard: Kind[Any] | None = None
         """No hint hears of this kind. Whoever sets it wakes all Units in their stead."""
         self.changes = 0
@@ -95,12 +141,18 @@ class Parking:
             for name, declared in hints.items():
                 self.declare(profile, name, declared)
 
-    def declare(self, profile: Profile, name: str, hints: Iterable[Hint]) -> None:
-        """What wakes the Units whose Watches have this name."""
+    def declare(self, profile: Profile, name: str, hints: Iterable[Hint], common: Iterable[Hint] = ()) -> None:
+        """What wakes the Units whose Watches have this name.
+
+        A stand-in answers for the `common` hints, and for those that are about room. They are `while_true`, and tell
+        teams apart only by the Holds and reservations that give way to them.
+        """
         cares = self._cares_about[profile.name, name] = [name, (NODE, Action.ADD)]
-        for hint in hints:
+        sorted_out = [(hint, hint.is_about_room and hint.while_true) for hint in hints]
+        for hint, is_common in sorted_out + [(hint, True) for hint in common]:
+            self._common.update([name] if is_common else ())
             for change in [(hint.kind, action) for action in _ACTIONS if action in hint.on]:
-                self._hints.setdefault(change, []).append(((profile.name, name), hint))
+                self._hints.setdefault(change, []).append((Rejecter(profile.name, name, is_common), hint))
                 cares.append(change)
 
     @property
@@ -109,16 +161,30 @@ class Parking:
 
     def add(self, unit: Queued, wake_on: Sequence[Watch], blamed: Collection[str], apart: Hashable) -> None:
         """Units share a group only if they agree in `apart`."""
-        watches: dict[Hashable, Watch] = {(each.shape or each.pod.shape(), *each[1:], apart): each for each in wake_on}
-        unit.parked_as, unit.blamed, self.since[unit] = list(watches), blamed, self._clock()
-        for key, watch in watches.items():
-            if (group := self.groups.get(key)) is None:
-                likeness = (watch.chances.likeness, apart) if watch.chances else None
-                group = self.groups[key] = Group(watch, self._rejecters(watch), likeness)
-                for rejecter in group.rejecters:
-                    by_likeness = self._by_concern.setdefault(watch.concern, {}).setdefault(rejecter, {})
-                    by_likeness.setdefault(likeness, {})[group] = None
-            group.units[unit] = group.unstirred[unit] = None
+        keys: dict[Hashable, None] = {}
+        for watch in wake_on:
+            profile = self._profiles[watch.pod.scheduler_name]
+            for interest in interests(unit, watch, profile, () if apart else self._common):
+                heard = self._audiences(unit, interest, blamed, bool(apart))
+                if (group := self.groups.get(key := (interest.likeness, apart, *heard.values()))) is None:
+                    likeness = (chances.likeness, apart) if (chances := interest.watch.chances) else None
+                    group = self.groups[key] = Group(interest.watch, interest.is_common, heard, likeness)
+                    self._file(group)
+                keys[key] = group.units[unit] = group.unstirred[unit] = None
+        unit.parked_as, unit.parked_after, unit.blamed = list(keys), self.changes, blamed
+        self.since[unit] = self._clock()
+
+    def _audiences(
+        self, unit: Queued, interest: Interest, blamed: Collection[str], is_apart: bool
+    ) -> dict[Rejecter, Audience]:
+        watch, profile, found = interest.watch, interest.watch.pod.scheduler_name, {}
+        has_a_stand_in = not is_apart and may_share(unit, watch)
+        for name, audience in audiences(unit, watch, blamed, self._profiles, not (is_apart or interest.is_common)):
+            if name in self._common and (interest.is_common or not has_a_stand_in):
+                found[Rejecter(profile, name, True)] = audience
+            if not interest.is_common:
+                found[Rejecter(profile, name if (profile, name) in self._cares_about else _OUTSIDER)] = audience
+        return found
 
     def remove(self, unit: Queued) -> None:
         for key in unit.parked_as:
@@ -132,16 +198,14 @@ class Parking:
         del self.since[unit]
         unit.parked_as = ()
 
+    def _file(self, group: Group) -> None:
+        for rejecter, audience in group.audiences.items():
+            by_rejecter = self._listeners.setdefault(audience.team, {}).setdefault(audience, {})
+            by_rejecter.setdefault(rejecter, {}).setdefault(group.likeness, {})[group] = None
+
     def _unfile(self, group: Group) -> None:
-        for rejecter in group.rejecters:
-            by_rejecter = self._by_concern[group.watch.concern]
-            del by_rejecter[rejecter][group.likeness][group]
-            if not by_rejecter[rejecter][group.likeness]:
-                del by_rejecter[rejecter][group.likeness]
-            if not by_rejecter[rejecter]:
-                del by_rejecter[rejecter]
-            if not by_rejecter:
-                del self._by_concern[group.watch.concern]
+        for rejecter, audience in group.audiences.items():
+            _prune(self._listeners, audience.team, audience, rejecter, group.likeness, group)
 
     def pods_by_plugin(self) -> Counter[tuple[str, str]]:
         """By profile and plugin. A Pod counts under each plugin that rejected it."""
@@ -150,12 +214,6 @@ class Parking:
             for plugin in filter(None, unit.blamed):
                 counts[unit.lead.scheduler_name, plugin] += len(unit.members)
         return counts
-
-    def _rejecters(self, watch: Watch) -> list[_Rejecter]:
-        profile = watch.pod.scheduler_name
-        return list(
-            {(profile, n) if (profile, n) in self._cares_about else (profile, _OUTSIDER) for n in watch.plugins}
-        )
 
     def _count(self, what: _Change | str) -> None:
         self.changes += 1
@@ -166,20 +224,24 @@ class Parking:
         return self.changes > unit.last_change_seen and any(
             self._latest.get(what, 0) > unit.last_change_seen
             for watch in wake_on
-            for rejecter in self._rejecters(watch)
-            for what in self._cares_about[rejecter]
+            for name in watch.plugins
+            for what in self._cares_about.get((watch.pod.scheduler_name, name))
+            or self._cares_about[watch.pod.scheduler_name, _OUTSIDER]
         )
 
-    def rejected_by(self, plugin: str) -> list[Queued]:
+    def _rejected_by(self, plugin: str) -> list[Group]:
         self._count(plugin)
-        return [unit for group in self.groups.values() if plugin in group.watch.plugins for unit in group.units]
+        return [group for group in self.groups.values() if plugin in group.watch.plugins and not group.is_common]
+
+    def rejected_by(self, plugin: str) -> list[Queued]:
+        return [unit for group in self._rejected_by(plugin) for unit in group.units]
 
     def stir(self, plugin: str, test: Callable[[Pod], bool]) -> None:
         """As `rejected_by`, but those are woken one by one, while the test holds."""
-        self._count(plugin)
-        cause = _Cause(Hint(POD, test=lambda pod, old, new: test(pod)), plugin, None, None, "ForceActivate")
-        for group in self.groups.values():
-            if plugin in group.watch.plugins and self._test(group.watch, cause):
+        groups, hint = self._rejected_by(plugin), Hint(POD, test=lambda pod, old, new: test(pod))
+        cause = _Cause(hint, plugin, None, None, "ForceActivate", self.changes)
+        for group in groups:
+            if self._helping(group, cause):
                 self._stir(group, cause)
 
     def helped_by(self, kind: Kind[Any], action: Action, old: Any, new: Any, event: str) -> list[Queued]:
@@ -188,17 +250,16 @@ class Parking:
         if not self.groups or kind is self.unheard:
             return []
         helped: dict[Group, None] = {}
-        concerned = [
-            by_rejecter
-            for concern, by_rejecter in self._by_concern.items()
-            if kind is not POD or concern is None or any(map(concern.covers, filter(None, (old, new))))
-        ]
+        concerned = self._concerned(old, new) if kind is POD else None
         verdicts = _Verdicts() if kind is POD else None
-        for rejecter, hint in self._hints.get(change, ()):
-            cause = _Cause(hint, rejecter[1], old, new, event)
-            waiting = [by_rejecter[rejecter] for by_rejecter in concerned if rejecter in by_rejecter]
-            for group in _hopeful(waiting, verdicts) if waiting and self._applies(cause) else ():
-                if group in helped or not self._test(group.watch, cause):
+        for rejecter, hint in self._hints.get(change, ()) if concerned is None or concerned else ():
+            if concerned is not None and rejecter not in concerned:
+                continue
+            if not self._applies(change_ := _Cause(hint, rejecter.plugin, old, new, event, self.changes)):
+                continue
+            waiting = self._listening_to(rejecter) if concerned is None else concerned[rejecter]
+            for group in _hopeful(waiting, verdicts):
+                if group in helped or (cause := self._helping(group, change_)) is None:
                     continue
                 if kind is POD and (chances := group.watch.chances) is not None:
                     # Several Holds may end with one event, so only a Pod's own amounts tell what has come free.
@@ -206,35 +267,88 @@ class Parking:
                         self._stir(group, cause if hint.while_true else cause._replace(hint=Hint(POD)), is_sure=False)
                 elif hint.while_true:
                     self._stir(group, cause)
+                elif kind is POD and group.audiences[rejecter].for_a_guarantee:
+                    if self._is_owed(group):  # The first to start may use up the min.
+                        self._stir(group, cause._replace(hint=Hint(POD, test=partial(self._is_owed, group))))
                 else:
                     helped[group] = None
         return [unit for group in helped for unit in group.units]
 
+    def _concerned(self, old: Pod | None, new: Pod | None) -> dict[Rejecter, list[_ByLikeness]]:
+        pods, found = [pod for pod in (old, new) if pod is not None], dict[Rejecter, list[_ByLikeness]]()
+        for team in dict.fromkeys(["", *[pod.team for pod in pods]]):
+            for (_, concern, for_a_guarantee), by_rejecter in self._listeners.get(team, {}).items():
+                if (old is not None or not for_a_guarantee) and (concern is None or any(map(concern.covers, pods))):
+                    for rejecter, by_likeness in by_rejecter.items():
+                        found.setdefault(rejecter, []).append(by_likeness)
+        return found
+
+    def _listening_to(self, rejecter: Rejecter) -> list[_ByLikeness]:
+        everyone = (by_rejecter for by_audience in self._listeners.values() for by_rejecter in by_audience.values())
+        return [by_rejecter[rejecter] for by_rejecter in everyone if rejecter in by_rejecter]
+
+    def _is_owed(self, group: Group, *_: object) -> bool:
+        unit, hooks = next(iter(group.units)), self._profiles[group.watch.pod.scheduler_name].admit
+        try:
+            return any(status.is_guarantee for hook in hooks if (status := hook(unit)) is not None)
+        except PluginError:  # It shows at the attempt.
+            return True
+
     def _stir(self, group: Group, cause: _Cause, is_sure: bool = True) -> None:
         """Unless it is sure, the gang's chances are weighed when it is next in line, once for a burst of changes."""
-        self.stirred[group], group.tested_at = None, (self.changes, self.takings) if is_sure else None
+        self.stirred[group] = None
+        group.tested_at = (self.changes, self.takings) if is_sure and cause.teams is None else None
         group.causes.append(cause._replace(is_sure=is_sure))
-        for unit in group.unstirred:
-            group.in_line.push(unit.rank, unit)
-        group.unstirred.clear()
+        group.line_up()
 
     def next_in_line(self) -> dict[Queued, str]:
-        """The first Unit of each group that a change may still help, with the name of that event."""
-        found, now, verdicts = {}, (self.changes, self.takings), _Verdicts()
+        """Of each team, the first Unit that a change may still help, with the name of that event."""
+        firsts, events = dict[str, Item](), dict[Queued, str]()
+        now, verdicts = (self.changes, self.takings), _Verdicts()
         for group in list(self.stirred):
-            first, causes = group.in_line.first(), group.causes
-            if first is not None and group.tested_at != now:
+            if group.in_line and group.tested_at != now:
                 group.tested_at = now
-                if not verdicts.could_start(group):
-                    causes[:] = [cause for cause in causes if cause.is_sure]
-                while causes and not self._test(group.watch, causes[-1]):
-                    causes.pop()
-            if first is not None and causes:
-                found[first] = causes[-1].event
-            else:
-                causes.clear()
+                self._test_again(group, verdicts)
+            group.offer(firsts, events)
+            if not (group.causes and group.in_line):
+                group.causes.clear()
                 del self.stirred[group]
-        return found
+        return {unit: events[unit] for *_, unit in firsts.values()}
+
+    def _test_again(self, group: Group, verdicts: _Verdicts) -> None:
+        """From the latest cause back to one that helps every team."""
+        causes, still_true = group.causes, list[_Cause]()
+        if not verdicts.could_start(group):
+            causes[:] = [cause for cause in causes if cause.is_sure]
+        while causes and not (still_true and still_true[-1].teams is None):
+            if (cause := self._helping(group, causes.pop())) is not None:
+                still_true.append(cause)
+        causes += reversed(still_true)
+
+    def _helping(self, group: Group, cause: _Cause) -> _Cause | None:
+        """The cause with the teams that it helps now, unless there are none."""
+        watch = group.watch
+        if self._test(watch, watch.pod, cause):
+            return cause if cause.teams is None else cause._replace(teams=None)
+        if not (group.is_common and (favoured := self._favoured_teams(cause))):
+            return None
+        group.line_up()
+        present = sorted(group.in_line.keys() & favoured)
+        teams = [team for team in present if self._test(watch, msgspec.structs.replace(watch.pod, team=team), cause)]
+        return cause._replace(teams=teams) if teams else None
+
+    def _favoured_teams(self, cause: _Cause) -> set[str]:
+        """Those that a Hold or a reservation may let by, though it stands in the way of a stand-in."""
+        reservations, holders = self._reservations, set[str]()
+        if cause.hint.is_about_room:
+            row = self._cluster.row_of.get(cause.old.node_name, -1)
+            holders = {held.team for held in self._cluster.holds.on(row)}
+            reservations = reservations if reservations is not None and reservations.has_any_on(row) else None
+        if reservations is None:
+            return holders
+        if self._favoured[0] != (now := (self.changes, self.takings)):
+            self._favoured = now, reservations.favoured_teams()
+        return self._favoured[1] | holders if holders else self._favoured[1]
 
     def _applies(self, cause: _Cause) -> bool:
         try:
@@ -243,11 +357,11 @@ class Parking:
             _log.error("A queueing hint failed, so Pods are retried", plugin=cause.plugin, error=repr(error))
             return True
 
-    def _test(self, watch: Watch, cause: _Cause) -> bool:
-        hint, plugin, old, new, event, _ = cause
+    def _test(self, watch: Watch, pod: Pod, cause: _Cause) -> bool:
+        hint, plugin, old, new, event = cause[:5]
         if hint.test is None or not watch.tested:
             return True
-        started, pod = perf_counter(), watch.pod
+        started = perf_counter()
         try:
             helps = bool(hint.test(pod, old, new))
             verdict = "Queue" if helps else "QueueSkip"
@@ -256,6 +370,14 @@ class Parking:
             helps, verdict = True, "Error"
         self._stats.hint_seconds[plugin, event, verdict].observe(perf_counter() - started)
         return helps
+
+
+def _prune(index: dict[Any, Any], key: Hashable, *deeper: Hashable) -> None:
+    """Removes an entry of nested dicts, and those of them that it leaves empty."""
+    if deeper:
+        _prune(index[key], *deeper)
+    if not (deeper and index[key]):
+        del index[key]
 
 
 def _hopeful(waiting: list[_ByLikeness], verdicts: _Verdicts | None) -> Iterator[Group]:

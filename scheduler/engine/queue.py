@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from itertools import count
+from itertools import count, takewhile
+from operator import attrgetter
 from typing import Any
 
 import structlog
 
+from scheduler.batch.limits import JOB
 from scheduler.batch.reservations import reservations_of
 from scheduler.cache.cluster import Cluster
 from scheduler.engine.heap import UnitHeap
@@ -27,7 +29,9 @@ from scheduler.objects.pod_schema import POD
 
 _log = structlog.get_logger()
 _QUEUES = (Place.ACTIVE, Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED)
-_FLUSHES_PER_LIMIT = 10
+_ORDER = attrgetter("rank", "turn")
+_FLUSH_SECONDS = 1.0
+"""Often, since each choice between Units that are active at once weighs all their teams."""
 _LONGEST_DEFERENCE_SECONDS = 1.0
 
 
@@ -109,7 +113,7 @@ class Queue:
         return firsts
 
     def _choose(self, units: list[Queued]) -> Queued:
-        units.sort(key=lambda unit: (unit.rank, unit.turn))
+        units.sort(key=_ORDER)
         if self._next_unit is None:
             return units[0]
         # One whose members are being assumed has had its turn, and may have no members left.
@@ -117,8 +121,8 @@ class Queue:
             return begun
         peers, priority = dict[str, Queued](), units[0].priority
         for unit in units:
-            if unit.priority == priority:
-                peers.setdefault(unit.team, unit)
+            if (lead := unit.lead).priority == priority:
+                peers.setdefault(lead.team, unit)
         try:
             return self._next_unit(list(peers.values())) if len(peers) > 1 else units[0]
         except PluginError as error:
@@ -131,7 +135,9 @@ class Queue:
             return self._clock()
         due = [first.backoff_until] if (first := self._backing_off.first()) else []
         due += [first.retry_at] if (first := self._alarms.first()) else []
-        return min([*due, self._next_flush] if self.parking.groups else due, default=None)
+        if (oldest := next(iter(self.parking.since.values()), None)) is not None:
+            due.append(max(self._next_flush, oldest + self._longest_parked))
+        return min(due, default=None)
 
     def resume(self, unit: Queued, after: float = 0) -> None:
         """Its attempt goes on, or starts over, so it keeps its turn."""
@@ -205,6 +211,10 @@ class Queue:
             helped += [unit for unit in self.parking.since if unit.place is Place.UNSCHEDULABLE]
         elif self._cluster.holds.pods and old is not None:
             helped += self._holders_affected(kind, old, new)
+        if kind is JOB and new is not None and new.has_a_limit and (old is None or old.limits != new.limits):
+            # Their stand-ins have the limit that held when they were parked.
+            owned = ((unit, unit.lead.controller) for unit in self.parking.since)
+            helped += [unit for unit, owner in owned if owner is not None and owner.uid == new.metadata.uid]
         if self.reserving and self._reservations is not None:
             helped += map(self.reserving.__getitem__, self._reservations.affected_by(kind, old, new))
         self.wake_parked(helped, event)
@@ -238,9 +248,9 @@ class Queue:
         while (first := self._alarms.first()) is not None and first.retry_at <= now:
             self.admit(first, "ForceActivate")
         if now >= self._next_flush:
-            self._next_flush = now + max(1.0, self._longest_parked / _FLUSHES_PER_LIMIT)
-            since = now - self._longest_parked
-            self.wake_parked([unit for unit, at in self.parking.since.items() if at <= since], "UnschedulableTimeout")
+            self._next_flush, since = now + _FLUSH_SECONDS, self.parking.since
+            overdue = takewhile(lambda unit: since[unit] + self._longest_parked <= now, since)
+            self.wake_parked(list(overdue), "UnschedulableTimeout")
 
     def admit(self, unit: Queued, event: str) -> None:
         """Through PreEnqueue, to the active queue or to the rest of its backoff."""

@@ -67,6 +67,8 @@ class Queued(Unit):
     trouble: PluginError | None = None
     """Raised while it was queued, and reported when it is popped."""
     parked_as: Sequence[Hashable] = ()
+    parked_after: int = 0
+    """The number of the last change before it was parked."""
     blamed: Collection[str] = ()
     """While it is parked: the plugins that rejected it. It may wake for the hints of others too."""
     has_deferred: bool = False

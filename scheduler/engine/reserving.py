@@ -45,13 +45,13 @@ class Reserver:
         for profile in profiles.values():
             if profile.context.reserving is not None:
                 test = partial(self._may_have_its_turn, profile, profile.context.reserving.depth)
-                queue.parking.declare(profile, TURN_TO_RESERVE, [Hint(RESERVATION, test=test, while_true=True)])
+                queue.parking.declare(profile, TURN_TO_RESERVE, [], [Hint(RESERVATION, test=test, while_true=True)])
                 room = Hint(POD, Action.UPDATE | Action.DELETE, only_if=self._opens_room)
                 queue.parking.declare(profile, ROOM_TO_RESERVE, [room, Hint(NODE, Action.UPDATE)])
                 if (quotas := quotas_of(profile.cluster)) is not None:
                     yields = [Hint(store.kind, test=self._may_yield) for store in quotas.stores]
-                    yields.append(Hint(POD, test=self._may_yield, while_true=True))
-                    queue.parking.declare(profile, RESERVATION_YIELDS, yields)
+                    by_use = Hint(POD, test=self._may_yield, while_true=True)
+                    queue.parking.declare(profile, RESERVATION_YIELDS, yields, [by_use])
 
     def _opens_room(self, old: Pod, new: Pod | None) -> bool:
         stays = self._reservations.timeline.stays_for_good

@@ -15,11 +15,11 @@ from scheduler.batch.gangs import gangs_of
 from scheduler.batch.quotas import Quotas, quotas_of
 from scheduler.batch.reservations import reservations_of
 from scheduler.batch.teams import teams_of
+from scheduler.formats.moments import stamp
 from scheduler.framework.proposal import Proposal
 from scheduler.framework.reservation import Reservation
 from scheduler.framework.status import PluginError
 from scheduler.gpus.supply import names_gpus
-from scheduler.insight.jobs.changes import stamp
 from scheduler.insight.jobs.holding import what_holds
 from scheduler.insight.progress import Progress, Stage
 from scheduler.insight.queue_forecast import HORIZON_DAYS, Forecast, release_claims

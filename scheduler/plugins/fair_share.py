@@ -62,15 +62,16 @@ class FairShare(Plugin):
         if units[0].has_begun:
             return units[0]
         teams, parent = self._teams, ""
-        branches = {unit: teams.path(unit.team) for unit in units}
+        paths = [(teams.path(unit.team), unit) for unit in units]
         for depth in count():
-            if len(branches) == 1:
+            if len(paths) == 1:
                 break
             known = teams.shares_under(parent, past=True)
-            siblings = (path[depth] for path in branches.values())
-            lowest = min(siblings, key=lambda each: known[each] if each in known else teams.share(each, past=True)[0])
-            branches, parent = {unit: p for unit, p in branches.items() if p[depth] == lowest}, lowest.team
-        return next(iter(branches))
+            siblings = [path[depth] for path, _ in paths]
+            shares = [known[each] if each in known else teams.share(each, past=True)[0] for each in siblings]
+            lowest = siblings[shares.index(min(shares))]
+            paths, parent = [each for each in paths if each[0][depth] == lowest], lowest.team
+        return paths[0][1]
 
     # Taking back
 

@@ -69,7 +69,7 @@ def test_pods_of_one_priority_take_turns():
 
 def test_a_parked_pod_is_retried_after_five_minutes_whatever_its_hints_say():
     world = World(*FULL, pod("p", BIG)).run()
-    assert moves(world) and world.engine.next_due() == world.clock.now() + 30
+    assert moves(world) and world.engine.next_due() == world.clock.now() + 300
     assert not any(moves(world.advance(30)) for _ in range(9))
     again = {("active", "UnschedulableTimeout"): 1, ("unschedulable", "ScheduleAttemptFailure"): 1}
     assert moves(world.advance(30)) == again
@@ -248,7 +248,7 @@ def test_a_standby_that_pops_nothing_does_not_pile_up_stale_items():
     for ticket in range(1000):
         (unit := units[ticket % 100]).ticket = ticket
         heap.push(-(ticket % 100), unit)
-        assert len(heap._items) <= 2 * 100 + 64
+        assert len(heap.items) <= 2 * 100 + 64
     assert heap.first() is units[-1] and len(heap.units()) == 100
 
 

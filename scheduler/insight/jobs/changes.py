@@ -16,6 +16,7 @@ from scheduler.batch.gangs import gangs_of
 from scheduler.batch.quota import Quota
 from scheduler.batch.quotas import quotas_of
 from scheduler.formats.durations import format_duration
+from scheduler.formats.moments import stamp
 from scheduler.framework.unit import Unit
 from scheduler.insight.jobs.answer import Change
 from scheduler.insight.jobs.holding import missing_members
@@ -23,7 +24,6 @@ from scheduler.insight.jobs.what_if import WhatIf
 from scheduler.insight.simulate_copies import add_copies, daemons_of, node_named
 from scheduler.insight.simulate_drain import disruptions_allowed
 from scheduler.insight.text import some_of
-from scheduler.kube.stamps import seconds_stamp
 from scheduler.objects.groups.gang import Gang
 from scheduler.objects.groups.volcano import VOLCANO_QUEUE, Queue
 from scheduler.objects.kinds import DISRUPTION_BUDGET
@@ -36,7 +36,6 @@ from scheduler.objects.selectors import Selector
 from scheduler.objects.taints import Taint, Toleration
 
 _CORDON = "node.kubernetes.io/unschedulable"
-_LAST_DATE = 253_402_300_799
 _IN_A_QUEUE = {"max": "capability", "min": "deserved"}
 
 
@@ -46,10 +45,6 @@ def quantities(of: Mapping[str, int]) -> dict[str, str]:
 
 def in_words(of: Mapping[str, str]) -> str:
     return " and ".join(f"{quantity} {resource}" for resource, quantity in of.items())
-
-
-def stamp(wall: float) -> str:
-    return seconds_stamp(min(ceil(wall), _LAST_DATE))
 
 
 # The gang
