@@ -17,16 +17,17 @@ from scheduler.engine.queued import Queued
 from scheduler.framework.profile import Profile
 from scheduler.framework.proposal import Concern, Watch
 from scheduler.framework.reservation import TURN_TO_RESERVE
+from scheduler.objects.groups.gang import MAX_RUNTIME_ANNOTATION
 from scheduler.objects.pod import Pod
 
-NO_TEAM = ""
+ANY_TEAM = ""
 
 
 class Rejecter(NamedTuple):
     profile: str
     plugin: str
     is_common: bool = False
-    """It stands for those of the plugin's hints that cannot tell a Pod from its `stand_in`."""
+    """It stands for those of the plugin's hints that cannot tell a Pod from its stand-in."""
 
 
 class Audience(NamedTuple):
@@ -43,8 +44,10 @@ class Interest(NamedTuple):
     watch: Watch
     likeness: Hashable
     """Units that agree in it share the hints' answers."""
-    is_common: bool
-    """Its Pod is a stand-in for those of all teams."""
+    is_common: bool = False
+    """Its Pod is a stand-in for those of all teams and time limits."""
+    runtime: float = math.inf
+    """The limit of the Pod that it stands in for."""
 
 
 def interests(unit: Queued, watch: Watch, profile: Profile, common: Collection[str]) -> Iterator[Interest]:
@@ -52,12 +55,14 @@ def interests(unit: Queued, watch: Watch, profile: Profile, common: Collection[s
     pod, chances = watch.pod, watch.chances
     plugins = watch.plugins.intersection(common if may_share(unit, watch) else ())
     if not (plugins and watch.plugins == {TURN_TO_RESERVE}):  # That has no other hints.
-        yield Interest(watch, (watch.shape or pod.shape(), *watch[1:]), False)
+        yield Interest(watch, (watch.shape or pod.shape(), *watch[1:]))
     if plugins:
         fit: Fit | None = chances.fit if isinstance(chances, Prospect) else None
-        other = stand_in(pod, profile, is_timed=plugins != {TURN_TO_RESERVE})
+        limits = reservations.limits if (reservations := reservations_of(profile.cluster)) else None
+        other = _stand_in(pod, keeps_its_job=limits is not None and limits.is_on_its_job(pod))
         likeness = other.shape(), plugins, watch.tested, watch.concern, fit and fit.likeness
-        yield Interest(Watch(other, plugins, watch.tested, watch.concern, fit), likeness, True)
+        runtime = limits.runtime(pod) if limits else math.inf
+        yield Interest(Watch(other, plugins, watch.tested, watch.concern, fit), likeness, True, runtime)
 
 
 def may_share(unit: Queued, watch: Watch) -> bool:
@@ -67,21 +72,25 @@ def may_share(unit: Queued, watch: Watch) -> bool:
     return chances is None or (isinstance(chances, Prospect) and chances.waits_for_room)
 
 
-def stand_in(pod: Pod, profile: Profile, is_timed: bool) -> Pod:
-    """It needs the same room, if `is_timed` for as long, and belongs to no team, gang or workload."""
-    limits = reservations.limits if is_timed and (reservations := reservations_of(profile.cluster)) else None
-    runtime = limits.runtime(pod) if limits else math.inf
+def _stand_in(pod: Pod, keeps_its_job: bool) -> Pod:
+    """It needs the same room, and has no team, no gang and no limit but that of a Job which it keeps."""
     return msgspec.structs.replace(
         pod,
         uid="",
         namespace="",
-        team=NO_TEAM,
+        team=ANY_TEAM,
         group="",
         membership=None,
         labels={},
-        controller=pod.controller if limits and limits.is_on_its_job(pod) else None,
-        deadline_seconds=0 if runtime == math.inf else max(1, int(runtime)),
+        annotations={key: text for key, text in pod.annotations.items() if key != MAX_RUNTIME_ANNOTATION},
+        controller=pod.controller if keeps_its_job else None,
+        deadline_seconds=0,
     )
+
+
+def standing_for(stand_in: Pod, team: str, runtime: float) -> Pod:
+    seconds = 0 if runtime == math.inf else max(1, int(runtime))
+    return msgspec.structs.replace(stand_in, team=team, deadline_seconds=seconds)
 
 
 def audiences(

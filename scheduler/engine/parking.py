@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,12 +11,20 @@ from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
-import msgspec
 import structlog
 
 from scheduler.batch.reservations import reservations_of
 from scheduler.engine.heap import Item, UnitHeap
-from scheduler.engine.interests import Audience, Interest, Rejecter, audiences, interests, may_share
+from scheduler.engine.interests import (
+    ANY_TEAM,
+    Audience,
+    Interest,
+    Rejecter,
+    audiences,
+    interests,
+    may_share,
+    standing_for,
+)
 from scheduler.engine.queued import Queued
 from scheduler.framework.plugin import DEFAULT_HINTS, Action, Hint
 from scheduler.framework.profile import Profile
@@ -45,8 +55,8 @@ class _Cause(NamedTuple):
     number: int
     """Of the change. It is no news to a Unit that has been parked since."""
     is_sure: bool = True
-    teams: Collection[str] | None = None
-    """The only ones that it helps, if not all."""
+    longest: Mapping[str, float] | None = None
+    """Unless it helps all: by team, or for `ANY_TEAM`, the longest time limit with which it helps a Unit."""
 
 
 @dataclass(slots=True, eq=False)
@@ -58,7 +68,10 @@ class Group:
     audiences: dict[Rejecter, Audience]
     likeness: Hashable
     """Of its chances, or None."""
-    units: dict[Queued, None] = field(default_factory=dict)
+    units: dict[Queued, float] = field(default_factory=dict)
+    """With their time limits, if that Pod is a stand-in."""
+    runtimes: dict[float, int] = field(default_factory=dict)
+    """How many have each of those."""
     causes: list[_Cause] = field(default_factory=list)
     """Changes that may still help, by hints that are `while_true`."""
     in_line: dict[str, UnitHeap] = field(default_factory=dict)
@@ -66,6 +79,17 @@ class Group:
     unstirred: dict[Queued, None] = field(default_factory=dict)
     """The others: they have been tried since the latest."""
     tested_at: Hashable = None
+
+    def add(self, unit: Queued, runtime: float) -> None:
+        if unit not in self.units:
+            self.units[unit], self.unstirred[unit] = runtime, None
+            self.runtimes[runtime] = self.runtimes.get(runtime, 0) + 1
+
+    def remove(self, unit: Queued) -> None:
+        self.unstirred.pop(unit, None)
+        self.runtimes[runtime := self.units.pop(unit)] -= 1
+        if not self.runtimes[runtime]:
+            del self.runtimes[runtime]
 
     def line_up(self) -> None:
         for unit in self.unstirred:
@@ -75,27 +99,29 @@ class Group:
 
     def offer(self, firsts: dict[str, Item], events: dict[Queued, str]) -> None:
         """Its first Unit of each team that a cause helps, where that goes before the team's first so far."""
-        served: set[str] = set()
         for cause in reversed(self.causes):
-            lines = (
-                self.in_line if cause.teams is None else {t: self.in_line[t] for t in cause.teams if t in self.in_line}
-            )
-            emptied = []
-            for team, line in lines.items():
-                if team in served or ((best := firsts.get(team)) is not None and best < line.items[0]):
-                    continue
-                while (first := line.first()) is not None and first.parked_after >= cause.number:
-                    line.drop_first()
-                    self.unstirred[first] = None
-                if first is None:
-                    emptied.append(team)
-                elif best is None or line.items[0] < best:
-                    firsts[team], events[first] = line.items[0], cause.event
-            for team in emptied:
-                del self.in_line[team]
-            if cause.teams is None:
+            longest = cause.longest or {ANY_TEAM: math.inf}
+            for_any = longest.get(ANY_TEAM, 0)
+            for team in list(self.in_line) if for_any else [team for team in longest if team in self.in_line]:
+                if (best := firsts.get(team)) is None or self.in_line[team].items[0] < best:
+                    first = self._first(team, cause.number, longest.get(team, for_any))
+                    if first is not None and (best is None or first < best):
+                        firsts[team], events[first[3]] = first, cause.event
+            if cause.longest is None:
                 return
-            served.update(cause.teams)
+
+    def _first(self, team: str, parked_before: int, longest: float) -> Item | None:
+        line, latest = self.in_line[team], self.causes[-1].number
+        while (unit := line.first()) is not None and unit.parked_after >= latest:
+            line.drop_first()
+            self.unstirred[unit] = None
+        if unit is None:
+            del self.in_line[team]
+            return None
+        if unit.parked_after < parked_before and self.units[unit] <= longest:
+            return line.items[0]
+        short = (item for item in line.items if self.units.get(item[3], math.nan) <= longest)
+        return min((it for it in short if it[2] == it[3].ticket and it[3].parked_after < parked_before), default=None)
 
 
 _ByLikeness = dict[Hashable, dict[Group, None]]
@@ -145,7 +171,7 @@ class Parking:
         """What wakes the Units whose Watches have this name.
 
         A stand-in answers for the `common` hints, and for those that are about room. They are `while_true`, and tell
-        teams apart only by the Holds and reservations that give way to them.
+        teams and time limits apart only by the Holds and reservations that give way to them.
         """
         cares = self._cares_about[profile.name, name] = [name, (NODE, Action.ADD)]
         sorted_out = [(hint, hint.is_about_room and hint.while_true) for hint in hints]
@@ -170,7 +196,8 @@ class Parking:
                     likeness = (chances.likeness, apart) if (chances := interest.watch.chances) else None
                     group = self.groups[key] = Group(interest.watch, interest.is_common, heard, likeness)
                     self._file(group)
-                keys[key] = group.units[unit] = group.unstirred[unit] = None
+                keys[key] = None
+                group.add(unit, interest.runtime)
         unit.parked_as, unit.parked_after, unit.blamed = list(keys), self.changes, blamed
         self.since[unit] = self._clock()
 
@@ -189,8 +216,7 @@ class Parking:
     def remove(self, unit: Queued) -> None:
         for key in unit.parked_as:
             group = self.groups[key]
-            del group.units[unit]
-            group.unstirred.pop(unit, None)
+            group.remove(unit)
             if not group.units:
                 del self.groups[key]
                 self.stirred.pop(group, None)
@@ -297,8 +323,8 @@ class Parking:
     def _stir(self, group: Group, cause: _Cause, is_sure: bool = True) -> None:
         """Unless it is sure, the gang's chances are weighed when it is next in line, once for a burst of changes."""
         self.stirred[group] = None
-        group.tested_at = (self.changes, self.takings) if is_sure and cause.teams is None else None
-        group.causes.append(cause._replace(is_sure=is_sure))
+        group.tested_at = (self.changes, self.takings) if is_sure else None
+        group.causes.append(cause if is_sure else cause._replace(is_sure=False))
         group.line_up()
 
     def next_in_line(self) -> dict[Queued, str]:
@@ -320,35 +346,44 @@ class Parking:
         causes, still_true = group.causes, list[_Cause]()
         if not verdicts.could_start(group):
             causes[:] = [cause for cause in causes if cause.is_sure]
-        while causes and not (still_true and still_true[-1].teams is None):
+        while causes and not (still_true and still_true[-1].longest is None):
             if (cause := self._helping(group, causes.pop())) is not None:
                 still_true.append(cause)
         causes += reversed(still_true)
 
     def _helping(self, group: Group, cause: _Cause) -> _Cause | None:
-        """The cause with the teams that it helps now, unless there are none."""
-        watch = group.watch
-        if self._test(watch, watch.pod, cause):
-            return cause if cause.teams is None else cause._replace(teams=None)
-        if not (group.is_common and (favoured := self._favoured_teams(cause))):
+        """The cause with the Units that it helps now, unless there are none."""
+        if self._test(group.watch, group.watch.pod, cause):
+            return cause if cause.longest is None else cause._replace(longest=None)
+        if not group.is_common:
             return None
-        group.line_up()
-        present = sorted(group.in_line.keys() & favoured)
-        teams = [team for team in present if self._test(watch, msgspec.structs.replace(watch.pod, team=team), cause)]
-        return cause._replace(teams=teams) if teams else None
+        teams, is_timed = self._let_by(cause)
+        runtimes = sorted(group.runtimes) if is_timed else [math.inf]
+        longest = {team: most for team in teams if (most := self._longest(group.watch, cause, team, runtimes))}
+        return cause._replace(longest=longest) if longest else None
 
-    def _favoured_teams(self, cause: _Cause) -> set[str]:
-        """Those that a Hold or a reservation may let by, though it stands in the way of a stand-in."""
-        reservations, holders = self._reservations, set[str]()
-        if cause.hint.is_about_room:
-            row = self._cluster.row_of.get(cause.old.node_name, -1)
-            holders = {held.team for held in self._cluster.holds.on(row)}
-            reservations = reservations if reservations is not None and reservations.has_any_on(row) else None
-        if reservations is None:
-            return holders
-        if self._favoured[0] != (now := (self.changes, self.takings)):
-            self._favoured = now, reservations.favoured_teams()
-        return self._favoured[1] | holders if holders else self._favoured[1]
+    def _longest(self, watch: Watch, cause: _Cause, team: str, runtimes: list[float]) -> float:
+        """Of these limits, or 0. Whatever helps with one also helps with a shorter one."""
+
+        def fails(runtime: float) -> bool:
+            return not self._test(watch, standing_for(watch.pod, team, runtime), cause)
+
+        return 0 if fails(runtimes[0]) else runtimes[bisect_left(runtimes, True, 1, key=fails) - 1]
+
+    def _let_by(self, cause: _Cause) -> tuple[Collection[str], bool]:
+        """The teams that may get past a Hold or a reservation which stops a stand-in, and whether limits count."""
+        if not cause.hint.is_about_room:
+            return self._favoured_teams(), False
+        row = self._cluster.row_of.get(cause.old.node_name, -1)
+        holders = {held.team for held in self._cluster.holds.on(row)}
+        if self._reservations is not None and self._reservations.has_any_on(row):
+            return {ANY_TEAM, *holders, *self._favoured_teams()}, True
+        return holders, False
+
+    def _favoured_teams(self) -> set[str]:
+        if self._reservations is not None and self._favoured[0] != (now := (self.changes, self.takings)):
+            self._favoured = now, self._reservations.favoured_teams()
+        return self._favoured[1]
 
     def _applies(self, cause: _Cause) -> bool:
         try:
