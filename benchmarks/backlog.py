@@ -82,7 +82,7 @@ class Backlog(Rig):
         super().__init__(0, 0, yaml.safe_load(PROFILE.read_text()), clock=self.clock)
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         self.watch, self.pods, self.running, self.small = deque(), {}, [], deque()
-        self.freed_at, self.delays, self.evictions = {}, [], 0
+        self.freed_at, self.kept, self.delays, self.evictions = {}, {}, [], 0
         for i in range(NODES):
             self.send(node(f"node-{i}", {"cpu": "128", "memory": "1024Gi", GPU: "8"}))
         for i in range(TEAMS):
@@ -114,6 +114,8 @@ class Backlog(Rig):
             self.send(obj)
         if job.gpus and len(job.nodes) == job.pods:
             freed = max(self.freed_at.get(name, 0) for name in job.nodes)
+            kept = (self.kept[name] for name in job.nodes if name in self.kept)
+            freed = max([freed, *(until for until, owner in kept if owner is not job)])
             self.delays += [self.clock.now() - freed] if freed > job.came else []
 
     def set_status(self, work):
@@ -221,6 +223,12 @@ class Backlog(Rig):
 
     # The daemon
 
+    def note_reservations(self):
+        """Reserved room is free for its owner, and for others once the reservation has left it."""
+        for reservation in self.engine.queue.reserving:
+            owner, _ = self.pods.get(reservation.pods[0].uid, (None, None))
+            self.kept |= {each.node_name: (self.clock.now(), owner) for each in reservation.pods}
+
     def churn(self, seconds):
         """Returns the share of the time for which the engine has worked."""
         self.delays, self.evictions = [], 0
@@ -231,6 +239,7 @@ class Backlog(Rig):
         began, slept, next_chore = clock.now(), 0, clock.now() + CHORE_SECONDS
         while coming:
             with clock.stopped():
+                self.note_reservations()
                 while coming and coming[0][0] <= clock.now():
                     when, what = coming.popleft()
                     what(when)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
+from functools import cached_property
 
 import numpy as np
 
@@ -27,11 +28,14 @@ class Fit:
         self._room = trial.room or Room(unit.pods, trial.profiles)
         self._minimum, self._priority = unit.minimum, unit.priority
         self._topology_key = unit.gang.topology_key if unit.gang else ""
+
+    @cached_property
+    def likeness(self) -> Hashable:
         leads = [(role.pods[0], len(role.pods)) for role in self._room.roles]
         roles = [
             (pod.scheduler_name, pod.constraints, pod.needed_features, *pod.requests.items(), n) for pod, n in leads
         ]
-        self.likeness: Hashable = self._minimum, self._priority, self._topology_key, *roles
+        return self._minimum, self._priority, self._topology_key, *roles
 
     def could_start(self) -> bool:
         return self._slots() >= self._minimum

@@ -6,6 +6,7 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 
@@ -40,8 +41,9 @@ def reserve(trial: Trial, search: Search | None, even_if_it_fits: bool = False) 
     """It adds to what `preempt` has proposed, by way of `trial.outlook`."""
     policy, reservations = trial.profile.context.reserving, reservations_of(trial.cluster)
     if policy is not None and reservations is not None and not trial.unit.lead.refusal:
-        with trial.fork(looks_ahead=True) as ahead:
-            outlook = yield from _Planner(trial, ahead, policy, reservations).outlook(even_if_it_fits)
+        if (outlook := _why_not_now(trial, policy)) is None:
+            with trial.fork(looks_ahead=True) as ahead:
+                outlook = yield from _Planner(trial, ahead, policy, reservations).outlook(even_if_it_fits)
         ignored = reservations.limits.problem(trial.unit.lead)
         trial.outlook = outlook._replace(text=f"{outlook.text} Note that {ignored}.") if ignored else outlook
     return None
@@ -51,24 +53,27 @@ def _no_estimate(why: str) -> Outlook:
     return Outlook(f"{NO_ESTIMATE}: {why}.")
 
 
+def _why_not_now(trial: Trial, policy: Reserving) -> Outlook | None:
+    unit, refusal = trial.unit, trial.refusal and trial.refusal[1]
+    if refusal and refusal.is_over_quota:
+        return _no_estimate("its quota holds it")
+    if refusal and refusal.code is Code.UNRESOLVABLE:
+        return _no_estimate("the end of other Pods would not let it start")
+    if not unit.has_begun and (starting_at := policy.starting_at(unit)) > trial.profile.context.clock.wall():
+        return _no_estimate(f"it can have a reservation from {stamp(starting_at)}")._replace(retry_at=starting_at)
+    return None
+
+
 class _Planner:
     def __init__(self, trial: Trial, ahead: Trial, policy: Reserving, reservations: Reservations) -> None:
         self._trial, self._ahead, self._policy, self._reservations = trial, ahead, policy, reservations
         self._unit, self._cluster, self._timeline = trial.unit, trial.cluster, reservations.timeline
 
     def outlook(self, even_if_it_fits: bool) -> Steps[Outlook]:
-        trial, unit, now = self._trial, self._unit, self._trial.profile.context.clock.wall()
-        refusal = trial.refusal and trial.refusal[1]
-        if refusal and refusal.is_over_quota:
-            return _no_estimate("its quota holds it")
-        if refusal and refusal.code is Code.UNRESOLVABLE:
-            return _no_estimate("the end of other Pods would not let it start")
-        if not unit.has_begun and (starting_at := self._policy.starting_at(unit)) > now:
-            return _no_estimate(f"it can have a reservation from {stamp(starting_at)}")._replace(retry_at=starting_at)
-
+        unit, refusal = self._unit, self._trial.refusal
         search = Search(self._ahead)
         usable = {role: self._usable(search, role) for role in search.room.roles}
-        rivals = self._reservations.rivals(unit.lead, np.logical_or.reduce(list(usable.values())))
+        rivals = self._reservations.rivals(unit.lead, reduce(np.logical_or, usable.values()))
         outranked = [r for r in rivals if unit.has_begun and not r.has_begun and r.priority <= unit.priority]
         rivals = [each for each in rivals if each not in outranked]
         has_its_turn = unit.has_begun or self._reservations.of(unit) is not None
@@ -89,9 +94,13 @@ class _Planner:
 
     def _usable(self, search: Search, role: Role) -> Mask:
         """The rows on which such a member could ever be."""
-        usable = search.room.slots(role, search.home, np.ones(self._cluster.size, dtype=np.bool_)) > 0
+        usable = search.room.allowed(role)
+        if search.home:
+            usable = usable & search.room.inside(role, search.home)
+        for resource, amount in role.needs:
+            usable = usable & (self._cluster.resources[resource].allocatable >= amount)
         if search.topology.required:
-            usable &= self._cluster.label(search.topology.required[-1]).codes != 0
+            usable = usable & (self._cluster.label(search.topology.required[-1]).codes != 0)
         return usable
 
     def _concern(self, search: Search, usable: dict[Role, Mask]) -> Concern | None:
@@ -147,14 +156,13 @@ class _Planner:
         return None
 
     def _openings(self, usable: dict[Role, Mask]) -> Iterator[tuple[Opening, Role, Node]]:
-        roles, heap = list(usable), list[tuple[Opening, int]]()
-        for number, role in enumerate(roles):
+        lists = []
+        for number, role in enumerate(roles := list(usable)):
             rows, most = usable[role].nonzero()[0].tolist(), min(len(role.pods), self._unit.minimum)
-            heap += [(opening, number) for opening in self._timeline.openings(rows, role.needs, most)]
-        self._ahead.decisions += len(heap) // _OPENINGS_PER_DECISION
-        heapq.heapify(heap)
-        while heap:
-            opening, number = heapq.heappop(heap)
+            heapq.heapify(openings := self._timeline.openings(rows, role.needs, most))
+            lists.append((openings, number))
+        self._ahead.decisions += sum(len(openings) for openings, _ in lists) // _OPENINGS_PER_DECISION
+        for opening, number in heapq.merge(*[_in_order(*each) for each in lists]):
             if (node := self._cluster.nodes[opening.row]) is not None:  # It may have gone during a pause.
                 yield opening, roles[number], node
 
@@ -191,6 +199,11 @@ class _Planner:
             priority=unit.priority,
             has_begun=unit.has_begun,
         )
+
+
+def _in_order(heap: list[Opening], role_number: int) -> Iterator[tuple[Opening, int]]:
+    while heap:
+        yield heapq.heappop(heap), role_number
 
 
 def _behind(*also: str) -> Outlook:

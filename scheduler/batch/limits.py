@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -53,12 +52,9 @@ class Limit(NamedTuple):
     """By the kubelet or the Job controller. Kueue's label does not show whether Kueue manages the job."""
 
 
-_NONE = Limit(math.inf, True)
-
-
 def began(pod: Pod, now: float) -> float:
     """`now` for one that is pending or assumed."""
-    return seconds_of(pod.started or pod.bound_at) or now
+    return (seconds_of(since) or now) if (since := pod.started or pod.bound_at) else now
 
 
 def _seconds(text: str) -> float:
@@ -76,22 +72,22 @@ class Limits:
 
     def of(self, pod: Pod, now: float) -> Limit:
         """The earliest of its limits. A pending Pod is taken to start now."""
-        start, found = began(pod, now), _NONE
+        start, job, until, is_enforced = began(pod, now), self._job(pod), math.inf, True
         if pod.deadline_seconds > 0:
-            found = Limit(start + pod.deadline_seconds, True)
-        if (job := self._job(pod)) is not None and (seconds := job.spec.active_deadline_seconds) > 0:
-            found = min(found, Limit((seconds_of(job.status.start_time) or start) + seconds, True))
-        for _, text in self._declared(pod):
+            until = start + pod.deadline_seconds
+        if job is not None and (seconds := job.spec.active_deadline_seconds) > 0:
+            until = min(until, (seconds_of(job.status.start_time) or start) + seconds)
+        for _, text in self._declared(pod, job):
             with suppress(ValueError):
-                if (until := start + _seconds(text)) < found.until:
-                    found = Limit(until, False)
-        return found
+                if (declared := start + _seconds(text)) < until:
+                    until, is_enforced = declared, False
+        return Limit(until, is_enforced)
 
     def runtime(self, pod: Pod) -> float:
         """The length of its shortest limit, however much of a Job's has passed."""
         job, lengths = self._job(pod), [pod.deadline_seconds or math.inf]
         lengths.append((job and job.spec.active_deadline_seconds) or math.inf)
-        for _, text in self._declared(pod):
+        for _, text in self._declared(pod, job):
             with suppress(ValueError):
                 lengths.append(_seconds(text))
         return min(lengths)
@@ -102,7 +98,8 @@ class Limits:
 
     def end(self, pod: Pod, now: float) -> float:
         """By when its room is free again."""
-        return seconds_of(pod.deleted_at) or self.of(pod, now).until + pod.grace_seconds
+        deleted = seconds_of(pod.deleted_at) if pod.deleted_at else 0
+        return deleted or self.of(pod, now).until + pod.grace_seconds
 
     def promise(self, pod: Pod, now: float) -> dict[str, str]:
         """The annotation for a pending Pod that is to fill in, if it needs one."""
@@ -117,7 +114,7 @@ class Limits:
 
     def problem(self, pod: Pod) -> str:
         """Why a limit that it declares is ignored, if one is."""
-        for where, text in self._declared(pod):
+        for where, text in self._declared(pod, self._job(pod)):
             try:
                 _seconds(text)
             except ValueError as error:
@@ -127,13 +124,13 @@ class Limits:
     def _job(self, pod: Pod) -> Job | None:
         return self.jobs.by_uid.get(pod.controller.uid) if pod.controller else None
 
-    def _declared(self, pod: Pod) -> Iterator[tuple[str, str]]:
-        gangs, job = gangs_of(self._cluster), self._job(pod)
-        gang = gangs and gangs.of(pod)
-        for key in MAX_RUNTIME_ANNOTATION, BACKFILLED_ANNOTATION:
+    def _declared(self, pod: Pod, job: Job | None) -> list[tuple[str, str]]:
+        found = []
+        for key in (MAX_RUNTIME_ANNOTATION, BACKFILLED_ANNOTATION) if pod.annotations else ():
             if text := pod.annotations.get(key):
-                yield f"the annotation {key}", text.strip()
-        if gang and gang.max_runtime:
-            yield f"the PodGroup's annotation {MAX_RUNTIME_ANNOTATION}", gang.max_runtime.strip()
+                found.append((f"the annotation {key}", text.strip()))
+        if pod.group and (gangs := gangs_of(self._cluster)) and (gang := gangs.of(pod)) and gang.max_runtime:
+            found.append((f"the PodGroup's annotation {MAX_RUNTIME_ANNOTATION}", gang.max_runtime.strip()))
         if text := pod.labels.get(KUEUE_LABEL) or (job.metadata.labels.get(KUEUE_LABEL) if job else None):
-            yield f"the label {KUEUE_LABEL}", text
+            found.append((f"the label {KUEUE_LABEL}", text))
+        return found

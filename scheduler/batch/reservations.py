@@ -68,6 +68,12 @@ class _Kept:
         return self._lacking
 
 
+def is_below_its_min(quotas: Quotas, team: str) -> bool:
+    """In any resource. It may always be in devices, since their claims end without its Pods changing."""
+    mins = quota.min.items() if (quota := quotas.of(team)) else ()
+    return any(is_of_devices(resource) or quotas.used(team, resource) < least for resource, least in mins)
+
+
 class _BelowMin:
     """The teams that use less than their min of any resource."""
 
@@ -85,10 +91,7 @@ class _BelowMin:
         if self._version != quotas.version:
             self._version, self._teams, self._changed = quotas.version, set(), set(quotas.by_team)
         for team in self._changed:
-            # Devices are counted by their claims, of which no word comes here.
-            mins = quotas.by_team[team].min.items()
-            is_below = any(is_of_devices(r) or quotas.used(team, r) < least for r, least in mins)
-            (self._teams.add if is_below else self._teams.discard)(team)
+            (self._teams.add if is_below_its_min(quotas, team) else self._teams.discard)(team)
         self._changed.clear()
         return self._teams
 
@@ -175,7 +178,10 @@ class Reservations:
         if teams is None or pod.priority < reservation.priority or quotas.of(theirs) is None:
             return False
         own, other = teams.fork(pod.team, theirs)
-        return 0 < teams.share(other)[0] >= _FAR_MORE * teams.share(own, pod.requests)[0]
+        # A share only rises with the Pod, so the one that is known rules most teams out.
+        if not 0 < (richer := teams.share(other)[0]) >= _FAR_MORE * teams.share(own)[0]:
+            return False
+        return richer >= _FAR_MORE * teams.share(own, pod.requests)[0]
 
     def favoured_teams(self) -> set[str]:
         """Every team to which any of them may yield, and perhaps more."""

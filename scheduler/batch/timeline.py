@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from scheduler.batch.limits import Limits
@@ -32,7 +34,7 @@ class _Row:
     def __init__(self, departures: list[tuple[float, Pod]]) -> None:
         self.departures = departures
         self.good_until = departures[0][0] + OVERDUE_SECONDS if departures else math.inf
-        self.openings: dict[Hashable, list[Opening]] = {}
+        self.openings: dict[str, list[Opening]] = {}
 
 
 class _Rows(Ledger):
@@ -77,24 +79,31 @@ class Timeline:
         end = self._limits.end(pod, now := self._wall())
         return end == math.inf or end + OVERDUE_SECONDS < now
 
-    def _row(self, row: int, now: float) -> _Row:
+    def _known(self) -> dict[int, _Row]:
         if self._node_version != self._cluster.node_version:
             self._node_version = self._cluster.node_version
             self.forget()
-        if (known := self.rows.known.get(row)) is None or known.good_until < now:
-            pods = self._cluster.pods_on[row].values()
-            ends = [(self._limits.end(pod, now), pod) for pod in pods]
-            ends = [(end if end + OVERDUE_SECONDS >= now else math.inf, pod) for end, pod in ends]
-            ends = [(end, pod) for end, pod in ends if end < math.inf or not _may_stay_for_good(pod)]
+        return self.rows.known
+
+    def _row(self, row: int, now: float) -> _Row:
+        if (known := self._known().get(row)) is None or known.good_until < now:
+            ends = []
+            for pod in self._cluster.pods_on[row].values():
+                if now <= (end := self._limits.end(pod, now)) + OVERDUE_SECONDS < math.inf:
+                    ends.append((end, pod))
+                elif not _may_stay_for_good(pod):
+                    ends.append((math.inf, pod))
             ends.sort(key=lambda each: (each[0], each[1].key))
             known = self.rows.known[row] = _Row(ends)
         return known
 
     def openings(self, rows: list[int], needs: Needs, most: int) -> list[Opening]:
         """For up to `most` Pods on each of these rows."""
-        now, asked, found = self._wall(), (*needs, most), []
+        now, by_row, found = self._wall(), self._known(), []
+        asked = repr((needs, most))  # A text keeps its hash from row to row.
         for row in rows:
-            known = self._row(row, now)
+            if (known := by_row.get(row)) is None or known.good_until < now:
+                known = self._row(row, now)
             if (openings := known.openings.get(asked)) is None:
                 if len(known.openings) >= _MOST_NEEDS:
                     known.openings.clear()
@@ -104,18 +113,21 @@ class Timeline:
 
     def _work_out(self, row: int, departures: list[tuple[float, Pod]], needs: Needs, most: int) -> list[Opening]:
         resources, found = self._cluster.resources, list[Opening]()
-        free = certain = [resources.free(row, resource) for resource, _ in needs]
-        at = 0.0
-        for leavers, (end, pod) in enumerate([(0.0, None), *departures]):
-            if pod is not None:
-                free = [have + share(pod, resource) for have, (resource, _) in zip(free, needs, strict=True)]
-                if end < math.inf:
-                    at, certain = end, free
-            slots = min([most, *(have // amount for have, (_, amount) in zip(free, needs, strict=True))])
-            while len(found) < slots:
-                count, whole = len(found) + 1, resources.allocatable[row]
-                lacks = [(count * amount - have) / whole[r] for have, (r, amount) in zip(certain, needs, strict=True)]
-                found.append(Opening((max([0, *lacks]), at), row, leavers))
-            if len(found) == most:
-                break
+        room = [[resources.free(row, resource)] for resource, _ in needs]
+        """For each need, what is free after each number of leavers."""
+        for free, (resource, _) in zip(room, needs, strict=True):
+            for _, pod in departures:
+                free.append(free[-1] + share(pod, resource))
+        limited, whole = bisect_left(departures, math.inf, key=itemgetter(0)), resources.allocatable[row]
+        for count in range(1, most + 1):
+            leavers, uncertain = 0, 0.0
+            for free, (resource, amount) in zip(room, needs, strict=True):
+                if free[-1] < (wanted := count * amount):
+                    return found
+                if free[0] < wanted:
+                    leavers = max(leavers, bisect_left(free, wanted))
+                if free[limited] < wanted:
+                    uncertain = max(uncertain, (wanted - free[limited]) / whole[resource])
+            timed = min(leavers, limited)
+            found.append(Opening((uncertain, departures[timed - 1][0] if timed else 0.0), row, leavers))
         return found

@@ -10,9 +10,9 @@ import msgspec
 
 from scheduler.actions.prospect import Fit, Prospect
 from scheduler.actions.victims import evicts_by_priority
-from scheduler.batch.claimed import is_of_devices
 from scheduler.batch.quotas import quotas_of
-from scheduler.batch.reservations import reservations_of
+from scheduler.batch.reservations import is_below_its_min, reservations_of
+from scheduler.cache.cluster import Cluster
 from scheduler.engine.queued import Queued
 from scheduler.framework.profile import Profile
 from scheduler.framework.proposal import Concern, Watch
@@ -101,7 +101,7 @@ def audiences(
     everyone = Audience(concern.team if concern and not concern.resources else "", concern)
     bystanders = _bystanders(unit, watch, blamed, profile) if may_narrow else ()
     for name in sorted(watch.plugins):
-        yield name, _own_team(unit, profile) if name in bystanders else everyone
+        yield name, Audience(unit.team, None, True) if name in bystanders else everyone
 
 
 def _bystanders(unit: Queued, watch: Watch, blamed: Collection[str], profile: Profile) -> set[str]:
@@ -121,8 +121,6 @@ def _bystanders(unit: Queued, watch: Watch, blamed: Collection[str], profile: Pr
     return {hook.name for hook in profile.admit if hook.plugin._admits_by_amounts and hook.name not in objectors}
 
 
-def _own_team(unit: Queued, profile: Profile) -> Audience:
-    """It comes within its min by what its own team gives up. For shares, FairShare has a timer."""
-    quota = (quotas := quotas_of(profile.cluster)) and quotas.of(unit.team)
-    least = frozenset(quota.min if quota else ())
-    return Audience(unit.team, None if any(map(is_of_devices, least)) else Concern(least, ""), True)
+def may_bring_a_guarantee(gone: Pod, cluster: Cluster) -> bool:
+    """Its team is left below a min. For shares, FairShare has a timer."""
+    return (quotas := quotas_of(cluster)) is not None and is_below_its_min(quotas, gone.team)

@@ -22,6 +22,7 @@ from scheduler.engine.interests import (
     Rejecter,
     audiences,
     interests,
+    may_bring_a_guarantee,
     may_share,
     standing_for,
 )
@@ -304,7 +305,9 @@ class Parking:
         pods, found = [pod for pod in (old, new) if pod is not None], dict[Rejecter, list[_ByLikeness]]()
         for team in dict.fromkeys(["", *[pod.team for pod in pods]]):
             for (_, concern, for_a_guarantee), by_rejecter in self._listeners.get(team, {}).items():
-                if (old is not None or not for_a_guarantee) and (concern is None or any(map(concern.covers, pods))):
+                if for_a_guarantee and (old is None or not may_bring_a_guarantee(old, self._cluster)):
+                    continue
+                if concern is None or any(map(concern.covers, pods)):
                     for rejecter, by_likeness in by_rejecter.items():
                         found.setdefault(rejecter, []).append(by_likeness)
         return found

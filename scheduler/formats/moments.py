@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from datetime import UTC, datetime
+import time
 
 _LAST_DATE = 253_402_300_799
 
 
 def stamp(wall: float) -> str:
     """In RFC 3339, and never earlier than `wall` unless that is beyond the calendar."""
-    return datetime.fromtimestamp(min(math.ceil(wall), _LAST_DATE), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(min(math.ceil(wall), _LAST_DATE)))
