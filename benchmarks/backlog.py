@@ -2,7 +2,7 @@
 
 1,000 nodes of 8 GPUs are full. 200 teams each have an ElasticQuota with a min of 16 GPUs and a max of 160, and 10,000
 jobs have come over the last hour and wait. Four in five are one Pod of 1 to 8 GPUs, and the rest are gangs of 2 to 16
-whole nodes. Nine in ten have a time limit, from an hour to two days. In each second, at random moments, 3 running jobs
+whole nodes, half of them with minResources. Nine in ten have a time limit, from an hour to two days. In each second, at random moments, 3 running jobs
 end and 3 new ones come, and so do 20 small Pods with no GPU. A job that is evicted comes again.
 
 The clock runs while the engine works and skips what it would sleep, so backoffs, timers, chores and the retry of all
@@ -25,7 +25,7 @@ import msgspec
 import yaml
 
 from benchmarks._rig import Rig, report
-from scheduler.daemon.process import _ALLOCATIONS_BETWEEN_COLLECTIONS
+from scheduler.daemon.process import GC_THRESHOLDS
 from scheduler.framework.clock import Clock
 from scheduler.kube.stamps import seconds_stamp
 from scheduler.objects.groups.scheduler_plugins import POD_GROUP
@@ -80,7 +80,7 @@ class Backlog(Rig):
     def __init__(self):
         self.clock, self.random, self.serial = SkippingClock(), Random(0), itertools.count(1)
         super().__init__(0, 0, yaml.safe_load(PROFILE.read_text()), clock=self.clock)
-        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        gc.set_threshold(*GC_THRESHOLDS)
         self.watch, self.pods, self.running, self.small = deque(), {}, [], deque()
         self.freed_at, self.kept, self.delays, self.evictions = {}, {}, [], 0
         for i in range(NODES):
@@ -150,7 +150,8 @@ class Backlog(Rig):
         labels = {"job-name": name} | ({GROUP_LABEL: name} if job.pods > 1 else {})
         spec = {"activeDeadlineSeconds": job.limit} if job.limit else {}
         pods = [pod(f"{name}-{i}", requests, labels, namespace=job.team, **spec) for i in range(job.pods)]
-        job.objects = [pod_group(name, job.pods, namespace=job.team), *pods] if job.pods > 1 else pods
+        least = {"minResources": {GPU: str(job.pods * job.gpus)}} if self.random.random() < 0.5 else {}
+        job.objects = [pod_group(name, job.pods, namespace=job.team, **least), *pods] if job.pods > 1 else pods
         for obj, node_name in zip(pods, nodes, strict=False):
             self.start(job, obj, node_name, self.clock.wall() - age)
         for obj in job.objects:

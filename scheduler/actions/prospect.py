@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from functools import cached_property
 
 import numpy as np
 
@@ -23,22 +22,26 @@ from scheduler.objects.pod import Pod, share
 class Fit:
     """Whether a Unit's minimum fits by amounts, whoever it belongs to."""
 
-    def __init__(self, trial: Trial) -> None:
-        unit, self._cluster = trial.unit, trial.cluster
+    def __init__(self, trial: Trial, only: str = "") -> None:
+        """With `only`, it goes by that resource alone."""
+        unit, self._cluster, self._only = trial.unit, trial.cluster, only
         self._room = trial.room or Room(unit.pods, trial.profiles)
         self._minimum, self._priority = unit.minimum, unit.priority
         self._topology_key = unit.gang.topology_key if unit.gang else ""
-
-    @cached_property
-    def likeness(self) -> Hashable:
         leads = [(role.pods[0], len(role.pods)) for role in self._room.roles]
         roles = [
             (pod.scheduler_name, pod.constraints, pod.needed_features, *pod.requests.items(), n) for pod, n in leads
         ]
-        return self._minimum, self._priority, self._topology_key, *roles
+        self.likeness: Hashable = self._minimum, self._priority, self._topology_key, only, *roles
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fit) and self.likeness == other.likeness
+
+    def __hash__(self) -> int:
+        return hash(self.likeness)
 
     def could_start(self) -> bool:
-        return self._slots() >= self._minimum
+        return self._slots(self._only) >= self._minimum
 
     def lacking(self) -> list[str]:
         """A resource that is enough to keep it from starting, if there is one."""
@@ -86,12 +89,20 @@ class Prospect:
 
     def __init__(self, trial: Trial) -> None:
         self._unit, self._cluster, self._admit = trial.unit, trial.cluster, trial.profile.admit
-        self._refuser = trial.refusal and trial.profile.plugins[trial.refusal[0]]
+        self._is_refused_by_amounts = trial.refusal and trial.profile.plugins[trial.refusal[0]]._admits_by_amounts
         self._was_refused = trial.refusal is not None
         self.fit, self.blockers = Fit(trial), trial.blockers
         self.likeness = self._likeness(trial)
         self.waits_for_room = not self._was_refused and self.likeness is not self
         """Only `fit` can let it start, or a guarantee that goes by its team's amounts."""
+        self.precondition = self._precondition(trial) if self.likeness is not self else None
+        """Of a gang that lacks its minResources: without this only a guarantee can let it start."""
+
+    def _precondition(self, trial: Trial) -> Fit | None:
+        gathering, refusal = trial.profile.context.gathering, trial.refusal
+        if gathering is None or refusal is None or refusal[0] != gathering.plugin or not refusal[1].lacking:
+            return None
+        return Fit(trial, only=next(iter(refusal[1].lacking)))
 
     def _likeness(self, trial: Trial) -> Hashable:
         unit, gangs = self._unit, gangs_of(self._cluster)
@@ -125,6 +136,10 @@ class Prospect:
 
     def concern(self, refusal: Status | None) -> Concern | None:
         """Of a resource that is enough to keep it from starting, whatever becomes of the others."""
+        quotas, team = quotas_of(self._cluster), self._unit.team
+        is_over_a_max = refusal and refusal.is_over_quota and refusal.lacking and self._is_refused_by_amounts
+        if is_over_a_max and quotas and [teams for _, teams in quotas.caps(team)] == [[team]]:
+            return Concern(frozenset(), team)  # Only its own Pods count towards that max.
         if refusal is not None:
             # What is kept for another job's minResources may end with any of its members.
             is_promised = (gangs := gangs_of(self._cluster)) is not None and gangs.with_min_resources
@@ -133,13 +148,7 @@ class Prospect:
             lacking = self.fit.lacking()
         if not lacking or any(map(is_of_devices, lacking)):
             return None
-        quotas, team = quotas_of(self._cluster), self._unit.team
         quota = quotas and quotas.of(team)
-        is_over_a_max = (
-            refusal is not None and refusal.is_over_quota and self._refuser and self._refuser._admits_by_amounts
-        )
-        if is_over_a_max and quotas and [teams for _, teams in quotas.caps(team)] == [[team]]:
-            return Concern(frozenset(), team)
         # What its own team gives up of another resource may bring it within a min, and so let it reclaim.
         return Concern(frozenset(lacking), team if quota and quota.min.keys() - lacking else "")
 

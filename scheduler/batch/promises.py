@@ -82,7 +82,7 @@ class Promises:
     def __init__(self, cluster: Cluster, wall: Callable[[], float]) -> None:
         self._cluster, self._wall = cluster, wall
         self._members = cluster.ledger(_Members, lambda: _Members(cluster.doomed, wall))
-        self._groups_version: object = None
+        self._follows_gangs = False
         self._stamp: object = None
         self._known: dict[str, Promise] = {}
 
@@ -129,9 +129,8 @@ class Promises:
 
     def _work_out(self, gangs: Gangs) -> dict[str, Promise]:
         placed, rivals = self._members, self._cluster.holds.before(None)
-        if self._groups_version != gangs.version:
-            self._groups_version = gangs.version
-            placed.unchecked.update(dict.fromkeys(key for key in gangs.with_min_resources if key in placed.taken))
+        if not self._follows_gangs:
+            self._follow(gangs)
         held, found = rivals.ledger(placed).taken if rivals else {}, {}
         for key in {**placed.unchecked, **held}:
             if key in gangs.with_min_resources and (promise := self._promise(gangs, gangs.by_key[key], held.get(key))):
@@ -139,6 +138,20 @@ class Promises:
             elif key not in held:
                 del placed.unchecked[key]
         return {each.gang.key: each for each in self._reserved(gangs)} | found
+
+    def _follow(self, gangs: Gangs) -> None:
+        """A gang is checked again when its PodGroup changes, or its ended members do. None has been checked yet."""
+
+        def check_again(*keys: str) -> None:
+            self._members.unchecked.update(dict.fromkeys(key for key in keys if key in self._members.taken))
+
+        def of_the_ended(*pods: Any) -> None:
+            check_again(*(member.gang for pod in pods if pod and (member := gangs.as_member(pod))))
+
+        self._follows_gangs = True
+        gangs.groups.on_change.append(lambda old, new: check_again(*(gang.key for gang in (old, new) if gang)))
+        for store in gangs.groups.ended:
+            store.listen(of_the_ended)
 
     def _promise(self, gangs: Gangs, gang: Gang, held: _Taken | None) -> Promise | None:
         parts = list(filter(None, [self._members.taken.get(gang.key), held]))
@@ -158,17 +171,28 @@ class Promises:
                 if Counter(gang.min_resources) - reservations.total(reservation):
                     yield Promise(gang, reservation.pods[0], gang.min_resources, self._wall() + KEPT_SECONDS, False)
 
+    def _may_have_one(self, gang: Gang) -> bool:
+        """Or have had one until the change that is being told of."""
+        reservations, rivals = reservations_of(self._cluster), self._cluster.holds.before(None)
+        if reservations is not None and gang.key in reservations.by_key:
+            return True
+        if rivals is not None and gang.key in rivals.ledger(self._members).taken:
+            return True
+        is_short = any(least > self.taken(gang, resource) for resource, least in gang.min_resources.items())
+        return is_short and gang.key in self._members.taken
+
     def hints(self) -> Iterator[Hint]:
         """For what ends a promise without any Pod leaving."""
         if (gangs := gangs_of(self._cluster)) is None:
             return
 
         def changed(old: Any, new: Any) -> bool:
-            had = old.gang().min_resources
-            return bool(had) and (new is None or new.gang().min_resources != had)
+            had = (gang := old.gang()).min_resources
+            return bool(had) and (new is None or new.gang().min_resources != had) and self._may_have_one(gang)
 
         def ended(old: Any, new: Any) -> bool:
-            return (member := gangs.as_member(new)) is not None and member.gang in gangs.with_min_resources
+            key = member.gang if (member := gangs.as_member(new)) is not None else ""
+            return key in gangs.with_min_resources and self._may_have_one(gangs.by_key[key])
 
         yield from (Hint(kind, Action.UPDATE | Action.DELETE, only_if=changed) for kind in gangs.kinds)
         yield from (Hint(store.kind, Action.ADD, only_if=ended) for store in gangs.groups.ended)

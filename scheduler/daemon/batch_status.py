@@ -28,6 +28,8 @@ _TICK_SECONDS, _LONGEST_TICK_SECONDS, _GIVING_WAY_SECONDS = 0.5, 5.0, 0.1
 _PATIENCE_TICKS = 40
 _REST_PER_LOOK = 50
 """Each look at all objects is followed by so many times its length, so that thousands take 2% of the loop."""
+_REST_PER_LOOK_FOR_PROBLEMS = 500
+"""No job waits for a warning, as it may for a status."""
 _Status = dict[str, Any]
 
 
@@ -52,11 +54,11 @@ async def keep_statuses(
             tasks.create_task(_warn(cluster, events, give_way))
 
 
-async def _ticks(give_way: Callable[[], bool]) -> AsyncIterator[int]:
+async def _ticks(give_way: Callable[[], bool], rest_per_look: int = _REST_PER_LOOK) -> AsyncIterator[int]:
     """kopf's thread shares the interpreter with deciding, so a tick waits for a burst of Pods, up to the longest."""
     spent = 0.0
     for tick in count():
-        await asyncio.sleep(slept := max(_TICK_SECONDS, min(_REST_PER_LOOK * spent, _LONGEST_TICK_SECONDS)))
+        await asyncio.sleep(slept := max(_TICK_SECONDS, min(rest_per_look * spent, _LONGEST_TICK_SECONDS)))
         while slept < _LONGEST_TICK_SECONDS and give_way():
             await asyncio.sleep(_GIVING_WAY_SECONDS)
             slept += _GIVING_WAY_SECONDS
@@ -149,7 +151,7 @@ def _merge_patch(wanted: Mapping[str, Any], current: Mapping[str, Any]) -> _Stat
 async def _warn(cluster: Cluster, events: EventWriter, give_way: Callable[[], bool]) -> None:
     """An Event for each object whose problems are news."""
     told: dict[tuple[str, str], str] = {}
-    async for _ in _ticks(give_way):
+    async for _ in _ticks(give_way, _REST_PER_LOOK_FOR_PROBLEMS):
         before, told = told, {}
         for kind, subject, reason, text in problems(cluster):
             told[subject.metadata.uid, reason] = text

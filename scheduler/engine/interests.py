@@ -31,13 +31,15 @@ class Rejecter(NamedTuple):
 
 
 class Audience(NamedTuple):
-    """The Pods whose changes reach a Rejecter's hints. Other kinds reach all."""
+    """The Pods whose changes reach a Rejecter's hints. Nodes, quotas and the like reach all."""
 
     team: str
     """Only this team's, if there is one."""
     concern: Concern | None
     for_a_guarantee: bool = False
     """The hints can help only by a Pod that leaves, and only if the Unit is then owed its room."""
+    precondition: Fit | None = None
+    """No Pod's change reaches them while this does not hold."""
 
 
 class Interest(NamedTuple):
@@ -60,7 +62,7 @@ def interests(unit: Queued, watch: Watch, profile: Profile, common: Collection[s
         fit: Fit | None = chances.fit if isinstance(chances, Prospect) else None
         limits = reservations.limits if (reservations := reservations_of(profile.cluster)) else None
         other = _stand_in(pod, keeps_its_job=limits is not None and limits.is_on_its_job(pod))
-        likeness = other.shape(), plugins, watch.tested, watch.concern, fit and fit.likeness
+        likeness = other.shape(), plugins, watch.tested, watch.concern, fit.likeness if fit else None
         runtime = limits.runtime(pod) if limits else math.inf
         yield Interest(Watch(other, plugins, watch.tested, watch.concern, fit), likeness, True, runtime)
 
@@ -96,27 +98,32 @@ def standing_for(stand_in: Pod, team: str, runtime: float) -> Pod:
 def audiences(
     unit: Queued, watch: Watch, blamed: Collection[str], profiles: Mapping[str, Profile], may_narrow: bool
 ) -> Iterator[tuple[str, Audience]]:
-    """For each plugin of the Watch."""
-    profile, concern = profiles[watch.pod.scheduler_name], watch.concern
-    everyone = Audience(concern.team if concern and not concern.resources else "", concern)
-    bystanders = _bystanders(unit, watch, blamed, profile) if may_narrow else ()
+    """For each plugin of the Watch, one or two."""
+    profile, concern, chances = profiles[watch.pod.scheduler_name], watch.concern, watch.chances
+    bystanders = _bystanders(unit, watch, blamed, profile) if may_narrow else None
+    precondition = chances.precondition if bystanders is not None and isinstance(chances, Prospect) else None
+    everyone = Audience(concern.team if concern and not concern.resources else "", concern, False, precondition)
     for name in sorted(watch.plugins):
-        yield name, Audience(unit.team, None, True) if name in bystanders else everyone
+        if is_bystander := name in (bystanders or ()):
+            yield name, Audience(unit.team, None, for_a_guarantee=True)
+        # A gang that is refused wakes only once all policies admit it, so each must say when it ceases to object.
+        if precondition or not is_bystander:
+            yield name, everyone
 
 
-def _bystanders(unit: Queued, watch: Watch, blamed: Collection[str], profile: Profile) -> set[str]:
-    """The policies that had no objection to a Unit that has nobody to evict. All that they can give is a guarantee."""
+def _bystanders(unit: Queued, watch: Watch, blamed: Collection[str], profile: Profile) -> set[str] | None:
+    """The policies that had no objection to the Unit, and so can only give it a guarantee. None if it may evict."""
     chances, cluster = watch.chances, profile.cluster
-    if unit.guaranteed_by or not evicts_by_priority(profile) or not may_share(unit, watch):
-        return set()
-    if unit.gang is not None and (chances is None or unit.gang.min_resources):
-        return set()
+    if unit.guaranteed_by or not evicts_by_priority(profile) or (unit.gang is not None and chances is None):
+        return None
+    if not (may_share(unit, watch) or (isinstance(chances, Prospect) and chances.precondition)):
+        return None
     priority = unit.priority
     if watch.concern is None or not watch.concern.resources:
         if cluster.lowest_priority.min(initial=priority) < priority:
-            return set()
+            return None
     elif any(cluster.outranked.of(priority, resource) for resource in watch.concern.resources):
-        return set()
+        return None
     objectors = chances.blockers if isinstance(chances, Prospect) else blamed
     return {hook.name for hook in profile.admit if hook.plugin._admits_by_amounts and hook.name not in objectors}
 

@@ -33,6 +33,8 @@ from scheduler.framework.proposal import Watch
 from scheduler.framework.reservation import RESERVATION
 from scheduler.framework.stats import Stats
 from scheduler.framework.status import PluginError
+from scheduler.objects.groups.ended import EndedPod
+from scheduler.objects.groups.gang import Group as PodGroup
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODE
 from scheduler.objects.pod import Pod
@@ -66,7 +68,7 @@ class Group:
     """Of the first, whose Pod stands for all."""
     is_common: bool
     """That Pod is a stand-in, and the Units may be of any team."""
-    audiences: dict[Rejecter, Audience]
+    audiences: Collection[tuple[Rejecter, Audience]]
     likeness: Hashable
     """Of its chances, or None."""
     units: dict[Queued, float] = field(default_factory=dict)
@@ -193,7 +195,7 @@ class Parking:
             profile = self._profiles[watch.pod.scheduler_name]
             for interest in interests(unit, watch, profile, () if apart else self._common):
                 heard = self._audiences(unit, interest, blamed, bool(apart))
-                if (group := self.groups.get(key := (interest.likeness, apart, *heard.values()))) is None:
+                if (group := self.groups.get(key := (interest.likeness, apart, *heard))) is None:
                     likeness = (chances.likeness, apart) if (chances := interest.watch.chances) else None
                     group = self.groups[key] = Group(interest.watch, interest.is_common, heard, likeness)
                     self._file(group)
@@ -204,14 +206,18 @@ class Parking:
 
     def _audiences(
         self, unit: Queued, interest: Interest, blamed: Collection[str], is_apart: bool
-    ) -> dict[Rejecter, Audience]:
-        watch, profile, found = interest.watch, interest.watch.pod.scheduler_name, {}
+    ) -> dict[tuple[Rejecter, Audience], None]:
+        watch, profile, found = (
+            interest.watch,
+            interest.watch.pod.scheduler_name,
+            dict[tuple[Rejecter, Audience], None](),
+        )
         has_a_stand_in = not is_apart and may_share(unit, watch)
         for name, audience in audiences(unit, watch, blamed, self._profiles, not (is_apart or interest.is_common)):
             if name in self._common and (interest.is_common or not has_a_stand_in):
-                found[Rejecter(profile, name, True)] = audience
+                found[Rejecter(profile, name, True), audience] = None
             if not interest.is_common:
-                found[Rejecter(profile, name if (profile, name) in self._cares_about else _OUTSIDER)] = audience
+                found[Rejecter(profile, name if (profile, name) in self._cares_about else _OUTSIDER), audience] = None
         return found
 
     def remove(self, unit: Queued) -> None:
@@ -226,12 +232,12 @@ class Parking:
         unit.parked_as = ()
 
     def _file(self, group: Group) -> None:
-        for rejecter, audience in group.audiences.items():
+        for rejecter, audience in group.audiences:
             by_rejecter = self._listeners.setdefault(audience.team, {}).setdefault(audience, {})
             by_rejecter.setdefault(rejecter, {}).setdefault(group.likeness, {})[group] = None
 
     def _unfile(self, group: Group) -> None:
-        for rejecter, audience in group.audiences.items():
+        for rejecter, audience in group.audiences:
             _prune(self._listeners, audience.team, audience, rejecter, group.likeness, group)
 
     def pods_by_plugin(self) -> Counter[tuple[str, str]]:
@@ -279,12 +285,12 @@ class Parking:
         helped: dict[Group, None] = {}
         concerned = self._concerned(old, new) if kind is POD else None
         verdicts = _Verdicts() if kind is POD else None
-        for rejecter, hint in self._hints.get(change, ()) if concerned is None or concerned else ():
+        for rejecter, hint in self._hints.get(change, ()):
             if concerned is not None and rejecter not in concerned:
                 continue
             if not self._applies(change_ := _Cause(hint, rejecter.plugin, old, new, event, self.changes)):
                 continue
-            waiting = self._listening_to(rejecter) if concerned is None else concerned[rejecter]
+            waiting = self._listening_to(rejecter, kind) if concerned is None else concerned[rejecter]
             for group in _hopeful(waiting, verdicts):
                 if group in helped or (cause := self._helping(group, change_)) is None:
                     continue
@@ -294,7 +300,7 @@ class Parking:
                         self._stir(group, cause if hint.while_true else cause._replace(hint=Hint(POD)), is_sure=False)
                 elif hint.while_true:
                     self._stir(group, cause)
-                elif kind is POD and group.audiences[rejecter].for_a_guarantee:
+                elif kind is POD and any(who == rejecter and to.for_a_guarantee for who, to in group.audiences):
                     if self._is_owed(group):  # The first to start may use up the min.
                         self._stir(group, cause._replace(hint=Hint(POD, test=partial(self._is_owed, group))))
                 else:
@@ -304,17 +310,26 @@ class Parking:
     def _concerned(self, old: Pod | None, new: Pod | None) -> dict[Rejecter, list[_ByLikeness]]:
         pods, found = [pod for pod in (old, new) if pod is not None], dict[Rejecter, list[_ByLikeness]]()
         for team in dict.fromkeys(["", *[pod.team for pod in pods]]):
-            for (_, concern, for_a_guarantee), by_rejecter in self._listeners.get(team, {}).items():
+            for (_, concern, for_a_guarantee, precondition), by_rejecter in self._listeners.get(team, {}).items():
                 if for_a_guarantee and (old is None or not may_bring_a_guarantee(old, self._cluster)):
                     continue
-                if concern is None or any(map(concern.covers, pods)):
+                if concern is not None and not any(map(concern.covers, pods)):
+                    continue
+                if precondition is None or precondition.could_start():
                     for rejecter, by_likeness in by_rejecter.items():
                         found.setdefault(rejecter, []).append(by_likeness)
         return found
 
-    def _listening_to(self, rejecter: Rejecter) -> list[_ByLikeness]:
-        everyone = (by_rejecter for by_audience in self._listeners.values() for by_rejecter in by_audience.values())
-        return [by_rejecter[rejecter] for by_rejecter in everyone if rejecter in by_rejecter]
+    def _listening_to(self, rejecter: Rejecter, kind: Kind[Any]) -> list[_ByLikeness]:
+        """What a gang's PodGroup or ended members give up is room or quota, as a Pod's is, and never a guarantee."""
+        is_of_a_gang = issubclass(kind.schema, (PodGroup, EndedPod))
+        return [
+            by_rejecter[rejecter]
+            for by_audience in self._listeners.values()
+            for (_, _, for_a_guarantee, precondition), by_rejecter in by_audience.items()
+            if rejecter in by_rejecter
+            and not (is_of_a_gang and (for_a_guarantee or (precondition and not precondition.could_start())))
+        ]
 
     def _is_owed(self, group: Group, *_: object) -> bool:
         unit, hooks = next(iter(group.units)), self._profiles[group.watch.pod.scheduler_name].admit

@@ -104,12 +104,9 @@ class Queue:
                 return unit
 
     def _firsts(self) -> list[Queued]:
-        firsts = []
-        for lane, heap in list(self._active.items()):
-            if (first := heap.first()) is not None:
-                firsts.append(first)
-            elif lane:
-                del self._active[lane]
+        firsts = [first for heap in self._active.values() if (first := heap.first()) is not None]
+        if len(firsts) + ("" in self._active) < len(self._active):
+            self._active = {lane: heap for lane, heap in self._active.items() if heap.items or not lane}
         return firsts
 
     def _choose(self, units: list[Queued]) -> Queued:

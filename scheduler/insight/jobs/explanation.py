@@ -10,6 +10,7 @@ from scheduler.actions.place import place
 from scheduler.actions.trial import Trial
 from scheduler.batch.gangs import gangs_of
 from scheduler.batch.reservations import reservations_of
+from scheduler.formats.moments import stamp
 from scheduler.framework.status import PluginError
 from scheduler.framework.unit import Unit
 from scheduler.insight.jobs import changes
@@ -137,7 +138,7 @@ def _by_attempts(job: Job, pods: list[Pod], answer: JobExplanation) -> None:
     answer.stage, answer.gang = "gang" if unit.gang else "filtered", unit.lead.group or None
     answer.short_of = changes.quantities(lacks)
     if reservation is not None and reservation.start and not reservation.unlimited:
-        answer.start_estimate = changes.stamp(reservation.estimate)
+        answer.start_estimate = stamp(reservation.estimate)
     _add_fixes(job, Stuck(turn, own, list(lacks), reservation, kept, trial.retry_at), trial, answer)
     answer.summary = _summary(job, trial, answer)
 
