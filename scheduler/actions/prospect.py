@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 
+import msgspec
 import numpy as np
 
 from scheduler.actions.room import Role, Room
@@ -13,18 +15,20 @@ from scheduler.batch.claimed import is_of_devices
 from scheduler.batch.gangs import gangs_of
 from scheduler.batch.quotas import quotas_of
 from scheduler.batch.reservations import reservations_of
+from scheduler.batch.volcano import volcano_of
 from scheduler.cache.arrays import Ints
-from scheduler.framework.proposal import Concern
+from scheduler.framework.hook import Hook
+from scheduler.framework.proposal import Chances, Concern
 from scheduler.framework.status import PluginError, Status
+from scheduler.framework.unit import Unit
 from scheduler.objects.pod import Pod, share
 
 
 class Fit:
     """Whether a Unit's minimum fits by amounts, whoever it belongs to."""
 
-    def __init__(self, trial: Trial, only: str = "") -> None:
-        """With `only`, it goes by that resource alone."""
-        unit, self._cluster, self._only = trial.unit, trial.cluster, only
+    def __init__(self, trial: Trial) -> None:
+        unit, self._cluster = trial.unit, trial.cluster
         self._room = trial.room or Room(unit.pods, trial.profiles)
         self._minimum, self._priority = unit.minimum, unit.priority
         self._topology_key = unit.gang.topology_key if unit.gang else ""
@@ -32,16 +36,10 @@ class Fit:
         roles = [
             (pod.scheduler_name, pod.constraints, pod.needed_features, *pod.requests.items(), n) for pod, n in leads
         ]
-        self.likeness: Hashable = self._minimum, self._priority, self._topology_key, only, *roles
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Fit) and self.likeness == other.likeness
-
-    def __hash__(self) -> int:
-        return hash(self.likeness)
+        self.likeness: Hashable = self._minimum, self._priority, self._topology_key, *roles
 
     def could_start(self) -> bool:
-        return self._slots(self._only) >= self._minimum
+        return self._slots() >= self._minimum
 
     def lacking(self) -> list[str]:
         """A resource that is enough to keep it from starting, if there is one."""
@@ -84,6 +82,28 @@ class Fit:
         return slots
 
 
+class MinResources:
+    """Whether a gang with no placed member would find its minResources free, whoever it belongs to."""
+
+    def __init__(self, trial: Trial, admit: Hook, likeness_of_members: Hashable) -> None:
+        assert trial.unit.gang is not None
+        # It must outlive the gang, and not take what that has got meanwhile for its own.
+        members = {uid: msgspec.structs.replace(pod, group="") for uid, pod in trial.unit.members.items()}
+        self._unit, self._admit = Unit(members, gang=replace(trial.unit.gang, key="")), admit
+        self._least = trial.unit.gang.min_resources
+        self.likeness: Hashable = MinResources, likeness_of_members, *self._least.items()
+
+    def could_start(self) -> bool:
+        try:
+            return (status := self._admit(self._unit)) is None or not status.rejects
+        except PluginError:  # It shows at the attempt.
+            return True
+
+    def gains_by(self, old: Pod) -> bool:
+        """What is kept for another job's minResources may end with any of its members."""
+        return bool(old.group) or any(share(old, resource) for resource in self._least)
+
+
 class Prospect:
     """Its bounds are generous, so it may wake a Unit in vain but never keeps one asleep that could start."""
 
@@ -93,16 +113,16 @@ class Prospect:
         self._was_refused = trial.refusal is not None
         self.fit, self.blockers = Fit(trial), trial.blockers
         self.likeness = self._likeness(trial)
-        self.waits_for_room = not self._was_refused and self.likeness is not self
-        """Only `fit` can let it start, or a guarantee that goes by its team's amounts."""
-        self.precondition = self._precondition(trial) if self.likeness is not self else None
-        """Of a gang that lacks its minResources: without this only a guarantee can let it start."""
+        self.of_any_team = None if self.likeness is self else self._of_any_team(trial)
+        """Where only this or a guarantee can let it start, the chances that it shares with other teams' gangs."""
 
-    def _precondition(self, trial: Trial) -> Fit | None:
-        gathering, refusal = trial.profile.context.gathering, trial.refusal
-        if gathering is None or refusal is None or refusal[0] != gathering.plugin or not refusal[1].lacking:
+    def _of_any_team(self, trial: Trial) -> Chances | None:
+        if trial.refusal is None:
+            return self.fit
+        (refuser, refusal), gathering = trial.refusal, trial.profile.context.gathering
+        if gathering is None or refuser != gathering.plugin or not refusal.lacking or volcano_of(self._cluster):
             return None
-        return Fit(trial, only=next(iter(refusal[1].lacking)))
+        return MinResources(trial, next(hook for hook in self._admit if hook.name == refuser), self.fit.likeness)
 
     def _likeness(self, trial: Trial) -> Hashable:
         unit, gangs = self._unit, gangs_of(self._cluster)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from scheduler.actions.prospect import Fit, Prospect
+from scheduler.actions.prospect import MinResources, Prospect
 from scheduler.actions.victims import evicts_by_priority
 from scheduler.batch.quotas import quotas_of
 from scheduler.batch.reservations import is_below_its_min, reservations_of
@@ -21,6 +21,8 @@ from scheduler.objects.groups.gang import MAX_RUNTIME_ANNOTATION
 from scheduler.objects.pod import Pod
 
 ANY_TEAM = ""
+MIN_RESOURCES = "~minResources"
+"""In place of a plugin, for the stand-in of gangs that wait for theirs to come free."""
 
 
 class Rejecter(NamedTuple):
@@ -38,8 +40,6 @@ class Audience(NamedTuple):
     concern: Concern | None
     for_a_guarantee: bool = False
     """The hints can help only by a Pod that leaves, and only if the Unit is then owed its room."""
-    precondition: Fit | None = None
-    """No Pod's change reaches them while this does not hold."""
 
 
 class Interest(NamedTuple):
@@ -54,24 +54,26 @@ class Interest(NamedTuple):
 
 def interests(unit: Queued, watch: Watch, profile: Profile, common: Collection[str]) -> Iterator[Interest]:
     """`common` are the names with hints that a stand-in can answer for."""
-    pod, chances = watch.pod, watch.chances
+    pod = watch.pod
     plugins = watch.plugins.intersection(common if may_share(unit, watch) else ())
+    chances = watch.chances.of_any_team if isinstance(watch.chances, Prospect) else None
+    if common and may_share(unit, watch) and isinstance(chances, MinResources):  # Room is of no use to it until then.
+        plugins = frozenset([MIN_RESOURCES])
     if not (plugins and watch.plugins == {TURN_TO_RESERVE}):  # That has no other hints.
         yield Interest(watch, (watch.shape or pod.shape(), *watch[1:]))
     if plugins:
-        fit: Fit | None = chances.fit if isinstance(chances, Prospect) else None
         limits = reservations.limits if (reservations := reservations_of(profile.cluster)) else None
         other = _stand_in(pod, keeps_its_job=limits is not None and limits.is_on_its_job(pod))
-        likeness = other.shape(), plugins, watch.tested, watch.concern, fit.likeness if fit else None
+        likeness = other.shape(), plugins, watch.tested, watch.concern, chances.likeness if chances else None
         runtime = limits.runtime(pod) if limits else math.inf
-        yield Interest(Watch(other, plugins, watch.tested, watch.concern, fit), likeness, True, runtime)
+        yield Interest(Watch(other, plugins, watch.tested, watch.concern, chances), likeness, True, runtime)
 
 
 def may_share(unit: Queued, watch: Watch) -> bool:
     pod, chances = watch.pod, watch.chances
     if pod.volumes or pod.resource_claims or pod.fields or (pod.group and unit.gang is None):
         return False
-    return chances is None or (isinstance(chances, Prospect) and chances.waits_for_room)
+    return chances is None or (isinstance(chances, Prospect) and chances.of_any_team is not None)
 
 
 def _stand_in(pod: Pod, keeps_its_job: bool) -> Pod:
@@ -98,32 +100,27 @@ def standing_for(stand_in: Pod, team: str, runtime: float) -> Pod:
 def audiences(
     unit: Queued, watch: Watch, blamed: Collection[str], profiles: Mapping[str, Profile], may_narrow: bool
 ) -> Iterator[tuple[str, Audience]]:
-    """For each plugin of the Watch, one or two."""
-    profile, concern, chances = profiles[watch.pod.scheduler_name], watch.concern, watch.chances
-    bystanders = _bystanders(unit, watch, blamed, profile) if may_narrow else None
-    precondition = chances.precondition if bystanders is not None and isinstance(chances, Prospect) else None
-    everyone = Audience(concern.team if concern and not concern.resources else "", concern, False, precondition)
+    """For each plugin of the Watch."""
+    profile, concern = profiles[watch.pod.scheduler_name], watch.concern
+    everyone = Audience(concern.team if concern and not concern.resources else "", concern)
+    bystanders = _bystanders(unit, watch, blamed, profile) if may_narrow else ()
     for name in sorted(watch.plugins):
-        if is_bystander := name in (bystanders or ()):
-            yield name, Audience(unit.team, None, for_a_guarantee=True)
-        # A gang that is refused wakes only once all policies admit it, so each must say when it ceases to object.
-        if precondition or not is_bystander:
-            yield name, everyone
+        yield name, Audience(unit.team, None, for_a_guarantee=True) if name in bystanders else everyone
 
 
-def _bystanders(unit: Queued, watch: Watch, blamed: Collection[str], profile: Profile) -> set[str] | None:
-    """The policies that had no objection to the Unit, and so can only give it a guarantee. None if it may evict."""
+def _bystanders(unit: Queued, watch: Watch, blamed: Collection[str], profile: Profile) -> set[str]:
+    """Of a Unit with nobody to evict, the policies that can add only a guarantee to what its stand-in hears of."""
     chances, cluster = watch.chances, profile.cluster
-    if unit.guaranteed_by or not evicts_by_priority(profile) or (unit.gang is not None and chances is None):
-        return None
-    if not (may_share(unit, watch) or (isinstance(chances, Prospect) and chances.precondition)):
-        return None
+    if unit.guaranteed_by or not evicts_by_priority(profile) or not may_share(unit, watch):
+        return set()
+    if unit.gang is not None and chances is None:
+        return set()
     priority = unit.priority
     if watch.concern is None or not watch.concern.resources:
         if cluster.lowest_priority.min(initial=priority) < priority:
-            return None
+            return set()
     elif any(cluster.outranked.of(priority, resource) for resource in watch.concern.resources):
-        return None
+        return set()
     objectors = chances.blockers if isinstance(chances, Prospect) else blamed
     return {hook.name for hook in profile.admit if hook.plugin._admits_by_amounts and hook.name not in objectors}
 

@@ -6,17 +6,17 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import structlog
 
+from scheduler.batch.promises import Promises
 from scheduler.batch.reservations import reservations_of
-from scheduler.engine.heap import Item, UnitHeap
 from scheduler.engine.interests import (
     ANY_TEAM,
+    MIN_RESOURCES,
     Audience,
     Interest,
     Rejecter,
@@ -26,6 +26,7 @@ from scheduler.engine.interests import (
     may_share,
     standing_for,
 )
+from scheduler.engine.parked_group import Cause, First, Group
 from scheduler.engine.queued import Queued
 from scheduler.framework.plugin import DEFAULT_HINTS, Action, Hint
 from scheduler.framework.profile import Profile
@@ -47,84 +48,6 @@ _Change = tuple[Kind[Any], Action]
 _ACTIONS = (Action.ADD, Action.UPDATE, Action.DELETE)
 _MANY = 4
 """So many gangs' hints cost more than one look at their common chances."""
-
-
-class _Cause(NamedTuple):
-    hint: Hint
-    plugin: str
-    old: Any
-    new: Any
-    event: str
-    number: int
-    """Of the change. It is no news to a Unit that has been parked since."""
-    is_sure: bool = True
-    longest: Mapping[str, float] | None = None
-    """Unless it helps all: by team, or for `ANY_TEAM`, the longest time limit with which it helps a Unit."""
-
-
-@dataclass(slots=True, eq=False)
-class Group:
-    watch: Watch
-    """Of the first, whose Pod stands for all."""
-    is_common: bool
-    """That Pod is a stand-in, and the Units may be of any team."""
-    audiences: Collection[tuple[Rejecter, Audience]]
-    likeness: Hashable
-    """Of its chances, or None."""
-    units: dict[Queued, float] = field(default_factory=dict)
-    """With their time limits, if that Pod is a stand-in."""
-    runtimes: dict[float, int] = field(default_factory=dict)
-    """How many have each of those."""
-    causes: list[_Cause] = field(default_factory=list)
-    """Changes that may still help, by hints that are `while_true`."""
-    in_line: dict[str, UnitHeap] = field(default_factory=dict)
-    """By team, the Units that any of those may wake. No heap is without items."""
-    unstirred: dict[Queued, None] = field(default_factory=dict)
-    """The others: they have been tried since the latest."""
-    tested_at: Hashable = None
-
-    def add(self, unit: Queued, runtime: float) -> None:
-        if unit not in self.units:
-            self.units[unit], self.unstirred[unit] = runtime, None
-            self.runtimes[runtime] = self.runtimes.get(runtime, 0) + 1
-
-    def remove(self, unit: Queued) -> None:
-        self.unstirred.pop(unit, None)
-        self.runtimes[runtime := self.units.pop(unit)] -= 1
-        if not self.runtimes[runtime]:
-            del self.runtimes[runtime]
-
-    def line_up(self) -> None:
-        for unit in self.unstirred:
-            team = unit.team
-            (self.in_line.get(team) or self.in_line.setdefault(team, UnitHeap())).push(unit.rank, unit)
-        self.unstirred.clear()
-
-    def offer(self, firsts: dict[str, Item], events: dict[Queued, str]) -> None:
-        """Its first Unit of each team that a cause helps, where that goes before the team's first so far."""
-        for cause in reversed(self.causes):
-            longest = cause.longest or {ANY_TEAM: math.inf}
-            for_any = longest.get(ANY_TEAM, 0)
-            for team in list(self.in_line) if for_any else [team for team in longest if team in self.in_line]:
-                if (best := firsts.get(team)) is None or self.in_line[team].items[0] < best:
-                    first = self._first(team, cause.number, longest.get(team, for_any))
-                    if first is not None and (best is None or first < best):
-                        firsts[team], events[first[3]] = first, cause.event
-            if cause.longest is None:
-                return
-
-    def _first(self, team: str, parked_before: int, longest: float) -> Item | None:
-        line, latest = self.in_line[team], self.causes[-1].number
-        while (unit := line.first()) is not None and unit.parked_after >= latest:
-            line.drop_first()
-            self.unstirred[unit] = None
-        if unit is None:
-            del self.in_line[team]
-            return None
-        if unit.parked_after < parked_before and self.units[unit] <= longest:
-            return line.items[0]
-        short = (item for item in line.items if self.units.get(item[3], math.nan) <= longest)
-        return min((it for it in short if it[2] == it[3].ticket and it[3].parked_after < parked_before), default=None)
 
 
 _ByLikeness = dict[Hashable, dict[Group, None]]
@@ -152,6 +75,8 @@ class Parking:
         self.groups: dict[Hashable, Group] = {}
         self.stirred: dict[Group, None] = {}
         """Those with causes."""
+        self._firsts: dict[str, First] | None = None
+        """By team, as last found. None once a cause may help a Unit that it did not help then."""
         self._listeners: dict[str, dict[Audience, _ByRejecter]] = {}
         """By the audience's team."""
         self._hints: dict[_Change, list[tuple[Rejecter, Hint]]] = {}
@@ -169,6 +94,9 @@ class Parking:
             hints = {name: plugin.hints() for name, plugin in profile.plugins.items()} | {_OUTSIDER: DEFAULT_HINTS}
             for name, declared in hints.items():
                 self.declare(profile, name, declared)
+            if (promises := self._cluster.shared.get(Promises)) is not None:
+                freeing = [Hint(POD, Action.UPDATE | Action.DELETE, is_about_room=True), *promises.hints()]
+                self.declare(profile, MIN_RESOURCES, [], [hint._replace(while_true=True) for hint in freeing])
 
     def declare(self, profile: Profile, name: str, hints: Iterable[Hint], common: Iterable[Hint] = ()) -> None:
         """What wakes the Units whose Watches have this name.
@@ -272,7 +200,7 @@ class Parking:
     def stir(self, plugin: str, test: Callable[[Pod], bool]) -> None:
         """As `rejected_by`, but those are woken one by one, while the test holds."""
         groups, hint = self._rejected_by(plugin), Hint(POD, test=lambda pod, old, new: test(pod))
-        cause = _Cause(hint, plugin, None, None, "ForceActivate", self.changes)
+        cause = Cause(hint, plugin, None, None, "ForceActivate", self.changes)
         for group in groups:
             if self._helping(group, cause):
                 self._stir(group, cause)
@@ -288,13 +216,13 @@ class Parking:
         for rejecter, hint in self._hints.get(change, ()):
             if concerned is not None and rejecter not in concerned:
                 continue
-            if not self._applies(change_ := _Cause(hint, rejecter.plugin, old, new, event, self.changes)):
+            if not self._applies(change_ := Cause(hint, rejecter.plugin, old, new, event, self.changes)):
                 continue
             waiting = self._listening_to(rejecter, kind) if concerned is None else concerned[rejecter]
             for group in _hopeful(waiting, verdicts):
                 if group in helped or (cause := self._helping(group, change_)) is None:
                     continue
-                if kind is POD and (chances := group.watch.chances) is not None:
+                if (kind is POD or group.is_common) and (chances := group.watch.chances) is not None:
                     # Several Holds may end with one event, so only a Pod's own amounts tell what has come free.
                     if not (hint.is_about_room and event == "AssignedPodDelete") or chances.gains_by(old):
                         self._stir(group, cause if hint.while_true else cause._replace(hint=Hint(POD)), is_sure=False)
@@ -310,12 +238,10 @@ class Parking:
     def _concerned(self, old: Pod | None, new: Pod | None) -> dict[Rejecter, list[_ByLikeness]]:
         pods, found = [pod for pod in (old, new) if pod is not None], dict[Rejecter, list[_ByLikeness]]()
         for team in dict.fromkeys(["", *[pod.team for pod in pods]]):
-            for (_, concern, for_a_guarantee, precondition), by_rejecter in self._listeners.get(team, {}).items():
+            for (_, concern, for_a_guarantee), by_rejecter in self._listeners.get(team, {}).items():
                 if for_a_guarantee and (old is None or not may_bring_a_guarantee(old, self._cluster)):
                     continue
-                if concern is not None and not any(map(concern.covers, pods)):
-                    continue
-                if precondition is None or precondition.could_start():
+                if concern is None or any(map(concern.covers, pods)):
                     for rejecter, by_likeness in by_rejecter.items():
                         found.setdefault(rejecter, []).append(by_likeness)
         return found
@@ -326,9 +252,8 @@ class Parking:
         return [
             by_rejecter[rejecter]
             for by_audience in self._listeners.values()
-            for (_, _, for_a_guarantee, precondition), by_rejecter in by_audience.items()
-            if rejecter in by_rejecter
-            and not (is_of_a_gang and (for_a_guarantee or (precondition and not precondition.could_start())))
+            for audience, by_rejecter in by_audience.items()
+            if rejecter in by_rejecter and not (is_of_a_gang and audience.for_a_guarantee)
         ]
 
     def _is_owed(self, group: Group, *_: object) -> bool:
@@ -338,38 +263,51 @@ class Parking:
         except PluginError:  # It shows at the attempt.
             return True
 
-    def _stir(self, group: Group, cause: _Cause, is_sure: bool = True) -> None:
+    def _stir(self, group: Group, cause: Cause, is_sure: bool = True) -> None:
         """Unless it is sure, the gang's chances are weighed when it is next in line, once for a burst of changes."""
-        self.stirred[group] = None
+        self.stirred[group] = self._firsts = None
         group.tested_at = (self.changes, self.takings) if is_sure else None
         group.causes.append(cause if is_sure else cause._replace(is_sure=False))
         group.line_up()
 
     def next_in_line(self) -> dict[Queued, str]:
         """Of each team, the first Unit that a change may still help, with the name of that event."""
-        firsts, events = dict[str, Item](), dict[Queued, str]()
         now, verdicts = (self.changes, self.takings), _Verdicts()
         for group in list(self.stirred):
             if group.in_line and group.tested_at != now:
                 group.tested_at = now
                 self._test_again(group, verdicts)
-            group.offer(firsts, events)
             if not (group.causes and group.in_line):
                 group.causes.clear()
                 del self.stirred[group]
-        return {unit: events[unit] for *_, unit in firsts.values()}
+        outdated = None
+        if (firsts := self._firsts) is None or not self.stirred:
+            firsts = self._firsts = {}
+        else:
+            outdated = [
+                team
+                for team, ((_, _, ticket, unit), group, _) in firsts.items()
+                if ticket != unit.ticket or not group.surely_helps(unit)
+            ]
+            for team in outdated:
+                del firsts[team]
+        for group in self.stirred:
+            group.offer(firsts, outdated)
+        return {item[3]: event for item, _, event in firsts.values()}
 
     def _test_again(self, group: Group, verdicts: _Verdicts) -> None:
         """From the latest cause back to one that helps every team."""
-        causes, still_true = group.causes, list[_Cause]()
+        causes, still_true = group.causes, list[Cause]()
         if not verdicts.could_start(group):
             causes[:] = [cause for cause in causes if cause.is_sure]
         while causes and not (still_true and still_true[-1].longest is None):
-            if (cause := self._helping(group, causes.pop())) is not None:
+            if (cause := self._helping(group, before := causes.pop())) is not None:
                 still_true.append(cause)
+                if cause.longest != before.longest:
+                    self._firsts = None
         causes += reversed(still_true)
 
-    def _helping(self, group: Group, cause: _Cause) -> _Cause | None:
+    def _helping(self, group: Group, cause: Cause) -> Cause | None:
         """The cause with the Units that it helps now, unless there are none."""
         if self._test(group.watch, group.watch.pod, cause):
             return cause if cause.longest is None else cause._replace(longest=None)
@@ -380,7 +318,7 @@ class Parking:
         longest = {team: most for team in teams if (most := self._longest(group.watch, cause, team, runtimes))}
         return cause._replace(longest=longest) if longest else None
 
-    def _longest(self, watch: Watch, cause: _Cause, team: str, runtimes: list[float]) -> float:
+    def _longest(self, watch: Watch, cause: Cause, team: str, runtimes: list[float]) -> float:
         """Of these limits, or 0. Whatever helps with one also helps with a shorter one."""
 
         def fails(runtime: float) -> bool:
@@ -388,7 +326,7 @@ class Parking:
 
         return 0 if fails(runtimes[0]) else runtimes[bisect_left(runtimes, True, 1, key=fails) - 1]
 
-    def _let_by(self, cause: _Cause) -> tuple[Collection[str], bool]:
+    def _let_by(self, cause: Cause) -> tuple[Collection[str], bool]:
         """The teams that may get past a Hold or a reservation which stops a stand-in, and whether limits count."""
         if not cause.hint.is_about_room:
             return self._favoured_teams(), False
@@ -403,14 +341,14 @@ class Parking:
             self._favoured = now, self._reservations.favoured_teams()
         return self._favoured[1]
 
-    def _applies(self, cause: _Cause) -> bool:
+    def _applies(self, cause: Cause) -> bool:
         try:
             return cause.hint.only_if is None or cause.hint.only_if(cause.old, cause.new)
         except Exception as error:
             _log.error("A queueing hint failed, so Pods are retried", plugin=cause.plugin, error=repr(error))
             return True
 
-    def _test(self, watch: Watch, pod: Pod, cause: _Cause) -> bool:
+    def _test(self, watch: Watch, pod: Pod, cause: Cause) -> bool:
         hint, plugin, old, new, event = cause[:5]
         if hint.test is None or not watch.tested:
             return True

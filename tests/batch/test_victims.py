@@ -140,7 +140,8 @@ def test_a_preemptor_wakes_when_a_team_borrows_until_that_is_all_that_it_needs(b
         return pod(name, {"cpu": str(cpu)}, namespace="other", nodeName=on, priority=10)
 
     there = elastic_quota("other", {"cpu": "4"}, {}), theirs("x", 4, "a"), theirs("y", borrowed, "b")
-    cluster = batch(node("a"), node("b", {"cpu": "5"}, unschedulable=True), *there, urgent(cpu=4)).run()
+    outranked = node("c", unschedulable=True), running("low", "c", 1)
+    cluster = batch(node("a"), node("b", {"cpu": "5"}, unschedulable=True), *outranked, *there, urgent(cpu=4)).run()
     assert cluster.add(theirs("more", 1, "b")).engine.queue.sizes()["unschedulable"] == (not woken)
 
 
