@@ -2,9 +2,9 @@
 
 1,000 nodes of 8 GPUs are full. 200 teams each have an ElasticQuota with a min of 16 GPUs and a max of 160, and 10,000
 jobs have come over the last hour and wait. Four in five are one Pod of 1 to 8 GPUs, and the rest are gangs of 2 to 16
-whole nodes, half of them with minResources. Nine in ten have a time limit, from an hour to two days. In each second, at random moments, 3 running jobs
+whole nodes, half of them with minResources. Nine in ten have a time limit, from an hour to two days. None has waited
+for the 8 hours after which FairShare looks for victims on its behalf. In each second, at random moments, 3 running jobs
 end and 3 new ones come, and so do 20 small Pods with no GPU. A job that is evicted comes again.
-None has waited for the 8 hours after which FairShare looks for victims on its behalf.
 
 The clock runs while the engine works and skips what it would sleep, so backoffs, timers, chores and the retry of all
 that has been parked for five minutes take place as in the daemon. Bindings and messages come back as watch events.

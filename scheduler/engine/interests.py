@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Hashable, Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -64,7 +64,7 @@ def interests(unit: Queued, watch: Watch, profile: Profile, common: Collection[s
     if plugins:
         limits = reservations.limits if (reservations := reservations_of(profile.cluster)) else None
         other = _stand_in(pod, keeps_its_job=limits is not None and limits.is_on_its_job(pod))
-        likeness = other.shape(), plugins, watch.tested, watch.concern, chances.likeness if chances else None
+        likeness: tuple[Any, ...] = other.shape(), plugins, watch.tested, watch.concern, chances and chances.likeness
         runtime = limits.runtime(pod) if limits else math.inf
         yield Interest(Watch(other, plugins, watch.tested, watch.concern, chances), likeness, True, runtime)
 

@@ -105,7 +105,7 @@ class Parking:
         teams and time limits apart only by the Holds and reservations that give way to them.
         """
         cares = self._cares_about[profile.name, name] = [name, (NODE, Action.ADD)]
-        sorted_out = [(hint, hint.is_about_room and hint.while_true) for hint in hints]
+        sorted_out = [(hint, _is_about_freed_room(hint)) for hint in hints]
         for hint, is_common in sorted_out + [(hint, True) for hint in common]:
             self._common.update([name] if is_common else ())
             for change in [(hint.kind, action) for action in _ACTIONS if action in hint.on]:
@@ -135,11 +135,8 @@ class Parking:
     def _audiences(
         self, unit: Queued, interest: Interest, blamed: Collection[str], is_apart: bool
     ) -> dict[tuple[Rejecter, Audience], None]:
-        watch, profile, found = (
-            interest.watch,
-            interest.watch.pod.scheduler_name,
-            dict[tuple[Rejecter, Audience], None](),
-        )
+        watch, profile = interest.watch, interest.watch.pod.scheduler_name
+        found: dict[tuple[Rejecter, Audience], None] = {}
         has_a_stand_in = not is_apart and may_share(unit, watch)
         for name, audience in audiences(unit, watch, blamed, self._profiles, not (is_apart or interest.is_common)):
             if name in self._common and (interest.is_common or not has_a_stand_in):
@@ -361,6 +358,10 @@ class Parking:
             helps, verdict = True, "Error"
         self._stats.hint_seconds[plugin, event, verdict].observe(perf_counter() - started)
         return helps
+
+
+def _is_about_freed_room(hint: Hint) -> bool:
+    return hint.is_about_room and hint.while_true and hint.kind is POD and Action.ADD not in hint.on
 
 
 def _prune(index: dict[Any, Any], key: Hashable, *deeper: Hashable) -> None:
