@@ -45,11 +45,13 @@ PARKED_SECONDS, CHORE_SECONDS, WARM_UP_SECONDS, SECONDS = 300, 2, 10, 60
 
 
 class SkippingClock(Clock):
+    """By processor time, so that what else runs on the machine counts for less."""
+
     def __init__(self):
-        self.skipped = 1000 - time.perf_counter()
+        self.skipped = 1000 - time.thread_time()
 
     def now(self):
-        return time.perf_counter() + self.skipped
+        return time.thread_time() + self.skipped
 
     def wall(self):
         return 1_767_225_600 + self.now()
@@ -59,9 +61,9 @@ class SkippingClock(Clock):
 
     @contextmanager
     def stopped(self):
-        started = time.perf_counter()
+        started = time.thread_time()
         yield
-        self.skipped -= time.perf_counter() - started
+        self.skipped -= time.thread_time() - started
 
 
 @dataclass(eq=False)

@@ -60,11 +60,12 @@ def interests(unit: Queued, watch: Watch, profile: Profile, common: Collection[s
     if common and may_share(unit, watch) and isinstance(chances, MinResources):  # Room is of no use to it until then.
         plugins = frozenset([MIN_RESOURCES])
     if not (plugins and watch.plugins == {TURN_TO_RESERVE}):  # That has no other hints.
-        yield Interest(watch, (watch.shape or pod.shape(), *watch[1:]))
+        own: Any = watch.shape or pod.shape(), *watch[1:]
+        yield Interest(watch, own)
     if plugins:
         limits = reservations.limits if (reservations := reservations_of(profile.cluster)) else None
         other = _stand_in(pod, keeps_its_job=limits is not None and limits.is_on_its_job(pod))
-        likeness: tuple[Any, ...] = other.shape(), plugins, watch.tested, watch.concern, chances and chances.likeness
+        likeness = other.shape(), plugins, watch.tested, watch.concern, chances.likeness if chances else None
         runtime = limits.runtime(pod) if limits else math.inf
         yield Interest(Watch(other, plugins, watch.tested, watch.concern, chances), likeness, True, runtime)
 
