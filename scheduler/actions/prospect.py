@@ -146,10 +146,21 @@ class Prospect:
             verdicts = [status for hook in self._admit if (status := hook(self._unit)) is not None]
         except PluginError:  # It shows at the attempt.
             return True
-        if any(status.is_guarantee for status in verdicts):
+        if any(status.is_guarantee or self._outranks_some_of(status) for status in verdicts):
             return True
         # Once it is admitted it has something new to be told, and may get a reservation.
         return self._was_refused and not any(status.rejects for status in verdicts)
+
+    def _outranks_some_of(self, refusal: Status) -> bool:
+        """Pods that have come since may be all that is over a max, once those that it could not evict have left."""
+        quotas, priority = quotas_of(self._cluster), self._unit.priority
+        if not (quotas and refusal.is_over_quota and refusal.lacking):
+            return False
+        if self._cluster.lowest_priority.min(initial=priority) >= priority:
+            return False
+        teams = {team for _, sharing in quotas.caps(self._unit.team) for team in sharing}
+        lower = (pod for team in teams for pod in quotas.pods(team) if pod.priority < priority)
+        return any(quotas.share(pod, resource) for pod in lower for resource in refusal.lacking)
 
     def gains_by(self, old: Pod) -> bool:
         return self.fit.gains_by(old)
@@ -184,7 +195,7 @@ def prospect_of(trial: Trial, holds_room: bool) -> Prospect | None:
 
 
 def _may_evict_for(refusal: Status, members: Iterable[Pod], trial: Trial) -> bool:
-    """If not now, then not later: a Pod that comes can free no more than it has brought."""
+    """If not now, then not until a Pod leaves: one that comes can free no more than it has brought."""
     cluster, priority = trial.cluster, max(pod.priority for pod in members)
     if not refusal.lacking or cluster.lowest_priority.min(initial=priority) >= priority:
         return False

@@ -84,7 +84,7 @@ def check_favoured_teams(cluster):
     assert let_by <= reservations.favoured_teams() <= quotas_of(cluster.cluster).by_team.keys()
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(12, 30))
 def test_nothing_that_could_start_sleeps_among_teams_with_limits_and_reservations(seed):
     rng = Random(seed)
     names, teams = random_teams(rng)
