@@ -186,7 +186,8 @@ class Queue:
 
     def _start_backoff(self, unit: Queued, seconds: float, may_hurry: bool) -> None:
         unit.backoff_until, unit.may_hurry, unit.has_deferred = self._clock() + seconds, may_hurry, False
-        if unit.gang is None:  # So that Pods of one priority take turns. A gang keeps its age.
+        # Pods of one priority take turns. A gang keeps its age, and so does a Pod that has evicted for its room.
+        if unit.gang is None and not unit.evicting:
             unit.queued_at, unit.turn = self._clock(), 0
 
     def wait_for(self, unit: Queued, cause: Hashable) -> None:

@@ -284,3 +284,12 @@ def test_an_attempt_that_goes_on_keeps_its_turn_and_does_not_hurry_through_its_r
         assert queue.pop().lead.name == "second" and queue.pop() is None
         world.clock.elapsed += rest
     assert queue.pop() is unit
+
+
+def test_a_preemptor_whose_victims_have_left_goes_before_those_that_have_yet_to_preempt():
+    full = [each for name in "ab" for each in (node(name), pod(f"low-{name}", {"cpu": "4"}, nodeName=name))]
+    world = World(*full, *(pod(name, {"cpu": "4"}, priority=9) for name in ("first", "second")))
+    world.engine.step()
+    queue = world.engine.queue
+    first, second = (next(m.unit for m in queue.members.values() if m.pod.name == name) for name in ("first", "second"))
+    assert first.evicting and first.goes_before(second)
