@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -88,6 +89,7 @@ class Kind(Generic[T]):
         return f"{root}/{self.api_version}{scope}/{self.plural}" + (f"/{name}" if name else "")
 
 
+@lru_cache(maxsize=4096)
 def seconds_of(timestamp: str | None) -> float:
     """Since the epoch, or 0 for what is not a time."""
     try:
