@@ -24,7 +24,7 @@ def status_updates():
 if __name__ == "__main__":
     for name, make in SHAPES.items():
         rate = 1 / Rig().decision_seconds(make)
-        report(f"Decisions on 5,000 nodes: {name}", rate, "/s", at_least=3000 if make is plain else 1500)
+        report(f"Decisions on 5,000 nodes: {name}", rate, "/s", at_least=5000 if make is plain else 1500)
     rig, events = Rig(), encoded([*heartbeats(), *status_updates()], version=2)
     rig.decision_seconds(plain, rounds=1)
     started = time.process_time()

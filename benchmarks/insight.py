@@ -34,4 +34,4 @@ if __name__ == "__main__":
         pods = saved("pods.json", (both(i) if i % 4 == 0 else plain(i) for i in range(NEW_PODS)))
         whole = seconds("simulate", snapshot, "-f", pods)
         report("simulate of 10,000 Pods, with its start and loading", NEW_PODS / whole, "/s", at_least=1500)
-        report("The same, without", NEW_PODS / (whole - seconds("simulate", snapshot)), "/s", at_least=1500)
+        report("The same, without", NEW_PODS / (whole - seconds("simulate", snapshot)), "/s", at_least=2500)
