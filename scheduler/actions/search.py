@@ -45,7 +45,7 @@ def _likeness(room: Room, pod: Pod) -> Hashable:
     return room.role_of[pod.uid], pod.priority, pod.task, pod.ports, *pod.annotations.items()
 
 
-def _needs_others(pod: Pod) -> bool:
+def needs_others(pod: Pod) -> bool:
     """It may lack only a peer, or a balance of its spread, that comes after it."""
     return bool(pod.constraints.affinity) or any(spread.required for spread in pod.constraints.spread)
 
@@ -120,7 +120,7 @@ class Search:
             if found := (yield from self._fill_nearest(part)):
                 return found
         wishes = self._pods[0].constraints
-        if self._is_uniform and not _needs_others(self._pods[0]) and len(wishes.anti_affinity) < 2:
+        if self._is_uniform and not needs_others(self._pods[0]) and len(wishes.anti_affinity) < 2:
             return []  # However they are placed, as many fit.
         tries = [(part, self._pods, 0) for part in self.neighbourhoods(domain) if not self._is_uniform]
         if self._needed < len(self._pods) and not self._is_uniform:
@@ -175,7 +175,7 @@ class Search:
                 if len(placements) == self._needed:
                     break
                 self._transaction.place(placement.pod)
-            waiting = list(filter(_needs_others, failed)) if len(placements) > before else []
+            waiting = list(filter(needs_others, failed)) if len(placements) > before else []
         yield from trial.roll_back(mark)
         if not self._transaction.vacated and make_room is None:
             trial.fit = max(trial.fit, len(placements))
@@ -226,7 +226,7 @@ class Search:
                 placement = yield from self._trial.decide(pod.uid, rows, partial(self._fullest, pod))
                 if placement is not None:
                     return sort, placement
-                if not _needs_others(pod):
+                if not needs_others(pod):
                     sort.barred.add(_EVERY_NODE)
                     bars.append((sort, _EVERY_NODE))
                     if sum(len(each.pods) for each in _open(sorts)) < needed:

@@ -13,6 +13,7 @@ import structlog
 
 from scheduler.actions.attempt import ACTIONS, attempt, still_stands, would_crowd_out
 from scheduler.actions.place import place
+from scheduler.actions.search import needs_others
 from scheduler.actions.trial import Steps, Trial
 from scheduler.batch.gangs import gangs_of
 from scheduler.batch.moves import moves_of
@@ -113,6 +114,8 @@ class Engine:
     # For informers
 
     def apply(self, kind: Kind[Any], obj: Any, raw: Raw, /) -> None:
+        if (trial := self.tentative.trial) is not None and obj.metadata.uid in trial.unit.members:
+            self._withdraw()
         self.intake.apply(kind, obj, raw)
         self.on_wake()
 
@@ -199,7 +202,8 @@ class Engine:
         self.catch_up()
         if self._rest_owed:
             self._rest_until, self._rest_owed = max(self._rest_until, self.clock.now() + self._rest_owed), 0.0
-        if self.timers.set:
+        if self.timers.set and self.timers.any_due():
+            self._withdraw()
             self.timers.run()
         if (unit := self.queue.pop()) is None:
             return False
@@ -273,7 +277,7 @@ class Engine:
 
     def _go_on(self, unit: Queued, run: Run) -> None:
         trial, now, unit.run = run.trial, self.clock.now, None
-        if unit.gang is not None or run.paused_at is not None:
+        if unit.gang is not None or run.paused_at is not None or (self.tentative.trial and needs_others(unit.lead)):
             self.tentative.hand_back(trial)
             self.tentative.withdraw()
         resumed, seconds = now(), _FIRST_SLICE_SECONDS

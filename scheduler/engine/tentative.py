@@ -1,7 +1,7 @@
 """Leaves a large gang's placements in the cache while its attempt rests, since undoing them would hold everyone up.
 
-To the rest of Berth they look like assumed Pods. Only a lone Pod that fits beside them is decided with them there:
-they are withdrawn before anything is refused, evicted or reserved.
+To the rest of Berth they look like assumed Pods. Only a lone Pod that fits beside them, and cannot need them, is
+decided with them there. They are withdrawn before any other decision, and before a plugin's timer.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ class Tentative:
         self.trial: Trial | None = None
         """Whose placements are in the cache."""
         self.pods: list[Pod] = []
-        self._key, self._changes, self._was_stirred = "", 0, False
+        self._key, self._changes = "", 0
         self._misleading: dict[Trial, dict[tuple[str, str], Pod]] = {}
         """By UID and node, those that queueing hints have seen."""
 
@@ -33,9 +33,10 @@ class Tentative:
         """False if its Transaction must be undone as usual."""
         if trial.unit.gang is None or trial.transaction.has_freed_room or len(trial.transaction.placed) < FEWEST:
             return False
-        self.trial, self._key, parking = trial, trial.unit.gang.key, self._queue.parking
+        if self._queue.parking.stirred:  # Those Units have yet to look at the room that has come free.
+            return False
+        self.trial, self._key, self._changes = trial, trial.unit.gang.key, self._queue.parking.changes
         self.pods = list(trial.transaction.placed.values())
-        self._changes, self._was_stirred = parking.changes, bool(parking.stirred)
         self._touched.pop(self._key, None)  # They are no news of the gang.
         return True
 
@@ -53,7 +54,7 @@ class Tentative:
         """To an attempt that goes on."""
         if trial is self.trial:
             parking = self._queue.parking
-            if self._was_stirred or (parking.groups and parking.changes != self._changes):
+            if parking.groups and parking.changes != self._changes:
                 self._misleading.setdefault(trial, {}).update(((pod.uid, pod.node_name), pod) for pod in self.pods)
             self.trial, self.pods = None, []
 

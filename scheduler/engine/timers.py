@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import structlog
@@ -24,6 +25,9 @@ class Timers:
         if not self.set:
             return None
         return self._clock.now() + max(0, min(self.set.values()) - self._clock.wall() + ROUNDING_SECONDS)
+
+    def any_due(self) -> bool:
+        return min(self.set.values(), default=math.inf) <= self._clock.wall()
 
     def run(self) -> None:
         now = self._clock.wall()

@@ -136,6 +136,7 @@ class Connection(asyncio.Protocol):
         self.abort(NoAnswer(f"the connection to the API server broke: {exc or 'closed by the other side'}"))
         if self._timer is not None:
             self._timer.cancel()
+            self._timer = None
         self._on_lost(self)
 
     # What the parser calls.

@@ -8,7 +8,7 @@ from scheduler.sdk import Plugin, Status
 from scheduler.testing import node, pod
 from tests.batch.scenes import batch, elastic_quota, gang, members, placed
 from tests.batch.test_pauses import GANG, NODES, paused, to_the_end
-from tests.shapes import apart, term
+from tests.shapes import apart, near, term
 
 
 @pytest.fixture(autouse=True)
@@ -63,6 +63,22 @@ def test_a_pod_that_they_kept_asleep_wakes_when_the_gang_fails():
     cluster = paused(node("a"), node("b"), *full, pod("asleep", {"cpu": "4"}), *lonely, steps=2)
     cluster.delete("xa").advance(0.01)
     assert to_the_end(cluster).advance(2).node_of("asleep") == "a"
+
+
+def test_no_pod_is_bound_for_its_affinity_to_them():
+    cluster = paused(*NODES, *GANG, steps=2).add(pod("follower", affinity=near(term("g")))).run()
+    assert cluster.node_of("follower") is None
+
+
+def test_a_timer_does_not_see_them():
+    cluster, seen = paused(*NODES, *GANG, steps=2), []
+    cluster.engine.call_at(0, lambda: seen.append(len(cluster.cluster.pods)))
+    assert in_the_cache(cluster) and cluster.run() and seen == [0]
+
+
+def test_a_member_that_is_nominated_meanwhile_holds_that_room():
+    cluster = paused(*NODES, *GANG, steps=2).patch("g0", {"status": {"nominatedNodeName": "c"}})
+    assert [(each.name, each.node_name) for each in cluster.cluster.holds.pods.values()] == [("g0", "c")]
 
 
 def test_each_member_is_tried_once_and_assumed_once_however_often_it_rests(monkeypatch):
