@@ -49,8 +49,8 @@ class _Collected:
 
 
 def as_text(families: Iterable[Metric]) -> bytes:
-    """Leaves out a family with no series, and any whose name an earlier one has, which would fail the scrape."""
+    """A family is declared even with no series yet. One whose name an earlier one has would fail the scrape."""
     by_name: dict[str, Metric] = {}
     for family in families:
         by_name.setdefault(family.name, family)
-    return generate_latest(_Collected([family for family in by_name.values() if family.samples]))
+    return generate_latest(_Collected(by_name.values()))

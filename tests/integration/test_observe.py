@@ -156,7 +156,7 @@ def shapes(text):
             list(dict.fromkeys(sample.labels.get("le") for sample in family.samples)),
         )
         for family in text_string_to_metric_families(text)
-        if family.name.startswith(("scheduler_", "leader_election_", "rest_client_requests"))
+        if family.samples and family.name.startswith(("scheduler_", "leader_election_", "rest_client_requests"))
     }
 
 

@@ -6,7 +6,7 @@ import pytest
 from prometheus_client import REGISTRY, Counter, Gauge
 
 from scheduler.serve import DaemonStatus
-from scheduler.serve.exposition import as_text
+from scheduler.serve.exposition import as_text, histogram
 from scheduler.serve.metrics import Metrics
 from tests.harness import World, node, pod
 from tests.serve.web import total
@@ -81,3 +81,7 @@ def test_the_manual_lists_every_metric():
     ]
     assert len(names) > 25
     assert [name for name in names if f"`{re.sub('^(scheduler|berth)_', '', name)}" not in PAGE.read_text()] == []
+
+
+def test_a_family_is_declared_before_its_first_series():
+    assert b"# TYPE hint_seconds histogram\n" in as_text([histogram("hint_seconds", "One hint.", {}, "plugin")])
