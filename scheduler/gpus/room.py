@@ -37,6 +37,9 @@ class Free(NamedTuple):
     rows: Ints
     whole: Floats
     parts: Floats
+    in_whole: Floats
+    in_parts: Floats | None
+    """Their columns of the Room's tables, which cost more to pick than to use."""
 
     @property
     def total(self) -> Floats:
@@ -83,7 +86,8 @@ class Room:
     def free(self, rows: Ints | None = None) -> Free:
         """By default, of every row."""
         rows = np.arange(self._cluster.size) if rows is None else rows
-        return Free(rows, self.supply.whole(rows), self.supply.parts(rows))
+        in_parts = self._in_parts.take(rows, 1, mode="clip") if len(parts := self.supply.parts(rows)) else None
+        return Free(rows, self.supply.whole(rows), parts, self._in_whole.take(rows, 1, mode="clip"), in_parts)
 
     def _lay_out(self, shapes: list[Shape]) -> None:
         known = {shape: line for line, shape in enumerate(self.shapes)}
@@ -112,10 +116,9 @@ class Room:
         """A Pod's shares come from the fullest GPUs that hold them. Where it does not fit, the result is void."""
         ask = None if beside is None else self.supply.ask_of(beside, to_place=True)
         whole, bites = (free.whole, []) if ask is None else self._taken(free, ask)
-        room: Floats = self._in_whole.take(free.rows, 1)
-        room *= whole
-        if len(free.parts):
-            room += self._in_parts.take(free.rows, 1)
+        room: Floats = free.in_whole * whole
+        if free.in_parts is not None:
+            room += free.in_parts
         if bites:
             per_gpu, share = of_rows(self._per_gpu, free.rows), of_rows(self._share, free.rows)
             for left, rest, gpus in bites:
@@ -159,7 +162,7 @@ class Room:
             return np.zeros(self._cluster.size, dtype=np.float32)
         resources, (_, cpu, memory) = self._cluster.resources, self.means().T[:, :, None]
         free_cpu, free_memory = (resources[name].free.clip(0).astype(np.float32) for name in ("cpu", "memory"))
-        _, whole, parts = free = self.free()
+        _, whole, parts, *_ = free = self.free()
         fits = (self.table(free) > 0) & (cpu <= free_cpu) & (memory <= free_memory) & (resources["pods"].free > 0)
         smallest = np.where(fits, self._share, np.inf).min(axis=0) - _ROUNDING
         lost: Floats = whole * np.isinf(smallest) + (parts * (parts < smallest)).sum(axis=0)
