@@ -138,6 +138,7 @@ class Cluster:
         """What was worked out for Pods that may have left. All of it is made again on demand."""
         self._memos.clear()
         self.outranked.sums.clear()
+        self.resources.tighten()
         for queries in self.queries, *(rivals.queries for rivals in self.holds.rivals.values()):
             queries.forget_idle()
 
@@ -192,7 +193,7 @@ class Cluster:
             del self.node_by_uid[old.uid]
         if new is not None:
             self.node_by_uid[new.uid] = new
-        self.resources.offer(row, new.allocatable if new else {})
+        self.resources.offer(row, new)
         for label in new.labels if new else ():
             self.label_keys[label] += 1
         for label in old.labels if old else ():

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import numpy as np
 
+from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 
 LIMIT = 2**56
@@ -16,9 +19,9 @@ _MOST_COLUMNS = 64
 
 
 class ResourceColumn:
-    __slots__ = ("allocatable", "divisor", "free", "offered", "requested", "taken")
+    __slots__ = ("allocatable", "divisor", "free", "free_everywhere", "offered", "requested", "taken")
 
-    def __init__(self, allocatable: list[int], requested: list[int]) -> None:
+    def __init__(self, allocatable: list[int], requested: list[int], nodes: Collection[int]) -> None:
         self.allocatable = np.array([min(each, LIMIT) for each in allocatable], dtype=np.int64)
         self.requested = np.array([min(each, LIMIT) for each in requested], dtype=np.int64)
         self.free = self.allocatable - self.requested
@@ -26,6 +29,11 @@ class ResourceColumn:
         # Scores divide, which floats do several times as fast as integers, and as exactly below 64 TiB a node.
         self.divisor = np.maximum(self.allocatable, 1).astype(np.float64)
         self.taken = self.requested.astype(np.float64)
+        self.tighten(nodes)
+
+    def tighten(self, nodes: Collection[int]) -> None:
+        self.free_everywhere = int(self.free[list(nodes)].min(initial=LIMIT))
+        """No node has less free. Until the next call it only falls."""
 
 
 class Resources:
@@ -38,6 +46,8 @@ class Resources:
         self.clamped: set[int] = set()
         """Rows with an amount above LIMIT, for which only the exact integers tell whether a Pod fits."""
         self.columns: dict[str, ResourceColumn] = {}
+        self._nodes: set[int] = set()
+        """The rows that have one."""
 
     def __getitem__(self, resource: str) -> ResourceColumn:
         column = self.columns.get(resource)
@@ -49,9 +59,12 @@ class Resources:
 
     def build(self, resource: str) -> ResourceColumn:
         offered = resource.removeprefix("~")
-        return ResourceColumn(
-            [each.get(offered, 0) for each in self.allocatable], [each.get(resource, 0) for each in self.requested]
-        )
+        allocatable = [each.get(offered, 0) for each in self.allocatable]
+        return ResourceColumn(allocatable, [each.get(resource, 0) for each in self.requested], self._nodes)
+
+    def tighten(self) -> None:
+        for column in self.columns.values():
+            column.tighten(self._nodes)
 
     def free(self, row: int, resource: str) -> int:
         return self.allocatable[row].get(resource, 0) - self.requested[row].get(resource, 0)
@@ -61,8 +74,9 @@ class Resources:
         self.requested += [{} for _ in range(rows)]
         self.columns.clear()
 
-    def offer(self, row: int, allocatable: dict[str, int]) -> None:
-        self.allocatable[row] = allocatable
+    def offer(self, row: int, node: Node | None) -> None:
+        self.allocatable[row] = node.allocatable if node else {}
+        (self._nodes.add if node else self._nodes.discard)(row)
         self.rewrite(row)
 
     def rewrite(self, row: int) -> None:
@@ -73,6 +87,8 @@ class Resources:
             taken = min(requested.get(resource, 0), LIMIT)
             column.allocatable[row], column.requested[row], column.free[row] = offered, taken, offered - taken
             column.offered[row], column.divisor[row], column.taken[row] = offered > 0, max(offered, 1), taken
+            if row in self._nodes:
+                column.free_everywhere = min(column.free_everywhere, offered - taken)
         if max((*allocatable.values(), *requested.values()), default=0) > LIMIT:
             self.clamped.add(row)
         else:
@@ -91,7 +107,9 @@ class Resources:
                 oversized = True
             elif (column := columns.get(resource)) is not None:
                 column.requested[row] = column.taken[row] = total
-                column.free[row] = column.allocatable.item(row) - total
+                free = column.free[row] = column.allocatable.item(row) - total
+                if free < column.free_everywhere:
+                    column.free_everywhere = free
         if oversized:
             self.rewrite(row)
 

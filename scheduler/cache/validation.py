@@ -47,6 +47,8 @@ def _differences(cluster: Cluster, row: int) -> Iterator[str]:
             yield f"the column {resource}"
         elif (column.divisor[row], column.taken[row]) != (float(max(offered, 1)), float(taken)):
             yield f"the floats of {resource}"
+        elif node is not None and offered - taken < column.free_everywhere:
+            yield f"what is free everywhere of {resource}"
     if cluster.lowest_priority[row] != _lowest_priority(cluster, row):
         yield "the lowest priority"
     for key, codes in cluster.code_columns.items():
@@ -130,7 +132,7 @@ class SelfCheck:
     def _repair(self, row: int) -> None:
         cluster, node = self._cluster, self._cluster.nodes[row]
         cluster.resources.requested[row] = _requested(cluster.pods_on[row].values())
-        cluster.resources.offer(row, node.allocatable if node else {})
+        cluster.resources.offer(row, node)
         cluster.lowest_priority[row] = _lowest_priority(cluster, row)
         for column in cluster.code_columns.values():
             column.update(row, node)

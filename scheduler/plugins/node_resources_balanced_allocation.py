@@ -7,7 +7,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from scheduler.cache.arrays import Ints, Mask, Rows
-from scheduler.cache.resources import LIMIT
 from scheduler.devices.census import ServedAmounts
 from scheduler.framework.context import Context
 from scheduler.framework.nodes import Nodes
@@ -17,7 +16,7 @@ from scheduler.framework.status import SKIP, Status
 from scheduler.objects.pod import Pod
 from scheduler.rules.args import NodeResourcesBalancedAllocationArgs
 from scheduler.rules.remembered_scores import RememberedScores
-from scheduler.rules.resource_scores import ALWAYS_SCORED, NONE_SERVED, Amounts, is_offered_everywhere
+from scheduler.rules.resource_scores import ALWAYS_SCORED, NONE_SERVED, Amounts, is_offered_everywhere, taken_with
 from scheduler.rules.scoring import MAX_SCORE, Floats
 
 _HALF = MAX_SCORE // 2
@@ -60,9 +59,8 @@ class NodeResourcesBalancedAllocation(Plugin):
         fractions: list[Floats] = []
         columns = [served.get(name) or cluster.resources[name] for name in names]
         for name, column in zip(names, columns, strict=True):
-            whole, fraction = column.divisor[at], column.taken[at] + float(min(requests.get(name, 0), LIMIT))
-            np.minimum(fraction, whole, out=fraction)
-            fractions.append(np.divide(fraction, whole, out=fraction))
+            taken, whole = taken_with(column, requests.get(name, 0), at)
+            fractions.append(np.divide(taken, whole, out=taken))
         if len(names) == 2 and is_offered_everywhere(cluster, names[0]) and is_offered_everywhere(cluster, names[1]):
             balance = np.subtract(fractions[0], fractions[1], out=fractions[0])
             np.abs(balance, out=balance)

@@ -117,6 +117,8 @@ class NodeResourcesFit(Plugin):
         width = np.uint8 if len(needs) < 8 else np.int64
         for name, amount in needs:
             column, most = resources[name], amount if amount <= LIMIT else LIMIT + 1
+            if most <= column.free_everywhere and delta is None:
+                continue
             short: Mask = (column.free[at] if delta is None else column.free[at] - delta.requested(name)[at]) < most
             if resources.clamped:
                 self._correct_the_clamped(short, name, amount, nodes)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Amounts(NamedTuple):
     divisor: Floats
     taken: Floats
     offered: Mask
+    free_everywhere: int = -1
 
 
 NONE_SERVED: Mapping[str, Amounts] = {}
@@ -49,9 +50,7 @@ class ResourceScorer:
                 column = served.get(name) or cluster.resources[name]
             else:
                 continue
-            whole = column.divisor[at]
-            scores = column.taken[at] + float(min(amount, LIMIT))
-            np.minimum(scores, whole, out=scores)
+            scores, whole = taken_with(column, amount, at)
             if self._least:
                 np.subtract(whole, scores, out=scores)
             scores *= float(MAX_SCORE)
@@ -69,6 +68,12 @@ class ResourceScorer:
             return 0
         total /= float(weights) if isinstance(weights, int) else np.maximum(weights, 1)
         return total[pick].astype(np.int64) if self._shape is None else rounded(total[pick])
+
+
+def taken_with(column: Amounts | ResourceColumn, amount: int, at: Any) -> tuple[Floats, Floats]:
+    """What those nodes would have given out, as a new array, and what they have, which the first never exceeds."""
+    whole, taken = column.divisor[at], column.taken[at] + float(min(amount, LIMIT))
+    return taken if amount <= column.free_everywhere else np.minimum(taken, whole, out=taken), whole
 
 
 def is_offered_everywhere(cluster: Cluster, resource: str) -> bool:
