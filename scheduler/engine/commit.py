@@ -106,7 +106,7 @@ class Committer:
         if placement.pod.uid not in unit.members:
             return Failure("it is no longer a pending member.", is_error=False)
         stayed = found is not None and found.pod.node_name == placement.pod.node_name
-        return found._replace(evidence=placement.evidence) if found and stayed else found or _OVERTAKEN
+        return Placement(found.pod, found.state, placement.evidence) if found and stayed else found or _OVERTAKEN
 
     def _assume(
         self, member: Member, placement: Placement, barrier: Barrier | None, started: float, seconds: float

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from scheduler.cache.arrays import Ints, Rows
@@ -38,14 +38,13 @@ def _distinct(codes: Any) -> list[int]:
     return list(filter(None, found.tolist()))
 
 
-@dataclass
-class Diagnosis:
+class Diagnosis(msgspec.Struct):
     nodes: int
-    rejected: list[Rejected] = field(default_factory=list)
+    rejected: list[Rejected] = []
     """A row is rejected in at most one of these: that of the first plugin that it failed."""
     pre_filter_message: str = ""
     """Set if the Pod was rejected as a whole."""
-    plugins: set[str] = field(default_factory=set)
+    plugins: set[str] = set()
     """Those that rejected it or narrowed its nodes at PreFilter. See `rejecting_plugins`."""
 
     def rejecting_plugins(self) -> frozenset[str]:

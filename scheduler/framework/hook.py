@@ -42,7 +42,7 @@ class Hook:
     def checked(self, answer: Any, started: float) -> Any:
         code = answer.code if type(answer) is Status else Code.SUCCESS
         if started:
-            self._stats.plugin_seconds[self.name, self.point, code.value].observe(perf_counter() - started)
+            self._stats.plugin_seconds[self.name, self.point, code._value_].observe(perf_counter() - started)
         if code is Code.ERROR:
             raise self.failure(answer.message)
         return answer

@@ -19,16 +19,16 @@ from scheduler.objects.pod import Pod
 _TOP_NODES = 3
 
 
-class Evidence(NamedTuple):
+class Evidence(msgspec.Struct, gc=False):
     """What is kept of a Decision, whose columns are too large to keep for every member of a gang."""
 
     nodes: int = 0
     feasible_nodes: int = 0
-    rejections: dict[str, int] = {}  # noqa: RUF012 (it is never written to)
+    rejections: dict[str, int] = {}
     top_nodes: Sequence[ScoredNode] = ()
 
 
-class Placement(NamedTuple):
+class Placement(msgspec.Struct):
     pod: Pod
     """On its node, with its plugins' choices."""
     state: CycleState

@@ -9,7 +9,9 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+import msgspec
 
 from scheduler.kube.client import MERGE_PATCH, METADATA_ONLY, Client
 from scheduler.kube.errors import ApiError, KubeError
@@ -26,7 +28,7 @@ _MOST_SERIES = 8192
 _SERIES_SECONDS = 300.0
 
 
-class Notice(NamedTuple):
+class Notice(msgspec.Struct, gc=False):
     profile: str
     regarding: ObjectMeta
     type: Literal["Normal", "Warning"]
@@ -63,6 +65,8 @@ class EventWriter:
         self._queue: asyncio.Queue[tuple[Notice, int, int, int]] = asyncio.Queue(capacity)
         """Each with the times of its first and its latest occurrence, and their count."""
         self._series: OrderedDict[tuple[str, str], _Series] = OrderedDict()
+        self._oldest = asyncio.Lock()
+        """Only the writer with the oldest Event keeps waking to see whether it may go."""
         self._host = socket.gethostname()
         self._last_ns = 0
 
@@ -112,8 +116,9 @@ class EventWriter:
         backoff = Backoff(0.25, 8.0, self._rng)
         while True:
             notice, first_ns, last_ns, count = await self._queue.get()
-            while self._give_way() and 0 <= self._clock_ns() - last_ns < self._hold_ns:  # noqa: ASYNC110
-                await asyncio.sleep(0.05)
+            async with self._oldest:
+                while self._give_way() and 0 <= self._clock_ns() - last_ns < self._hold_ns:  # noqa: ASYNC110
+                    await asyncio.sleep(0.05)
             backoff.reset()
             for _ in range(_TRIES):
                 try:

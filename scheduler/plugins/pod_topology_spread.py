@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -34,7 +33,7 @@ _NO_DOMAIN = 2**31 - 1
 """The fewest Pods in any of no domains."""
 
 
-class _Tally(NamedTuple):
+class _Tally(msgspec.Struct):
     """Where one required constraint stands."""
 
     spread: Spread
@@ -159,7 +158,7 @@ class PodTopologySpread(Plugin):
         return scores
 
     def _score_labelled(self, pod: Pod, constraints: list[Spread], keys: tuple[str, ...], rows: Rows) -> Ints | int:
-        at, crowding = rows.index, np.zeros(len(rows))
+        at, costs = rows.index, []
         for spread in constraints:
             topology = topology_of(self.cluster, spread.topology_key)
             counts = self.cluster.queries[_query(pod, spread)]
@@ -169,8 +168,8 @@ class PodTopologySpread(Plugin):
                 codes = topology.column.codes[at]
                 by_domain = counts.by_domain(topology.column, self._eligible(pod, spread, keys)[0])
                 cost = (by_domain * math.log(np.count_nonzero(np.bincount(codes)) + 2) + (spread.max_skew - 1))[codes]
-            crowding += cost if topology.everywhere else cost * topology.labelled[at]
-        scores = rounded(crowding)
+            costs.append(cost if topology.everywhere else cost * topology.labelled[at])
+        scores = rounded(sum(costs[1:], costs[0]))
         lowest, highest = extremes(scores)
         return MAX_SCORE if lowest == highest else (highest + lowest - scores) * MAX_SCORE // highest
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
 from itertools import islice
 
+import msgspec
 import numpy as np
 
 from scheduler.cache.arrays import Ints, Rows
@@ -34,12 +34,11 @@ class _Changes(Ledger):
         return None
 
 
-@dataclass(slots=True)
-class _Column:
+class _Column(msgspec.Struct):
     changes: int
     scores: Ints | None = None
     """None until a second such Pod follows soon, so that Pods which all differ pay next to nothing."""
-    by_state: dict[Hashable, int] = field(default_factory=dict)
+    by_state: dict[Hashable, int] = {}
     """Nodes of one pool pass through the same few states."""
 
 
