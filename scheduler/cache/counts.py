@@ -63,7 +63,7 @@ class Counts:
             if kept_codes is codes and kept_counted is counted and version == topology.version:
                 return kept.copy()
         totals = self._summed(topology, counted)
-        if len(self.by_row) * _DENSE_FROM > len(codes):
+        if len(self.by_row) * _DENSE_FROM > len(totals):
             self._sums = [*self._sums[1 - _SUMS_KEPT :], (codes, counted, topology.version, totals.copy())]
         return totals
 

@@ -8,8 +8,9 @@ from __future__ import annotations
 import asyncio
 import zlib
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import cast
 
+import msgspec
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
 from scheduler.kube.errors import NoAnswer
@@ -19,7 +20,7 @@ class Silence(NoAnswer):
     """The connection is open, as far as the kernel knows, and nothing comes."""
 
 
-class Response(NamedTuple):
+class Response(msgspec.Struct, gc=False):
     status: int
     body: bytes
     retry_after: float | None
