@@ -137,11 +137,9 @@ class _Together:
 
     def _reach(self) -> Mask:
         """The rows on which there may be victims."""
-        trial = self._trial
-        if trial.guaranteed or not evicts_by_priority(trial.profile):
-            return np.ones(self._cluster.size, dtype=np.bool_)
-        reach: Mask = self._cluster.lowest_priority < trial.unit.priority
-        return reach
+        if evicts_by_priority(self._trial.profile):
+            return self._eligibility.rows()
+        return np.ones(self._cluster.size, dtype=np.bool_)
 
     def _is_worth_a_try(self) -> bool:
         trial = self._trial
@@ -168,8 +166,7 @@ class _Together:
             transaction.evict(victim.uid)
 
         def there() -> Rows:
-            inside = self._search.room.inside(self._search.room.role_of[pod.uid], trial.domain).nonzero()[0]
-            return Rows(inside[inside == self._cluster.row_of.get(node_name, -1)])
+            return self._search.room.own_node_first(pod, trial.domain, node_name)[0]
 
         if (placement := (yield from trial.decide(pod.uid, there))) is None:
             transaction.rollback(mark)

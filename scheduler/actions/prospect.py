@@ -146,7 +146,7 @@ class Prospect:
             verdicts = [status for hook in self._admit if (status := hook(self._unit)) is not None]
         except PluginError:  # It shows at the attempt.
             return True
-        if any(status.is_guarantee or self._outranks_some_of(status) for status in verdicts):
+        if any(status.is_open_guarantee or self._outranks_some_of(status) for status in verdicts):
             return True
         # Once it is admitted it has something new to be told, and may get a reservation.
         return self._was_refused and not any(status.rejects for status in verdicts)
@@ -187,7 +187,7 @@ class Prospect:
 def prospect_of(trial: Trial, holds_room: bool) -> Prospect | None:
     """None where no bound can be trusted: it holds room, or may evict by more than priority or for a quota."""
     unit, cluster = trial.unit, trial.cluster
-    if holds_room or trial.guaranteed or cluster.resources.clamped or not evicts_by_priority(trial.profile):
+    if holds_room or unit.has_open_guarantee or cluster.resources.clamped or not evicts_by_priority(trial.profile):
         return None
     if trial.refusal is not None and _may_evict_for(trial.refusal[1], unit.members.values(), trial):
         return None

@@ -104,9 +104,12 @@ class Trial:
             unit.is_nominated = bool(self.transaction.homes)
             self.refusal, guarantees = self.judge()
             unit.guaranteed_by, self.guaranteed = frozenset(guarantees), bool(guarantees)
-            unit.guaranteed_in = frozenset().union(*guarantees.values())
+            unit.guaranteed_in = frozenset().union(*[each.guaranteed_in for each in guarantees.values()])
+            named = [each.against for each in guarantees.values() if each.against is not None]
+            teams = frozenset[str]() if unit.has_looked else frozenset().union(*named)
+            unit.guaranteed_against = teams if named and len(named) == len(guarantees) else None
 
-    def judge(self) -> tuple[tuple[str, Status] | None, dict[str, frozenset[str]]]:
+    def judge(self) -> tuple[tuple[str, Status] | None, dict[str, Status]]:
         """As the cluster stands in the Transaction: who refuses the Unit and why, and who guarantees it what."""
         refusal, guarantees = None, {}
         for hook in self.profile.admit:
@@ -115,7 +118,7 @@ class Trial:
                     self.try_again_at(status.holds_until)
                     self.biding |= {hook.name}
                 if status.is_guarantee:
-                    guarantees[hook.name] = status.guaranteed_in
+                    guarantees[hook.name] = status
                 if status.rejects and (refusal is None or _gravity(status) > _gravity(refusal[1])):
                     refusal = hook.name, status
         return refusal, guarantees

@@ -12,6 +12,7 @@ import numpy as np
 
 from scheduler.actions.disruption_budgets import Budgets
 from scheduler.actions.eligibility import Eligibility
+from scheduler.actions.room import Role
 from scheduler.batch.gangs import Gangs, gangs_of
 from scheduler.cache.arrays import Ints, Rows
 from scheduler.cache.transaction import Transaction
@@ -62,16 +63,14 @@ class _Search:
         self._gangs = gangs if gangs is not None and gangs.by_key else None
         self._eligibility = Eligibility(profile, self.unit, pod, state.guaranteed)
         self.outranks = self._eligibility.outranks
-
-    def may_have_victims(self, rows: Rows) -> Rows:
-        if self.state.guaranteed:
-            return rows
-        return rows.where(self.profile.cluster.lowest_priority[rows.index] < self.pod.priority)
+        self._needs = Role(profile, [pod]).needs[::-1] if self.unit.guaranteed_against is not None else []
 
     def evictable(self, row: int) -> list[Pod]:
         """In the order in which they are to be spared."""
         cluster = self.profile.cluster
-        pods = self._eligibility.outranked(cluster.pods_on[row].values())
+        pods = self._eligibility.exposed(cluster.pods_on[row].values())
+        if self.unit.guaranteed_against is not None and not self._would_suffice(pods, row):
+            return []
         pods.sort(key=importance)
         if self.state.guaranteed:
             pods.sort(key=lambda other: (-other.priority, -self._eligibility.size(other)))
@@ -87,6 +86,11 @@ class _Search:
             if sum(share(each, resource) for each in wanting) > cluster.resources.free(row, resource)
         ]
         return self._eligibility.allowed(pods[::-1], lacking)[::-1]
+
+    def _would_suffice(self, pods: list[Pod], row: int) -> bool:
+        """By amounts, if all of them left. It spares the policies most nodes, where only some teams are exposed."""
+        free = self.profile.cluster.resources.free
+        return all(free(row, name) + sum([share(pod, name) for pod in pods]) >= n for name, n in self._needs)
 
     def _approves(self, victims: Sequence[Pod]) -> bool:
         """A whole attempt that gathers victims one member after another has them approved at its end."""
@@ -173,7 +177,7 @@ class _Search:
 
     def candidates(self, resolvable: Rows) -> list[Candidate]:
         """As upstream, it starts at a random node and stops once it has enough, of which one violates no budget."""
-        rows = self.may_have_victims(resolvable).numbers
+        rows = resolvable.where(self._eligibility.rows()[resolvable.index]).numbers
         self.reasons[NO_VICTIMS] += len(resolvable) - len(rows)
         wanted = len(resolvable) * self.args.min_candidate_nodes_percentage // 100
         enough = batch = max(wanted, self.args.min_candidate_nodes_absolute, 1)

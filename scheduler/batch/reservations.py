@@ -164,9 +164,9 @@ class Reservations:
     def _binds(self, reservation: Reservation, pod: Pod) -> bool:
         if reservation.priority < pod.priority or reservation.owner == pod.uid or reservation.owner == pod.group:
             return False
-        return not self._yields(reservation, pod)
+        return not self.yields(reservation, pod)
 
-    def _yields(self, reservation: Reservation, pod: Pod) -> bool:
+    def yields(self, reservation: Reservation, pod: Pod) -> bool:
         """A min is not kept for a team that would borrow it, nor any room for one that has far more than the Pod's."""
         quotas, teams, theirs = quotas_of(self._cluster), teams_of(self._cluster), reservation.team
         if quotas is None or pod.team == theirs or quotas.of(pod.team) is None:
@@ -194,13 +194,10 @@ class Reservations:
             found.update(teams.poorer_than(team, _FAR_MORE) if teams else ())
         return found
 
-    def yields_room_to(self, pod: Pod) -> bool:
-        """Whether another team's reservation has free room that it does not keep from the Pod."""
-        names = self._cluster.names
-        return any(
-            self._yields(each, pod) and any(self._fits(pod, names[row]) for row in self._by_rows(each).wanted)
-            for each in self.by_key.values()
-        )
+    def with_room_for(self, pod: Pod) -> list[Reservation]:
+        """Those on whose nodes as much is free as it requests."""
+        names, every = self._cluster.names, self.by_key.values()
+        return [each for each in every if any(self._fits(pod, names[row]) for row in self._by_rows(each).wanted)]
 
     def delayed_by(self, reservation: Reservation, pod: Pod, nodes: Nodes) -> Mask:
         """The nodes on which the Pod would take room that the reservation needs, if it were still there by then."""
@@ -290,7 +287,7 @@ class Reservations:
         """Of the allowed rows, those that are large enough in what any node lists."""
         usable = allowed
         for resource, amount in pod.requests.items():
-            if (column := self._cluster.resources[resource]).offered.any():
+            if np.count_nonzero((column := self._cluster.resources[resource]).offered):
                 usable = usable & (column.allocatable >= min(amount, LIMIT))
         return usable
 

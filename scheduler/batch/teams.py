@@ -116,7 +116,10 @@ class Teams:
 
     def fork(self, one: str, other: str) -> tuple[Branch, Branch]:
         """The two siblings under which two teams are."""
-        return next((a, b) for a, b in zip(self.path(one), self.path(other), strict=False) if a != b)
+        for a, b in zip(self.path(one), self.path(other), strict=False):
+            if a != b:
+                break
+        return a, b
 
     def _children(self, parent: str) -> list[Branch]:
         own = [Branch(parent, False)] if parent else []

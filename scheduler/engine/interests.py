@@ -112,7 +112,7 @@ def audiences(
 def _bystanders(unit: Queued, watch: Watch, blamed: Collection[str], profile: Profile) -> set[str]:
     """Of a Unit with nobody to evict, the policies that can add only a guarantee to what its stand-in hears of."""
     chances, cluster = watch.chances, profile.cluster
-    if unit.guaranteed_by or not evicts_by_priority(profile) or not may_share(unit, watch):
+    if unit.has_open_guarantee or not evicts_by_priority(profile) or not may_share(unit, watch):
         return set()
     if unit.gang is not None and chances is None:
         return set()

@@ -36,10 +36,12 @@ class Group:
     audiences: Collection[tuple[Rejecter, Audience]]
     likeness: Hashable
     """Of its chances, or None."""
-    units: dict[Queued, float] = field(default_factory=dict)
-    """With their time limits, if that Pod is a stand-in."""
+    units: dict[Queued, tuple[float, str]] = field(default_factory=dict)
+    """With their time limits, if that Pod is a stand-in, and their teams."""
     runtimes: dict[float, int] = field(default_factory=dict)
-    """How many have each of those."""
+    """How many have each of those limits."""
+    teams: dict[str, int] = field(default_factory=dict)
+    """How many are of each."""
     causes: list[Cause] = field(default_factory=list)
     """Changes that may still help, by hints that are `while_true`."""
     in_line: dict[str, UnitHeap] = field(default_factory=dict)
@@ -50,14 +52,15 @@ class Group:
 
     def add(self, unit: Queued, runtime: float) -> None:
         if unit not in self.units:
-            self.units[unit], self.unstirred[unit] = runtime, None
-            self.runtimes[runtime] = self.runtimes.get(runtime, 0) + 1
+            self.units[unit], self.unstirred[unit] = (runtime, team := unit.team), None
+            _count(self.runtimes, runtime, 1)
+            _count(self.teams, team, 1)
 
     def remove(self, unit: Queued) -> None:
         self.unstirred.pop(unit, None)
-        self.runtimes[runtime := self.units.pop(unit)] -= 1
-        if not self.runtimes[runtime]:
-            del self.runtimes[runtime]
+        runtime, team = self.units.pop(unit)
+        _count(self.runtimes, runtime, -1)
+        _count(self.teams, team, -1)
 
     def line_up(self) -> None:
         for unit in self.unstirred:
@@ -91,11 +94,17 @@ class Group:
         if unit is None:
             del self.in_line[team]
             return None
-        if unit.parked_after < parked_before and self.units[unit] <= longest:
+        if unit.parked_after < parked_before and self.units[unit][0] <= longest:
             return line.items[0]
-        short = (item for item in line.items if self.units.get(item[3], math.nan) <= longest)
+        short = (item for item in line.items if item[3] in self.units and self.units[item[3]][0] <= longest)
         return min((it for it in short if it[2] == it[3].ticket and it[3].parked_after < parked_before), default=None)
 
 
 First = tuple[Item, Group, str]
 """With the name of the event that helps it."""
+
+
+def _count(counts: dict[Any, int], key: Hashable, change: int) -> None:
+    counts[key] = counts.get(key, 0) + change
+    if not counts[key]:
+        del counts[key]

@@ -187,6 +187,9 @@ class Parking:
             or self._cares_about[watch.pod.scheduler_name, _OUTSIDER]
         )
 
+    def has_woken(self, plugins: Iterable[str], since: int) -> bool:
+        return any(self._latest.get(plugin, 0) > since for plugin in plugins)
+
     def _rejected_by(self, plugin: str) -> list[Group]:
         self._count(plugin)
         return [group for group in self.groups.values() if plugin in group.watch.plugins and not group.is_common]
@@ -199,7 +202,7 @@ class Parking:
         groups, hint = self._rejected_by(plugin), Hint(POD, test=lambda pod, old, new: test(pod))
         cause = Cause(hint, plugin, None, None, "ForceActivate", self.changes)
         for group in groups:
-            if self._helping(group, cause):
+            if self._helping(group, cause, group.teams):
                 self._stir(group, cause)
 
     def helped_by(self, kind: Kind[Any], action: Action, old: Any, new: Any, event: str) -> list[Queued]:
@@ -217,7 +220,7 @@ class Parking:
                 continue
             waiting = self._listening_to(rejecter, kind) if concerned is None else concerned[rejecter]
             for group in _hopeful(waiting, verdicts):
-                if group in helped or (cause := self._helping(group, change_)) is None:
+                if group in helped or (cause := self._helping(group, change_, group.teams)) is None:
                     continue
                 if (kind is POD or group.is_common) and (chances := group.watch.chances) is not None:
                     # Several Holds may end with one event, so only a Pod's own amounts tell what has come free.
@@ -256,7 +259,7 @@ class Parking:
     def _is_owed(self, group: Group, *_: object) -> bool:
         unit, hooks = next(iter(group.units)), self._profiles[group.watch.pod.scheduler_name].admit
         try:
-            return any(status.is_guarantee for hook in hooks if (status := hook(unit)) is not None)
+            return any(status.is_open_guarantee for hook in hooks if (status := hook(unit)) is not None)
         except PluginError:  # It shows at the attempt.
             return True
 
@@ -295,22 +298,23 @@ class Parking:
     def _test_again(self, group: Group, verdicts: _Verdicts) -> None:
         """From the latest cause back to one that helps every team."""
         causes, still_true = group.causes, list[Cause]()
-        if not verdicts.could_start(group):
+        if not (all(cause.is_sure for cause in causes) or verdicts.could_start(group)):
             causes[:] = [cause for cause in causes if cause.is_sure]
         while causes and not (still_true and still_true[-1].longest is None):
-            if (cause := self._helping(group, before := causes.pop())) is not None:
+            if (cause := self._helping(group, before := causes.pop(), group.in_line)) is not None:
                 still_true.append(cause)
                 if cause.longest != before.longest:
                     self._firsts = None
         causes += reversed(still_true)
 
-    def _helping(self, group: Group, cause: Cause) -> Cause | None:
-        """The cause with the Units that it helps now, unless there are none."""
+    def _helping(self, group: Group, cause: Cause, among: Collection[str]) -> Cause | None:
+        """The cause with the Units that it helps now, unless there are none `among` these teams."""
         if self._test(group.watch, group.watch.pod, cause):
             return cause if cause.longest is None else cause._replace(longest=None)
         if not group.is_common:
             return None
         teams, is_timed = self._let_by(cause)
+        teams = [team for team in teams if team == ANY_TEAM or team in among]
         runtimes = sorted(group.runtimes) if is_timed else [math.inf]
         longest = {team: most for team in teams if (most := self._longest(group.watch, cause, team, runtimes))}
         return cause._replace(longest=longest) if longest else None

@@ -88,6 +88,8 @@ class Queue:
         self.move(unit, Place.ASIDE)
         if unit.run is None:
             unit.changed, unit.last_change_seen = False, self.parking.changes
+            if unit.looked_after is not None:
+                unit.has_looked = not self.parking.has_woken(unit.guaranteed_by, unit.looked_after)
         return unit
 
     def _next_active(self) -> Queued | None:

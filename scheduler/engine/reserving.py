@@ -38,6 +38,7 @@ class Reserver:
     def __init__(self, reservations: Reservations, queue: Queue, profiles: Mapping[str, Profile]) -> None:
         self._reservations, self._queue, self._holders = reservations, queue, queue.reserving
         self._profiles, self.has_recalled = profiles, False
+        self._with_room: tuple[object, list[Reservation]] = None, []
         self.inherited: set[str] = set()
         """The UIDs of Pods that had a reservation before a reload, which their status may not tell of yet."""
         if (gangs := gangs_of(next(iter(profiles.values())).cluster)) is not None:
@@ -58,7 +59,11 @@ class Reserver:
         return stays(old) and (new is None or not stays(new))
 
     def _may_yield(self, pod: Pod, old: object, new: object) -> bool:
-        return self._reservations.yields_room_to(pod)
+        """Another team's reservation has free room that it does not keep from the Pod, which is asked for each team."""
+        parking, reservations = self._queue.parking, self._reservations
+        if self._with_room[0] != (asked := (parking.changes, parking.takings, pod.requests)):
+            self._with_room = asked, reservations.with_room_for(pod)
+        return any(reservations.yields(each, pod) for each in self._with_room[1])
 
     def _may_have_its_turn(self, profile: Profile, depth: int, pod: Pod, old: Reservation, new: object) -> bool:
         usable = self._reservations.usable(pod, allowed_rows(profile, pod))

@@ -34,6 +34,7 @@ class Status:
     node_names: frozenset[str] | None = None
     is_guarantee: bool = False
     guaranteed_in: frozenset[str] = frozenset()
+    against: frozenset[str] | None = None
     lacking: tuple[str, ...] = ()
     among: Callable[[Pod], bool] | None = field(default=None, compare=False)
     is_over_quota: bool = False
@@ -75,6 +76,11 @@ class Status:
         return Status().but_guaranteed(*resources)
 
     @staticmethod
+    def guaranteed_against(teams: Iterable[str]) -> Status:
+        """From `admit`: a guarantee that exposes only these teams. Without victims there, it waits for `wake`."""
+        return Status(is_guarantee=True, against=frozenset([teams] if isinstance(teams, str) else teams))
+
+    @staticmethod
     def short_of(resources: Iterable[str], among: Callable[[Pod], bool], *reasons: str) -> Status:
         """From `admit`: it would be admitted once enough Pods `among` those with these resources left, on any nodes."""
         return Status(Code.UNSCHEDULABLE, reasons, lacking=tuple(resources), among=among)
@@ -94,6 +100,11 @@ class Status:
     @property
     def rejects(self) -> bool:
         return self.code is Code.UNSCHEDULABLE or self.code is Code.UNRESOLVABLE
+
+    @property
+    def is_open_guarantee(self) -> bool:
+        """Against any team."""
+        return self.is_guarantee and self.against is None
 
     @property
     def message(self) -> str:

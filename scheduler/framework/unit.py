@@ -25,6 +25,10 @@ class Unit:
     """The plugins whose `admit` has said, at the start of its latest attempt, that it is owed its room."""
     guaranteed_in: frozenset[str] = frozenset()
     """The resources that those guarantees name."""
+    guaranteed_against: frozenset[str] | None = None
+    """The teams that they expose, if each of them names its own."""
+    has_looked: bool = False
+    """For victims among those teams, in vain, and no plugin that names them has called `wake` since."""
     has_begun: bool = False
     """It is the rest of a gang of which some members are placed."""
     is_nominated: bool = False
@@ -66,6 +70,11 @@ class Unit:
     def waiting_since(self) -> float:
         """By the wall clock. Where its Pods say so, every leader agrees on it."""
         return seconds_of(min(pod.created or "~" for pod in self.members.values())) or self.first_queued
+
+    @property
+    def has_open_guarantee(self) -> bool:
+        """Against any team, so that a change to any Pod may give it victims."""
+        return bool(self.guaranteed_by) and self.guaranteed_against is None
 
     def least(self, resource: str) -> int:
         """What its minimum requests if the smallest members start."""

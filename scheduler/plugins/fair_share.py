@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
 from typing import Any
@@ -44,6 +45,8 @@ class FairShare(Plugin):
         self._pause, self._last_look = min(max(1, self._min_runtime / 10), 300), 0.0
         self._unripe_until: dict[str, float] = {}
         self._pods_seen = 0
+        self._changes = Counter[str]()
+        """How often each team's use has changed."""
         if self.args.reclaim:
             self._quotas.before_change.append(self._note_change)
             self._quotas.on_add.append(self._note_age)
@@ -86,18 +89,22 @@ class FairShare(Plugin):
         wanted = self._wanted(unit)
         if self._quotas.is_owed(unit.team, wanted) or not any(self._richer(unit.team, wanted)):
             return None
-        return Status.guaranteed()
+        if unit.has_looked:  # Whatever has woken it may have made victims worth having.
+            self._look_again(0)
+        teams = self._richer(unit.team, wanted, above_level=True)
+        return self._teams.memo((Status, unit.team, *wanted.items()), partial(Status.guaranteed_against, teams))
 
     def _wanted(self, unit: Unit) -> Mapping[str, int]:
         """By those of its minimum that the case being tried has not placed, if the largest start."""
         return self._teams.memo((unit, len(unit.members), unit.minimum), lambda: self._quotas.unplaced(unit))
 
-    def _richer(self, team: str, wanted: Mapping[str, int]) -> Iterator[str]:
+    def _richer(self, team: str, wanted: Mapping[str, int], above_level: bool = False) -> Iterator[str]:
         """The teams under each sibling that would still have no less than this side, if they have a Pod old enough."""
         teams = self._teams
         for own in teams.path(team):
-            least = teams.share(own, wanted)[0]
-            for other in [other for other, share in teams.shares_under(teams.parent(own)).items() if share >= least]:
+            least, level = teams.share(own, wanted)[0], teams.level(own) if above_level else -math.inf
+            shares = teams.shares_under(teams.parent(own)).items()
+            for other in [other for other, share in shares if share >= least and share > level]:
                 yield from filter(self._has_ripe_pods, teams.below(other) if other != own else ())
 
     def _has_ripe_pods(self, team: str) -> bool:
@@ -197,6 +204,7 @@ class FairShare(Plugin):
 
     def _note_change(self, team: str) -> None:
         if len(self._quotas.by_team) > 1:
+            self._changes[team] += 1
             self.call_at(self._last_look + self._pause, self._look_if_changed)
 
     def _look_if_changed(self) -> None:
@@ -210,19 +218,23 @@ class FairShare(Plugin):
 
     def _look(self) -> None:
         self._last_look = self.wall()
-        self.wake(self._may_reclaim)
+        self.wake(partial(self._may_reclaim, {}))
 
-    def _may_reclaim(self, pod: Pod) -> bool:
-        """Whether any one Pod could be taken for it."""
+    def _may_reclaim(self, found: dict[Hashable, tuple[str, int]], pod: Pod) -> bool:
+        """Whether any one Pod could be taken for it. A yes, kept in `found`, holds until either team's use changes."""
+        key, changes, quotas = (self, pod.team, pod.priority, *pod.requests.items()), self._changes, self._quotas
+        if not pod.may_preempt or quotas.of(pod.team) is None:
+            return False
+        if key in found and found[key][1] == changes[pod.team] + changes[found[key][0]]:
+            return True
 
         def compute() -> bool:
-            wanted = self._quotas.requested([pod])
-            return any(
-                self._is_fair(pod, wanted, [other])
-                for team in self._richer(pod.team, wanted)
-                for other in self._quotas.pods(team)
-                if other.priority == pod.priority and not self.is_leaving(other)
-            )
+            wanted = quotas.requested([pod])
+            for team in self._richer(pod.team, wanted, above_level=True):
+                equals = (other for other in quotas.pods(team) if other.priority == pod.priority)
+                if any(not self.is_leaving(other) and self._is_fair(pod, wanted, [other]) for other in equals):
+                    found[key] = team, changes[pod.team] + changes[team]
+                    return True
+            return False
 
-        key = self, pod.team, pod.priority, *pod.requests.items()
-        return pod.may_preempt and self._quotas.of(pod.team) is not None and self._teams.memo(key, compute)
+        return self._teams.memo(key, compute)

@@ -25,15 +25,13 @@ class GpuPacking(Plugin):
         self._gpus = Gpus(self)
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
-        if (gpus := self._gpus.look()) is None or not np.count_nonzero(gpus.pick(gpus.free, nodes)):
+        if (gpus := self._gpus.look(nodes)) is None or not np.count_nonzero(gpus.pick(gpus.free, nodes)):
             return Status.skip()
         state[self] = gpus
         return None
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Any:
         gpus: GpuView = state.pop(self)
-        if gpus.are_alike(nodes):
-            return 100
         cost = _FULLER_FIRST * gpus.free
         if len(gpus.pods):
             cost += _room_lost(gpus, pod)

@@ -128,9 +128,9 @@ class NodeResourcesFit(Plugin):
                 continue
             if len(lacking) < _MOST_REASONS:
                 lacking.append(name)
-            bits: NDArray[Any] = short * width(1 << len(lacking))
+            bits: NDArray[Any] = short.view(np.uint8) * width(1 << len(lacking))
             if name != _PODS and most > self._smallest(name):
-                bits |= short & (column.allocatable[at] < most)
+                bits |= (short & (column.allocatable[at] < most)).view(np.uint8)
             codes = bits if codes is None else codes | bits
         return None if codes is None else Rejections(codes, _Shortages(lacking))
 

@@ -23,9 +23,15 @@ class Gpus:
         self._room = self._cluster.share(Room)
         self._cluster.share(PackingProfiles).add(plugin.profile_name)
 
-    def look(self) -> GpuView | None:
-        """None in a cluster without GPUs."""
-        return GpuView(self._room, self._cluster) if self._room.catch_up() else None
+    def look(self, among: Nodes | None = None) -> GpuView | None:
+        """None in a cluster without GPUs, and if the nodes to choose `among` would all have one column."""
+        if not self._room.catch_up() or (among is not None and self._are_alike(among)):
+            return None
+        return GpuView(self._room, self._cluster)
+
+    def _are_alike(self, nodes: Nodes) -> bool:
+        columns = self._room.alike.set_of[nodes.index]
+        return bool(columns[0] == columns[-1]) and not np.count_nonzero(columns - columns[0])
 
 
 class GpuView:
@@ -52,11 +58,6 @@ class GpuView:
     def room(self, beside: Pod | None = None) -> Floats:
         """A table of what each shape could fill if only GPUs counted: now, or once a Pod that fits is there."""
         return self._room.table(self._free, beside)
-
-    def are_alike(self, nodes: Nodes) -> bool:
-        """Whether they all have one column."""
-        columns = self._room.alike.set_of[nodes.index]
-        return bool(columns[0] == columns[-1]) and not np.count_nonzero(columns - columns[0])
 
     def pick(self, values: Floats, nodes: Nodes) -> Floats:
         """Of one value for each column, one for each of these nodes."""

@@ -183,3 +183,19 @@ def test_only_a_newer_version_is_news(held, uid, offered, news):
     store = Store(NAMESPACE)
     store.put(namespace("1", held))
     assert store.is_news(namespace(uid, offered)) is news
+
+
+def test_what_is_free_everywhere_falls_at_once_and_rises_when_the_cache_is_tidied():
+    cluster = Cluster()
+    for name in "ab":
+        cluster.set_node(node(name, {GPU: "8"}))
+    found = [cluster.resources[GPU].free_everywhere]
+    for change in (
+        lambda: cluster.set_pod(pod("p", "a", {GPU: "3"})),
+        lambda: cluster.set_node(node("c", {})),
+        lambda: cluster.remove_node("c"),
+        cluster.forget_idle,
+    ):
+        change()
+        found.append(cluster.resources[GPU].free_everywhere)
+    assert found == [8, 5, 0, 0, 5]

@@ -40,12 +40,16 @@ def test_a_column_is_kept_only_once_it_is_dense(size, kept):
 
 
 @pytest.mark.parametrize(("size", "walks"), [(255, 5), (256, 8)])
-def test_the_latest_three_sums_by_domain_are_kept_once_they_are_dense(size, walks, monkeypatch):
-    zones, counts = CodeColumn(lambda zone: zone, ["a", "b", None, *["a"] * (size - 3)]), Counts()
+def test_the_latest_three_sums_by_domain_are_kept_unless_the_domains_far_outnumber_the_nodes(size, walks, monkeypatch):
+    zones, counts = CodeColumn(lambda zone: zone, ["a", "b", None, *range(size - 3)]), Counts()
     masks, walked, walk = [np.arange(size) != row for row in (0, 1, 2, 3)], [], Counts._summed
     monkeypatch.setattr(Counts, "_summed", lambda *args: walked.append(args) or walk(*args))
+
+    def sums(mask):
+        return counts.by_domain(zones, mask).tolist()[:3]
+
     counts.add(0, 1), counts.add(1, 2)
-    assert [counts.by_domain(zones, mask).tolist() for mask in masks] == [[0, 0, 2], [0, 1, 0], [0, 1, 2], [0, 1, 2]]
+    assert [sums(mask) for mask in masks] == [[0, 0, 2], [0, 1, 0], [0, 1, 2], [0, 1, 2]]
     counts.add(0, 4), counts.add(1, 4)
-    found = [counts.by_domain(zones, mask).tolist() for mask in masks[::-1]]
+    found = [sums(mask) for mask in masks[::-1]]
     assert (found, len(walked)) == ([[0, 5, 6], [0, 5, 6], [0, 5, 0], [0, 0, 6]], walks)

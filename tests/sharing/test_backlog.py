@@ -80,7 +80,7 @@ def test_a_change_to_one_pod_group_has_no_other_gang_checked_for_a_promise(monke
 def check_favoured_teams(cluster):
     reservations = reservations_of(cluster.cluster)
     waiting: list[Pod] = [member.pod for member in cluster.engine.queue.members.values()]
-    let_by = {p.team for p in waiting for each in reservations.by_key.values() if reservations._yields(each, p)}
+    let_by = {p.team for p in waiting for each in reservations.by_key.values() if reservations.yields(each, p)}
     assert let_by <= reservations.favoured_teams() <= quotas_of(cluster.cluster).by_team.keys()
 
 
