@@ -16,7 +16,7 @@ QUICK = (
     "backlog",
     "replay",
 )
-OTHERS = ("soak", "race", "latency")
+OTHERS = ("reclaim", "soak", "race", "latency")
 
 if __name__ == "__main__":
     name, *arguments = sys.argv[1:] or [""]

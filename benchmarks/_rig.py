@@ -18,6 +18,8 @@ from scheduler.engine.engine import Engine
 from scheduler.framework.gates import Gates
 from scheduler.plugins.registry import builtin_plugins
 
+GPU_PROFILE = Path(__file__).parents[1] / "examples/profiles/gpu-cluster.yaml"
+
 
 def encoded(objects, version=1):
     return [((obj["apiVersion"], obj["kind"]), msgspec.json.encode(stamped(obj, version))) for obj in objects]

@@ -19,22 +19,20 @@ import time
 from collections import deque
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from random import Random
 
 import msgspec
 import yaml
 
-from benchmarks._rig import Rig, report
+from benchmarks._rig import GPU_PROFILE, Rig, report
 from scheduler.daemon.process import GC_THRESHOLDS
+from scheduler.formats.moments import seconds_stamp
 from scheduler.framework.clock import Clock
-from scheduler.kube.stamps import seconds_stamp
 from scheduler.objects.groups.scheduler_plugins import POD_GROUP
 from scheduler.objects.membership import GROUP_LABEL
 from scheduler.objects.pod_schema import POD
 from scheduler.sandbox.builders import elastic_quota, node, pod, pod_group
 
-PROFILE = Path(__file__).parent.parent / "examples" / "profiles" / "gpu-cluster.yaml"
 GPU, HOUR = "nvidia.com/gpu", 3600
 NODES, TEAMS, WAITING = 1000, 200, 10_000
 JOBS_PER_SECOND, SMALL_PODS_PER_SECOND, SMALL_PODS = 3, 20, 1000
@@ -82,7 +80,7 @@ class Backlog(Rig):
 
     def __init__(self):
         self.clock, self.random, self.serial = SkippingClock(), Random(0), itertools.count(1)
-        super().__init__(0, 0, yaml.safe_load(PROFILE.read_text()), clock=self.clock)
+        super().__init__(0, 0, yaml.safe_load(GPU_PROFILE.read_text()), clock=self.clock)
         gc.set_threshold(*GC_THRESHOLDS)
         self.watch, self.pods, self.running, self.small = deque(), {}, [], deque()
         self.freed_at, self.kept, self.delays, self.evictions = {}, {}, [], 0
@@ -195,14 +193,14 @@ class Backlog(Rig):
         for i in range(SMALL_PODS):
             self.submit(self.small_job(), nodes=[f"node-{i % NODES}"])
 
-    def queue_up(self):
+    def queue_up(self, hours=1):
         """Over five minutes, so that their retries are spread as they are in a queue that has grown."""
         began, batches = self.clock.now(), 100
         for batch in range(batches):
             self.clock.skip_to(began + PARKED_SECONDS * batch / batches)
             with self.clock.stopped():
                 for i in range(batch * WAITING // batches, (batch + 1) * WAITING // batches):
-                    self.submit(self.new_job(), age=HOUR * (1 - i / WAITING))
+                    self.submit(self.new_job(), age=hours * HOUR * (1 - i / WAITING))
             while self.watch:
                 self.deliver()
                 self.drain()

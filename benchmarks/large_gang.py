@@ -3,23 +3,21 @@
 import asyncio
 import gc
 import time
-from pathlib import Path
 
 import yaml
 
-from benchmarks._rig import Rig, encoded, report
+from benchmarks._rig import GPU_PROFILE, Rig, encoded, report
 from scheduler.daemon.process import GC_THRESHOLDS
 from scheduler.objects.membership import GROUP_LABEL
 from scheduler.sandbox.builders import elastic_quota, node, pod, pod_group
 
 GPU, NODES, MEMBERS = "nvidia.com/gpu", 12_500, 10_000
-PROFILE = Path(__file__).parents[1] / "examples/profiles/gpu-cluster.yaml"
 BETWEEN_OTHERS = 0.05
 
 
 class Timed(Rig):
     def __init__(self):
-        config = yaml.safe_load(PROFILE.read_text())
+        config = yaml.safe_load(GPU_PROFILE.read_text())
         config["profiles"][0]["pluginConfig"][0]["args"]["preferredTopology"] = ["block", "rack"]
         super().__init__(0, 0, config)
         self._due, self.waits = {}, []

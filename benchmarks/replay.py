@@ -15,10 +15,9 @@ import tempfile
 from pathlib import Path
 from random import Random
 
-from benchmarks._rig import report
+from benchmarks._rig import GPU_PROFILE, report
 from scheduler.sandbox.builders import node
 
-PROFILE = Path(__file__).parent.parent / "examples" / "profiles" / "gpu-cluster.yaml"
 GPU, HOUR, DAY = "nvidia.com/gpu", 3600, 86_400
 JOBS, DAYS, LOAD = 16_000, 60, 0.8
 SIZES = {(1, 1): 550, (1, 2): 100, (1, 4): 175, (1, 8): 150, (2, 8): 12, (4, 8): 10, (8, 8): 3}
@@ -49,7 +48,7 @@ def seconds(count, days):
             header = "name", "submit", "duration", "limit", "pods", GPU, "cpu"
             csv.writer(file).writerows([header, *((f"job-{i}", *job, job[-1]) for i, job in enumerate(jobs))])
         snapshot.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": nodes}))
-        command = "replay", trace, "--snapshot", snapshot, "--config", PROFILE, "-o", "json"
+        command = "replay", trace, "--snapshot", snapshot, "--config", GPU_PROFILE, "-o", "json"
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         answer = subprocess.run([sys.executable, "-m", "scheduler", *command], check=True, stdout=subprocess.PIPE)
     assert all(job["runs"] for job in json.loads(answer.stdout)["jobs"])

@@ -190,8 +190,8 @@ class Reservations:
             return set()
         yielding = {each.team for each in self.by_key.values() if not quotas.is_owed(each.team, self.total(each))}
         found = set(self._below_min.teams(quotas)) if yielding else set()
-        for team in filter(quotas.of, yielding) if teams else ():
-            found.update(teams.poorer_than(team, _FAR_MORE) if teams else ())
+        if teams is not None:
+            found.update(*(teams.poorer_than(team, _FAR_MORE) for team in filter(quotas.of, yielding)))
         return found
 
     def with_room_for(self, pod: Pod) -> list[Reservation]:

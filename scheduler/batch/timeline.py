@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from scheduler.batch.limits import Limits
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.ledger import Ledger
+from scheduler.cache.ledger import RowWatcher
 from scheduler.objects.pod import Pod, share
 
 Needs = Sequence[tuple[str, int]]
@@ -37,8 +37,8 @@ class _Row:
         self.openings: dict[str, list[Opening]] = {}
 
 
-class _Rows(Ledger):
-    """It counts nothing, and only forgets what was worked out for a row when that changes."""
+class _Rows(RowWatcher):
+    """Forgets what was worked out for a row when that changes."""
 
     def __init__(self) -> None:
         self.known: dict[int, _Row] = {}
@@ -47,11 +47,6 @@ class _Rows(Ledger):
     def add(self, pod: Pod, row: int) -> None:
         self.known.pop(row, None)
         self.on_change(row)
-
-    remove = add
-
-    def contents(self) -> object:
-        return None
 
 
 def _may_stay_for_good(pod: Pod) -> bool:

@@ -30,3 +30,13 @@ class Ledger(ABC):
         for pod in pods:
             self.add(pod, row_of[pod.node_name])
         return self
+
+
+class RowWatcher(Ledger):
+    """It counts nothing. Its `add` hears of each Pod that comes to a row or leaves it."""
+
+    def remove(self, pod: Pod, row: int) -> None:
+        self.add(pod, row)
+
+    def contents(self) -> object:
+        return None

@@ -16,9 +16,9 @@ from scheduler.cache.cluster import Cluster
 from scheduler.cache.store import Store
 from scheduler.daemon.kopf_thread import run_controller
 from scheduler.daemon.rival_writers import Disputes
+from scheduler.formats.moments import seconds_stamp
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.events import EventWriter, Notice
-from scheduler.kube.stamps import seconds_stamp
 from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.objects.groups.volcano import VOLCANO_GROUP, VOLCANO_QUEUE
 from scheduler.objects.meta import Kind

@@ -37,6 +37,7 @@ class Dispatcher:
 
     async def run(self, may_decide: Callable[[], bool]) -> None:
         """For ever. Whoever makes `may_decide` true should call the engine's `on_wake`."""
+        self._engine.on_wake = self._wake_unless_crowded
         try:
             while True:
                 pause = _LONGEST_SLEEP_SECONDS
@@ -47,6 +48,11 @@ class Dispatcher:
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _wake_unless_crowded(self) -> None:
+        """Else the watch's word of each Binding would bring a turn in which nothing may be decided."""
+        if not self._effects.crowded():
+            self._news.set()
 
     async def settle(self, patience: float) -> None:
         """Until nothing more happens unless time passes. It waits `patience` real seconds for what plugins await."""

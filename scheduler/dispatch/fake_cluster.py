@@ -22,6 +22,7 @@ from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.dispatch.effects import Effects
 from scheduler.engine.engine import Engine
 from scheduler.engine.work import MOVED, Evict, Expel, SetStatus
+from scheduler.formats.moments import seconds_stamp
 from scheduler.framework.binding import Binding
 from scheduler.framework.clock import VirtualClock
 from scheduler.framework.context import Api
@@ -29,7 +30,6 @@ from scheduler.framework.decide import Decision
 from scheduler.framework.gates import Gates
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.unit import Unit
-from scheduler.kube.stamps import seconds_stamp
 from scheduler.objects.meta import Kind
 from scheduler.objects.pod import Pod, read_pod
 from scheduler.objects.pod_schema import POD

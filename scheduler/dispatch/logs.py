@@ -12,8 +12,8 @@ import msgspec
 import structlog
 from structlog.typing import EventDict
 
+from scheduler.formats.moments import micro_stamp
 from scheduler.formats.printable import printable, printable_json
-from scheduler.kube.stamps import micro_stamp
 
 EACH_POD = 2
 _BARE = re.compile(r"[\w./:@+,-]+")

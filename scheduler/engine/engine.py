@@ -11,9 +11,8 @@ from typing import Any
 
 import structlog
 
-from scheduler.actions.attempt import ACTIONS, attempt, still_stands, would_crowd_out
+from scheduler.actions.attempt import ACTIONS, attempt, still_stands
 from scheduler.actions.place import place
-from scheduler.actions.search import needs_others
 from scheduler.actions.trial import Steps, Trial
 from scheduler.batch.gangs import gangs_of
 from scheduler.batch.moves import moves_of
@@ -27,8 +26,8 @@ from scheduler.engine.queue import Queue
 from scheduler.engine.queued import Place, Queued, Run
 from scheduler.engine.records import Records
 from scheduler.engine.roster import Roster
+from scheduler.engine.slices import Slices
 from scheduler.engine.succession import take_over
-from scheduler.engine.tentative import Tentative
 from scheduler.engine.timers import Timers
 from scheduler.engine.work import MOVED, Bind, Evict, Expel, Fetch, Note, Relocate, Settled
 from scheduler.framework.clock import Clock
@@ -48,12 +47,6 @@ from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 
 _log = structlog.get_logger()
-_TIME_PLUGINS_EVERY = 10
-_FIRST_SLICE_SECONDS, _SHORTEST_SLICE_SECONDS = 0.05, 0.025
-"""Of one attempt, before it pauses. The first is longer, since a gang that has paused may have to be confirmed."""
-_SLICE_PER_REDO = 4
-"""A slice grows with the Transaction, so that undoing and redoing that takes at most a third of the time."""
-_REST_PER_SLICE, _REST_PER_SLICE_OF_ONE_POD = 0.1, 0.5
 _TIDY_SECONDS = 20.0
 
 
@@ -95,27 +88,22 @@ class Engine:
         queue = self.queue = Queue(self.cluster, self.profiles, self.stats, clock.now, longest_parked)
         self.kinds: list[Kind[Any]] = list(dict.fromkeys([POD, NODE, *self.cluster.stores, *queue.parking.kinds]))
         """What the driver must list and watch."""
-        roster = self.roster = Roster(queue, gangs_of(self.cluster), clock, self._call_off)
+        roster = self.roster = Roster(queue, gangs_of(self.cluster), clock, lambda unit: self._slices.call_off(unit))
         commit = self._commit = Committer(config, self.profiles, queue, roster, self.records, clock)
         self.outbox, self.assumed_at, self._nominations = commit.outbox, commit.assumed_at, commit.nominations
         self.intake = Intake(
             self.cluster, self.profiles, queue, roster, commit.nominations, self.stats, self._settle, self.outbox.append
         )
-        self.paused_gangs: dict[Queued, Trial] = {}
-        self.tentative = Tentative(self.cluster, queue)
+        self._slices = Slices(commit, self.stats, clock.now)
+        self.paused_gangs, self._tentative = self._slices.paused_gangs, self._slices.tentative
         self._self_check = SelfCheck(self.cluster)
-        self._cycles = 0
-        self._rest_until = 0.0
-        """No paused attempt goes on before this, or two of them could leave no turn to anyone else."""
-        self._rest_owed = 0.0
-        """It counts from the next step, or the work that a slice has given out could use it all up."""
         self._next_tidy = clock.now() + _TIDY_SECONDS
 
     # For informers
 
     def apply(self, kind: Kind[Any], obj: Any, raw: Raw, /) -> None:
-        if (trial := self.tentative.trial) is not None and obj.metadata.uid in trial.unit.members:
-            self._withdraw()
+        if (trial := self._tentative.trial) is not None and obj.metadata.uid in trial.unit.members:
+            self._slices.withdraw_placements()
         self.intake.apply(kind, obj, raw)
         self.on_wake()
 
@@ -172,8 +160,8 @@ class Engine:
     def regroup(self) -> None:
         """All that a standby need do to keep up."""
         self.intake.resolve_again()
-        if self.tentative.is_outdated:
-            self._withdraw()
+        if self._tentative.is_outdated:
+            self._slices.withdraw_placements()
         self.roster.regroup()
         if self.queue.reserving and self._commit.reserver is not None:
             self._commit.reserver.end_those_of_the_gone()
@@ -187,7 +175,7 @@ class Engine:
             reserver.recall()
 
     def _rank_holds(self) -> None:
-        self._withdraw()
+        self._slices.withdraw_placements()
         unranked = self._nominations.unranked
         for unit in dict.fromkeys(self.queue.members[uid].unit for uid in unranked):
             if unit is not None:
@@ -200,17 +188,16 @@ class Engine:
     def step(self) -> bool:
         """An attempt at the next Unit, to its end or to a pause. False if none is ready."""
         self.catch_up()
-        if self._rest_owed:
-            self._rest_until, self._rest_owed = max(self._rest_until, self.clock.now() + self._rest_owed), 0.0
+        self._slices.begin_step()
         if self.timers.set and self.timers.any_due():
-            self._withdraw()
+            self._slices.withdraw_placements()
             self.timers.run()
         if (unit := self.queue.pop()) is None:
             return False
-        if unit.run is not None and unit.run.is_resting and (rest := self._rest_until - self.clock.now()) > 0:
+        if unit.run is not None and unit.run.is_resting and (rest := self._slices.rest_left()) > 0:
             self.queue.resume(unit, after=rest)
         elif unit.committing or not self._sets_aside(unit):
-            self._go_on(unit, unit.run or Run(trial := Trial(unit, self.profiles), self._cycle(unit, trial)))
+            self._slices.go_on(unit, unit.run or Run(trial := Trial(unit, self.profiles), self._cycle(unit, trial)))
         return True
 
     def _sets_aside(self, unit: Queued) -> bool:
@@ -219,7 +206,7 @@ class Engine:
         # The members behind a barrier may yet give their room back, so the rest of the gang cannot count on them.
         if not pod.terminating and (barrier is None or (unit.gang is None and barrier.failure is None)):
             return False
-        self._call_off(unit)
+        self._slices.call_off(unit)
         if pod.terminating:
             self.queue.move(unit, Place.ASIDE)
             self.outbox.append(Note(pod, "FailedScheduling", f"skip schedule deleting pod: {pod.key}"))
@@ -231,10 +218,10 @@ class Engine:
         try:
             if unit.trouble is not None:
                 raise unit.trouble
-            passes_by = self.tentative.trial is not None
+            passes_by = self._tentative.trial is not None
             proposal = yield from attempt(trial, (place,) if passes_by else ACTIONS)
             if passes_by and not proposal.placements:
-                self._withdraw()
+                self._slices.withdraw_placements()
                 self.queue.resume(unit)
                 return
             stands = not trial.outdated or (yield from still_stands(trial, proposal))
@@ -248,7 +235,7 @@ class Engine:
             self.on_proposal(trial, proposal)
         if not stands:
             self.queue.resume(unit)
-        elif self.paused_gangs and (senior := self._crowded_out_by(unit, proposal)) is not None:
+        elif self.paused_gangs and (senior := self._slices.crowded_out_by(unit, proposal)) is not None:
             self.queue.wait_for(unit, senior)
         elif (
             unit.gang is not None
@@ -260,69 +247,6 @@ class Engine:
             yield from self._commit.start(unit, trial, proposal.placements)
         else:
             self._commit.reject(unit, trial, proposal)
-
-    def _crowded_out_by(self, unit: Queued, proposal: Proposal) -> Trial | None:
-        """Others get their turns while a gang is decided, but not the room of one that goes before them."""
-        ahead = (trial for gang, trial in self.paused_gangs.items() if gang.goes_before(unit))
-        started, placed = self.clock.now(), {self.tentative.trial: len(self.tentative.pods)}
-        senior = next((trial for trial in ahead if would_crowd_out(trial, proposal, placed.get(trial, 0))), None)
-        self._rest_until += self.clock.now() - started  # That was for the gang's sake, so it was no rest.
-        return senior
-
-    def _withdraw(self) -> None:
-        """Whoever needs that then has a turn before the gang goes on."""
-        if self.tentative.trial is not None:
-            self.tentative.withdraw()
-            self._rest_owed = _SHORTEST_SLICE_SECONDS * _REST_PER_SLICE
-
-    def _go_on(self, unit: Queued, run: Run) -> None:
-        trial, now, unit.run = run.trial, self.clock.now, None
-        if unit.gang is not None or run.paused_at is not None or (self.tentative.trial and needs_others(unit.lead)):
-            self.tentative.hand_back(trial)
-            self.tentative.withdraw()
-        resumed, seconds = now(), _FIRST_SLICE_SECONDS
-        if run.paused_at is not None:
-            trial.started += perf_counter() - run.paused_at
-            trial.outdated |= unit.gang is not None and (unit.changed or run.changes != self._changes())
-            trial.transaction.resume()
-            seconds = max(_SHORTEST_SLICE_SECONDS, _SLICE_PER_REDO * (now() - resumed))
-        self.stats.timing_plugins = self._cycles % _TIME_PLUGINS_EVERY == 0
-        self._cycles += 1
-        # However many slow ones are queued, each holds the Pods behind it up for one stretch only.
-        is_behind = run.paused_at is None and resumed < self._rest_until
-        steps = (asks for asks in run.steps if asks or now() - resumed > seconds or (is_behind and trial.is_slow))
-        asks = next(steps, None)
-        self.stats.timing_plugins = False
-        if asks is None:
-            self._end(unit)
-            return
-        if asks or not self.tentative.leave(trial):
-            trial.transaction.pause()
-        unit.run, run.unanswered, run.paused_at, run.changes = run, len(asks), perf_counter(), self._changes()
-        if unit.gang is not None:
-            self.paused_gangs[unit] = trial
-        self.outbox.extend(Fetch(unit, run, ask) for ask in asks)
-        run.is_resting = not asks
-        if run.is_resting:
-            self._rest_owed = seconds * (_REST_PER_SLICE if unit.gang else _REST_PER_SLICE_OF_ONE_POD)
-            self.queue.resume(unit, after=self._rest_owed)
-
-    def _changes(self) -> tuple[int, int]:
-        return self.queue.parking.changes, self._nominations.changes
-
-    def _end(self, unit: Queued) -> None:
-        if (trial := self.paused_gangs.pop(unit, None)) is not None:
-            self.queue.release(trial)
-            self.tentative.end(trial)
-
-    def _call_off(self, unit: Queued) -> None:
-        """If it has a paused attempt, that starts over."""
-        if (run := unit.run) is not None:
-            unit.run = None
-            run.steps.close()
-            self._end(unit)
-            if unit.members:
-                self.queue.resume(unit)
 
     def _settle(self, uid: str) -> None:
         if uid not in self.queue.members:
@@ -348,7 +272,7 @@ class Engine:
     def evicted(self, work: Evict, error: Exception | None = None) -> None:
         """With an error, some victims may be left. The preemptor then starts over after a backoff."""
         if (unit := self._commit.evicted(work, error)) is not None:
-            self._call_off(unit)
+            self._slices.call_off(unit)
             self._commit.fail(unit, Failure(f"making room for this Pod: {error}"), None)
         self.on_wake()
 
@@ -420,7 +344,7 @@ class Engine:
         validate(self.cluster)
         self.queue.validate()
         seated = {uid for uid, member in self.queue.members.items() if member.unit is not None}
-        assumed = self.cluster.assumed - {pod.uid for pod in self.tentative.pods}
+        assumed = self.cluster.assumed - {pod.uid for pod in self._tentative.pods}
         assert self.assumed_at.keys() == assumed == self.queue.members.keys() - seated, "the assumed Pods"
         moved = {move.held.uid for move in moves.under_way} if (moves := moves_of(self.cluster)) else set()
         assert self.cluster.holds.pods.keys() - seated == moved, "the Holds"

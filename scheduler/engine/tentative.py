@@ -6,6 +6,7 @@ decided with them there. They are withdrawn before any other decision, and befor
 
 from __future__ import annotations
 
+from scheduler.actions.search import needs_others
 from scheduler.actions.trial import Trial
 from scheduler.batch.gangs import gangs_of
 from scheduler.cache.cluster import Cluster
@@ -16,6 +17,11 @@ from scheduler.objects.pod_schema import POD
 
 FEWEST = 500
 """Fewer placements are undone in about 10 ms."""
+
+
+def could_rely_on_them(trial: Trial) -> bool:
+    """Of a lone Pod: Pods on other nodes may be what lets it in."""
+    return needs_others(trial.unit.lead) or trial.profile.context.requires_spreading
 
 
 class Tentative:

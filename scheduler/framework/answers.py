@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from scheduler.framework.diagnosis import distinct_codes
 from scheduler.framework.hook import Hook
 from scheduler.framework.plugin import Plan
 from scheduler.framework.status import SKIP, Code, Rejections, Status
@@ -126,7 +127,7 @@ def _rejections(answer: Any, nodes: int) -> Rejections:
     _one_each(codes, nodes)
     if codes.dtype.kind not in "biu":
         raise TypeError(f"its mask must be of booleans, not of {codes.dtype}")
-    for code in (1,) if codes.dtype == np.bool_ else np.unique(codes[codes != 0]).tolist():
+    for code in distinct_codes(codes):
         status = answer.table[code]
         if type(status) is Status and status.code is Code.ERROR:
             raise ValueError(status.message)

@@ -123,6 +123,8 @@ class Context:
     gathering: Gathering | None = None
     reserving: Reserving | None = None
     moving: Moving | None = None
+    requires_spreading: bool = False
+    """Also of Pods that have no constraints of their own."""
 
     @property
     def api(self) -> Api:

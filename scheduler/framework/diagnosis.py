@@ -27,13 +27,15 @@ class Rejected(NamedTuple):
     def groups(self) -> Iterator[tuple[Status, Ints]]:
         """Each status that was given, with its rows."""
         codes = self.answer.codes
-        for code in (1,) if codes.dtype == np.bool_ else _distinct(codes):
+        for code in distinct_codes(codes):
             if len(rows := self.rows.numbers[codes == code]):
                 yield self.answer.table[code], rows
 
 
-def _distinct(codes: Any) -> list[int]:
-    """But for 0. Counting is several times as fast as sorting."""
+def distinct_codes(codes: Any) -> list[int]:
+    """But for 0, and a mask always has its 1. Counting is several times as fast as sorting."""
+    if codes.dtype == np.bool_:
+        return [1]
     found = np.bincount(codes).nonzero()[0] if codes.dtype == np.uint8 else np.unique(codes)
     return list(filter(None, found.tolist()))
 

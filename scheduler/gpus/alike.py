@@ -10,22 +10,17 @@ from numpy.typing import NDArray
 
 from scheduler.cache.arrays import Ints
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.ledger import Ledger
+from scheduler.cache.ledger import RowWatcher
 from scheduler.gpus.models import Floats
 from scheduler.gpus.supply import Supply
 
 
-class _Touched(Ledger):
+class _Touched(RowWatcher):
     def __init__(self) -> None:
         self.rows: set[int] = set()
 
     def add(self, pod: object, row: int) -> None:
         self.rows.add(row)
-
-    remove = add
-
-    def contents(self) -> object:
-        return None
 
 
 class Alike:

@@ -15,7 +15,7 @@ from scheduler.batch.gangs import gangs_of
 from scheduler.batch.quotas import Quotas, quotas_of
 from scheduler.batch.reservations import reservations_of
 from scheduler.batch.teams import teams_of
-from scheduler.formats.moments import stamp
+from scheduler.formats.moments import seconds_stamp, stamp
 from scheduler.framework.proposal import Proposal
 from scheduler.framework.reservation import Reservation
 from scheduler.framework.status import PluginError
@@ -24,7 +24,6 @@ from scheduler.insight.jobs.holding import what_holds
 from scheduler.insight.progress import Progress, Stage
 from scheduler.insight.queue_forecast import HORIZON_DAYS, Forecast, release_claims
 from scheduler.insight.text import some_of
-from scheduler.kube.stamps import seconds_stamp
 from scheduler.objects.meta import seconds_of
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD

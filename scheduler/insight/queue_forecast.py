@@ -15,10 +15,10 @@ from scheduler.batch.timeline import OVERDUE_SECONDS
 from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.dispatch.effects import Effects
 from scheduler.engine.work import MOVED, Evict, Expel, SetStatus
+from scheduler.formats.moments import seconds_stamp
 from scheduler.framework.binding import Binding
 from scheduler.framework.proposal import Proposal
 from scheduler.insight.claims import claims_without
-from scheduler.kube.stamps import seconds_stamp
 from scheduler.objects.devices import RESOURCE_CLAIMS
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD

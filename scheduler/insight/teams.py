@@ -11,9 +11,9 @@ import msgspec
 from scheduler.batch import teams as sharing
 from scheduler.batch.quotas import Quotas, quotas_of
 from scheduler.batch.tree import team_of_queue
+from scheduler.formats.moments import seconds_stamp
 from scheduler.formats.nearest import did_you_mean
 from scheduler.insight.queue import counting, is_gpu, note_lost_history, pending_jobs
-from scheduler.kube.stamps import seconds_stamp
 from scheduler.objects.pod import Pod
 from scheduler.scene.manifests import InsightError
 from scheduler.scene.scene import Scene

@@ -13,10 +13,10 @@ from typing import Any, Literal
 
 import msgspec
 
+from scheduler.formats.moments import micro_stamp
 from scheduler.kube.client import MERGE_PATCH, METADATA_ONLY, Client
 from scheduler.kube.errors import ApiError, KubeError
 from scheduler.kube.pacing import Backoff
-from scheduler.kube.stamps import micro_stamp
 from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.objects.meta import Kind, ObjectMeta
 from scheduler.objects.pod_schema import POD

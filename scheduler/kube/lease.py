@@ -17,10 +17,10 @@ from typing import Any
 import msgspec
 import structlog
 
+from scheduler.formats.moments import micro_stamp, seconds_stamp
 from scheduler.kube.client import Client
 from scheduler.kube.errors import ApiError, KubeError
 from scheduler.kube.pacing import Backoff, wait_up_to
-from scheduler.kube.stamps import micro_stamp, seconds_stamp
 from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.objects.meta import Kind, Object
 

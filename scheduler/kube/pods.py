@@ -6,9 +6,9 @@ import time
 
 import msgspec
 
+from scheduler.formats.moments import seconds_stamp
 from scheduler.kube.client import METADATA_ONLY, STRATEGIC_MERGE_PATCH, Client
 from scheduler.kube.errors import ApiError, KubeError
-from scheduler.kube.stamps import seconds_stamp
 from scheduler.objects.meta import ObjectMeta, Struct
 from scheduler.objects.pod_schema import Condition
 

@@ -7,12 +7,12 @@ import random
 import time
 from dataclasses import dataclass, field, replace
 
+from scheduler.formats.moments import seconds_stamp
 from scheduler.kube.client import STRATEGIC_MERGE_PATCH, Client
 from scheduler.kube.errors import ApiError, KubeError
 from scheduler.kube.events import EventWriter, Notice
 from scheduler.kube.pacing import Backoff, wait_up_to
 from scheduler.kube.pods import LivePod, decode_live_pod, pod_path, read_pod
-from scheduler.kube.stamps import seconds_stamp
 from scheduler.kube.throttled_log import ThrottledLog
 from scheduler.objects.meta import ObjectMeta
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -44,9 +44,14 @@ class _Shortages(dict[int, Status]):
         self._resources = resources
 
     def __missing__(self, code: int) -> Status:
-        lacking = [name for i, name in enumerate(self._resources, 1) if code >> i & 1]
-        reasons = tuple(_TOO_MANY_PODS if name == _PODS else _INSUFFICIENT + name for name in lacking)
-        return Status(Code.UNRESOLVABLE if code & 1 else Code.UNSCHEDULABLE, reasons)
+        return _shortage(code, *self._resources)
+
+
+@lru_cache(maxsize=1024)
+def _shortage(code: int, *resources: str) -> Status:
+    lacking = [name for i, name in enumerate(resources, 1) if code >> i & 1]
+    reasons = tuple(_TOO_MANY_PODS if name == _PODS else _INSUFFICIENT + name for name in lacking)
+    return Status(Code.UNRESOLVABLE if code & 1 else Code.UNSCHEDULABLE, reasons)
 
 
 class NodeResourcesFit(Plugin):

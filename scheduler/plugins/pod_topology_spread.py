@@ -58,7 +58,7 @@ class PodTopologySpread(Plugin):
     def __init__(self, args: PodTopologySpreadArgs, context: Context) -> None:
         super().__init__(args, context)
         self._defaults = DefaultSpread(args, self.cluster)
-        self._defaults_filter = any(each.required for each in self._defaults.constraints)
+        self._defaults_filter = context.requires_spreading = any(each.required for each in self._defaults.constraints)
 
     def _constraints(self, pod: Pod, required: bool) -> list[Spread]:
         if not pod.constraints.spread:

@@ -11,7 +11,7 @@ import numpy as np
 
 from scheduler.cache.arrays import Ints, Rows
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.ledger import Ledger
+from scheduler.cache.ledger import RowWatcher
 from scheduler.objects.pod import Pod
 
 _MOST_CHANGES = 12
@@ -19,7 +19,7 @@ _MOST_CHANGES = 12
 _MOST_SHAPES, _MOST_STATES = 16, 1024
 
 
-class _Changes(Ledger):
+class _Changes(RowWatcher):
     def __init__(self) -> None:
         self.count, self.rows = 0, deque[int](maxlen=_MOST_CHANGES)
         """The latest first."""
@@ -27,11 +27,6 @@ class _Changes(Ledger):
     def add(self, pod: Pod, row: int) -> None:
         self.count += 1
         self.rows.appendleft(row)
-
-    remove = add
-
-    def contents(self) -> object:
-        return None
 
 
 class _Column(msgspec.Struct):

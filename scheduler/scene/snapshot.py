@@ -9,7 +9,7 @@ import msgspec
 
 from scheduler.batch.gangs import gangs_of
 from scheduler.batch.teams import teams_of
-from scheduler.kube.stamps import seconds_stamp
+from scheduler.formats.moments import seconds_stamp
 from scheduler.objects.groups.ended import ENDED_WITH_LABEL
 from scheduler.objects.membership import VOLCANO_GROUP, VOLCANO_QUEUE, VOLCANO_TASK
 from scheduler.objects.meta import Kind, Object

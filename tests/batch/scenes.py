@@ -16,7 +16,7 @@ CONFIG = {
 }
 
 
-def batch(*objects, plugin=None):
+def batch(*objects, plugin=None, **args):
     config = CONFIG
     if plugin:
         plugins = CONFIG["profiles"][0]["plugins"]
@@ -29,6 +29,9 @@ def batch(*objects, plugin=None):
                 }
             ]
         }
+    if args:
+        given = [{"name": name, "args": each} for name, each in args.items()]
+        config = {"profiles": [config["profiles"][0] | {"pluginConfig": given}]}
     return Harness(*filter(None, [plugin]), *objects, config=config)
 
 

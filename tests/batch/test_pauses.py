@@ -15,8 +15,8 @@ class Slow(Plugin):
         return Status.skip()
 
 
-def paused(*objects, steps=1):
-    cluster = batch(*objects, plugin=Slow).run()
+def paused(*objects, steps=1, **args):
+    cluster = batch(*objects, plugin=Slow, **args).run()
     for _ in range(steps - 1):
         cluster.advance(0.01)
     assert cluster.engine.paused_gangs

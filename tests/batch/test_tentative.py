@@ -70,6 +70,14 @@ def test_no_pod_is_bound_for_its_affinity_to_them():
     assert cluster.node_of("follower") is None
 
 
+def test_they_are_withdrawn_for_any_pod_if_the_profile_requires_spreading():
+    required = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule"}
+    spread = {"defaultingType": "List", "defaultConstraints": [required]}
+    cluster = paused(*NODES, *GANG, steps=2, PodTopologySpread=spread)
+    assert in_the_cache(cluster) == ["g0", "g1"]
+    assert in_the_cache(cluster.add(pod("small", {"cpu": "1"})).run()) == ["small"]
+
+
 def test_a_timer_does_not_see_them():
     cluster, seen = paused(*NODES, *GANG, steps=2), []
     cluster.engine.call_at(0, lambda: seen.append(len(cluster.cluster.pods)))
