@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-
-import numpy as np
+from collections.abc import Sequence
 
 from scheduler.actions.room import size
 from scheduler.cache.arrays import Mask
@@ -17,32 +15,21 @@ class Eligibility:
     def __init__(self, profile: Profile, unit: Unit, pod: Pod, guaranteed: bool) -> None:
         """`pod` is the member for which room is sought."""
         self._profile, self._unit, self._pod, self._guaranteed = profile, unit, pod, guaranteed
-        self._teams = unit.guaranteed_against
+        self._teams, self._doomed = unit.guaranteed_against, profile.cluster.doomed
         self._sizes: dict[tuple[tuple[str, int], ...], float] = {}
 
     def outranks(self, other: Pod) -> bool:
+        """A Pod that is leaving anyway is exposed by any guarantee."""
         if other.priority < self._pod.priority:
             return True
-        return self._guaranteed and other.team != self._pod.team and other.priority < CRITICAL_PRIORITY
-
-    def exposed(self, pods: Iterable[Pod]) -> list[Pod]:
-        """Those that the policies are to be asked about. A Pod that is leaving anyway may be of any team."""
-        priority, teams, doomed = self._pod.priority, self._teams, self._profile.cluster.doomed
-        if not self._guaranteed:
-            return [other for other in pods if other.priority < priority]
-        if teams is not None:
-            pods = [p for p in pods if p.team in teams or p.priority < priority or p.terminating or p.uid in doomed]
-        return list(filter(self.outranks, pods))
+        if not self._guaranteed or other.team == self._pod.team or other.priority >= CRITICAL_PRIORITY:
+            return False
+        return self._teams is None or other.team in self._teams or other.terminating or other.uid in self._doomed
 
     def rows(self) -> Mask:
-        """Those on which any Pod may be exposed."""
-        cluster = self._profile.cluster
-        if self._guaranteed and self._teams is None:
-            return np.ones(cluster.size, dtype=np.bool_)
-        rows: Mask = cluster.lowest_priority < self._pod.priority
-        if self._guaranteed:
-            rows[[cluster.row_of[other.node_name] for other in self.exposed(cluster.pods.values())]] = True
-        return rows
+        """Those on which it may outrank any Pod."""
+        rows: Mask = self._profile.cluster.lowest_priority < self._pod.priority
+        return rows | self._guaranteed
 
     def allowed(self, pods: list[Pod], lacking: Sequence[str] | None) -> list[Pod]:
         for hook in self._profile.may_evict:

@@ -106,8 +106,7 @@ class Trial:
             unit.guaranteed_by, self.guaranteed = frozenset(guarantees), bool(guarantees)
             unit.guaranteed_in = frozenset().union(*[each.guaranteed_in for each in guarantees.values()])
             named = [each.against for each in guarantees.values() if each.against is not None]
-            teams = frozenset[str]() if unit.has_looked else frozenset().union(*named)
-            unit.guaranteed_against = teams if named and len(named) == len(guarantees) else None
+            unit.guaranteed_against = frozenset().union(*named) if named and len(named) == len(guarantees) else None
 
     def judge(self) -> tuple[tuple[str, Status] | None, dict[str, Status]]:
         """As the cluster stands in the Transaction: who refuses the Unit and why, and who guarantees it what."""

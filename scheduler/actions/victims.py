@@ -63,13 +63,13 @@ class _Search:
         self._gangs = gangs if gangs is not None and gangs.by_key else None
         self._eligibility = Eligibility(profile, self.unit, pod, state.guaranteed)
         self.outranks = self._eligibility.outranks
-        self._needs = Role(profile, [pod]).needs[::-1] if self.unit.guaranteed_against is not None else []
+        self._needs = Role(profile, [pod]).needs if self.unit.guaranteed_against is not None else []
 
     def evictable(self, row: int) -> list[Pod]:
         """In the order in which they are to be spared."""
         cluster = self.profile.cluster
-        pods = self._eligibility.exposed(cluster.pods_on[row].values())
-        if self.unit.guaranteed_against is not None and not self._would_suffice(pods, row):
+        pods = [other for other in cluster.pods_on[row].values() if self.outranks(other)]
+        if self._needs and cluster.lowest_priority.item(row) >= self.pod.priority and not self._suffice(pods, row):
             return []
         pods.sort(key=importance)
         if self.state.guaranteed:
@@ -87,8 +87,8 @@ class _Search:
         ]
         return self._eligibility.allowed(pods[::-1], lacking)[::-1]
 
-    def _would_suffice(self, pods: list[Pod], row: int) -> bool:
-        """By amounts, if all of them left. It spares the policies most nodes, where only some teams are exposed."""
+    def _suffice(self, pods: list[Pod], row: int) -> bool:
+        """By amounts, if all of them left. Where only some teams are exposed, it spares the policies most nodes."""
         free = self.profile.cluster.resources.free
         return all(free(row, name) + sum([share(pod, name) for pod in pods]) >= n for name, n in self._needs)
 

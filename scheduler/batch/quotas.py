@@ -170,6 +170,11 @@ class Quotas:
             return []
         return [(self.by_team[each], self.tree.below(each)) for each in reversed(self.tree.path(team))]
 
+    @property
+    def use_version(self) -> int:
+        """What-ifs leave it as it is."""
+        return self._cluster.pod_events
+
     def of(self, team: str) -> Quota | None:
         return self.by_team.get(team)
 

@@ -118,8 +118,8 @@ class Teams:
         """The two siblings under which two teams are."""
         for a, b in zip(self.path(one), self.path(other), strict=False):
             if a != b:
-                break
-        return a, b
+                return a, b
+        raise ValueError(f"{one} and {other} are one team")
 
     def _children(self, parent: str) -> list[Branch]:
         own = [Branch(parent, False)] if parent else []

@@ -69,6 +69,8 @@ class Cluster:
         """By image name, its size on each row that has it."""
         self.node_version = 0
         """Rises whenever a node comes, goes or changes."""
+        self.pod_events = 0
+        """Rises whenever a placed Pod comes, goes or changes, but not in a Transaction."""
         self._memos: dict[Hashable, Any] = {}
         self._all_rows: Rows | None = None
         self._free_rows: list[int] = []

@@ -50,7 +50,10 @@ class Dispatcher:
             await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _wake_unless_crowded(self) -> None:
-        """Else the watch's word of each Binding would bring a turn in which nothing may be decided."""
+        """Else the watch's word of each Binding would bring a turn in which nothing may be decided.
+
+        Only for `run`, which comes back by itself: `settle` would return with work left in the outbox.
+        """
         if not self._effects.crowded():
             self._news.set()
 

@@ -215,10 +215,6 @@ class Committer:
         if self.reserver is not None:
             self.reserver.set(unit, outlook.reservation, outlook.displaced)
         self.queue.parking.takings += bool(holds or outlook.reservation)
-        if holds or unit.guaranteed_against is None:
-            unit.looked_after, unit.has_looked = None, False
-        elif not unit.has_looked:
-            unit.looked_after = unit.last_change_seen
         if not unseen:
             unit.last_change_seen = self.queue.parking.changes
         backoff = self._after_a_rejection(self._members[unit.lead.uid])

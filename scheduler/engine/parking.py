@@ -187,9 +187,6 @@ class Parking:
             or self._cares_about[watch.pod.scheduler_name, _OUTSIDER]
         )
 
-    def has_woken(self, plugins: Iterable[str], since: int) -> bool:
-        return any(self._latest.get(plugin, 0) > since for plugin in plugins)
-
     def _rejected_by(self, plugin: str) -> list[Group]:
         self._count(plugin)
         return [group for group in self.groups.values() if plugin in group.watch.plugins and not group.is_common]

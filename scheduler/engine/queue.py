@@ -88,8 +88,6 @@ class Queue:
         self.move(unit, Place.ASIDE)
         if unit.run is None:
             unit.changed, unit.last_change_seen = False, self.parking.changes
-            if unit.looked_after is not None:
-                unit.has_looked = not self.parking.has_woken(unit.guaranteed_by, unit.looked_after)
         return unit
 
     def _next_active(self) -> Queued | None:
@@ -206,6 +204,7 @@ class Queue:
 
     def changed(self, kind: Kind[Any], action: Action, old: Any, new: Any, event: str) -> None:
         """Call this once the cache has taken the change."""
+        self._cluster.pod_events += event.startswith("AssignedPod")
         helped = self.parking.helped_by(kind, action, old, new, event)
         if kind is NODE and action is Action.ADD:
             helped += [unit for unit in self.parking.since if unit.place is Place.UNSCHEDULABLE]

@@ -72,8 +72,6 @@ class Queued(Unit):
     blamed: Collection[str] = ()
     """While it is parked: the plugins that rejected it. It may wake for the hints of others too."""
     has_deferred: bool = False
-    looked_after: int | None = None
-    """The number of the last change before it found no victims among the teams that its guarantees expose."""
 
     def goes_before(self, other: Queued) -> bool:
         return (self.rank, self.turn) < (other.rank, other.turn)

@@ -77,7 +77,7 @@ class Status:
 
     @staticmethod
     def guaranteed_against(teams: Iterable[str]) -> Status:
-        """From `admit`: a guarantee that exposes only these teams. Without victims there, it waits for `wake`."""
+        """From `admit`: a guarantee that exposes only these teams. For new victims, the plugin must `wake` it."""
         return Status(is_guarantee=True, against=frozenset([teams] if isinstance(teams, str) else teams))
 
     @staticmethod

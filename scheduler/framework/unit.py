@@ -27,8 +27,6 @@ class Unit:
     """The resources that those guarantees name."""
     guaranteed_against: frozenset[str] | None = None
     """The teams that they expose, if each of them names its own."""
-    has_looked: bool = False
-    """For victims among those teams, in vain, and no plugin that names them has called `wake` since."""
     has_begun: bool = False
     """It is the rest of a gang of which some members are placed."""
     is_nominated: bool = False

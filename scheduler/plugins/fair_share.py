@@ -44,9 +44,9 @@ class FairShare(Plugin):
         # Evening out shares is no emergency, and each look for victims is dear.
         self._pause, self._last_look = min(max(1, self._min_runtime / 10), 300), 0.0
         self._unripe_until: dict[str, float] = {}
-        self._pods_seen = 0
+        self._use_seen = 0
         self._changes = Counter[str]()
-        """How often each team's use has changed."""
+        """How often each team's use has changed since the last look."""
         if self.args.reclaim:
             self._quotas.before_change.append(self._note_change)
             self._quotas.on_add.append(self._note_age)
@@ -89,10 +89,10 @@ class FairShare(Plugin):
         wanted = self._wanted(unit)
         if self._quotas.is_owed(unit.team, wanted) or not any(self._richer(unit.team, wanted)):
             return None
-        if unit.has_looked:  # Whatever has woken it may have made victims worth having.
-            self._look_again(0)
-        teams = self._richer(unit.team, wanted, above_level=True)
-        return self._teams.memo((Status, unit.team, *wanted.items()), partial(Status.guaranteed_against, teams))
+        # Even against no team, it lets the job take free room that is promised to others.
+        exposed = partial(Status.guaranteed_against, self._richer(unit.team, wanted, above_level=True))
+        # After each look they are listed anew, since that sets the timer for the teams whose Pods are too young.
+        return self._teams.memo((self, self._last_look, unit.team, *wanted.items()), exposed)
 
     def _wanted(self, unit: Unit) -> Mapping[str, int]:
         """By those of its minimum that the case being tried has not placed, if the largest start."""
@@ -209,15 +209,15 @@ class FairShare(Plugin):
 
     def _look_if_changed(self) -> None:
         """A what-if is a change too, and one that has failed must not bring on its own repetition."""
-        quotas, before = self._quotas, self._pods_seen
-        self._pods_seen = hash(frozenset(pod.uid for name in quotas.by_team for pod in quotas.pods(name)))
-        if self._pods_seen != before:
+        before, self._use_seen = self._use_seen, self._quotas.use_version
+        if self._use_seen != before:
             self._look()
         else:
             self._last_look = self.wall()
 
     def _look(self) -> None:
         self._last_look = self.wall()
+        self._changes.clear()
         self.wake(partial(self._may_reclaim, {}))
 
     def _may_reclaim(self, found: dict[Hashable, tuple[str, int]], pod: Pod) -> bool:

@@ -58,7 +58,7 @@ class ResourceScorer:
             np.floor(scores, out=scores)
             counted = None if is_offered_everywhere(cluster, name) else column.offered[at]
             if self._shape is not None:
-                scores = self._shape[scores.astype(np.int64)].astype(np.float64)
+                scores = self._shape.take(scores.astype(np.int64), mode="clip").astype(np.float64)
                 counted = scores > 0 if counted is None else counted & (scores > 0)
             if counted is not None or weight != 1:
                 scores *= weight if counted is None else weight * counted
@@ -71,7 +71,7 @@ class ResourceScorer:
 
 
 def taken_with(column: Amounts | ResourceColumn, amount: int, at: Any) -> tuple[Floats, Floats]:
-    """What those nodes would have given out, as a new array, and what they have, which the first never exceeds."""
+    """What those rows would have given out, as a new array, and what they have. Only one with no node may be over."""
     whole, taken = column.divisor[at], column.taken[at] + float(min(amount, LIMIT))
     return taken if amount <= column.free_everywhere else np.minimum(taken, whole, out=taken), whole
 

@@ -23,9 +23,9 @@ class Gpus:
         self._room = self._cluster.share(Room)
         self._cluster.share(PackingProfiles).add(plugin.profile_name)
 
-    def look(self, among: Nodes | None = None) -> GpuView | None:
-        """None in a cluster without GPUs, and if the nodes to choose `among` would all have one column."""
-        if not self._room.catch_up() or (among is not None and self._are_alike(among)):
+    def look(self, nodes: Nodes | None = None) -> GpuView | None:
+        """None in a cluster without GPUs, and if these nodes would all have one column."""
+        if not self._room.catch_up() or (nodes is not None and self._are_alike(nodes)):
             return None
         return GpuView(self._room, self._cluster)
 

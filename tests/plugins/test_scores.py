@@ -58,3 +58,11 @@ def test_the_pods_of_a_service_are_spread_by_default():
 def test_ties_are_broken_at_random():
     world = World(*map(node, "abcd"))
     assert {world.decide(pod("p")).placed.node_name for _ in range(60)} == set("abcd")
+
+
+def test_a_ratio_is_scored_where_the_nodes_that_passed_are_scattered_among_spare_rows():
+    strategy = {"type": "RequestedToCapacityRatio", "requestedToCapacityRatio": SHAPE}
+    pools = [node(name, labels={"pool": "x" if name == "b" else "y"}) for name in "abcde"]
+    world = World(*pools, config=configured("NodeResourcesFit", scoringStrategy=strategy))
+    asking = pod("p", {"cpu": "1", "memory": "4Gi"}, nodeSelector={"pool": "y"})
+    assert world.scores(asking, "NodeResourcesFit") == dict.fromkeys("acde", 50)

@@ -1,13 +1,14 @@
-"""FairShare looks for victims only among the teams that could lose any, and only as often as it says."""
+"""FairShare looks for victims only among the teams that could lose any, and a job that finds none sleeps."""
 
 import pytest
 
 from scheduler.plugins.fair_share import FairShare
+from scheduler.sdk import Plugin, Status
 from tests.harness import node
 from tests.shapes import GPU
 from tests.sharing.cluster import HOUR, GpuCluster, config, gang, job, jobs, nodes, team
 
-PAUSE = 300
+WITHOUT_BACKFILL = config(("Coscheduling", "CapacityScheduling", "FairShare"))
 
 
 @pytest.fixture
@@ -54,28 +55,66 @@ def test_a_pod_that_is_leaving_anyway_is_taken_whatever_its_team():
     assert cluster.engine.debug()["nominations"] == [{"pod": "asker/asker-0", "node": "n3"}]
 
 
-def test_a_job_that_found_no_victims_does_not_search_again_until_the_next_look(asked_about):
-    cluster = unbreakable().add(job("asker-0", 8, namespace="asker")).run().advance(PAUSE)
-    cluster.add(job("web", 0, cpu=1, namespace="rich")).run().advance(1)
-    searches, attempts = len(asked_about), cluster.attempts("asker-0")
-    for i in range(3):
-        cluster.patch("asker-0", {"metadata": {"labels": {"try": str(i)}}}).advance(11)
-    assert (len(asked_about), cluster.attempts("asker-0")) == (searches, attempts + 3)
-    cluster.advance(PAUSE)
-    assert 0 < searches < len(asked_about)
-
-
-def test_a_job_that_could_not_use_the_victims_room_at_first_takes_it_by_the_next_look():
-    picky = job("asker-0", 4, namespace="asker", nodeSelector={"disk": "ssd"})
-    cluster = unevenly_shared().add(picky).run().advance(2 * PAUSE)
-    assert cluster.evicted == []
-    cluster.patch("asker-0", {"spec": {"nodeSelector": {"disk": None}}}).run().advance(PAUSE + 1).settle()
-    assert cluster.node_of("asker-0") and len(cluster.evicted) == 1
-
-
 def test_a_gang_that_found_no_victims_sleeps_while_room_comes_free_for_a_part_of_it():
     cluster = unbreakable().add(node("spare", {GPU: "8"}), *gang("asker", 2, namespace="asker")).run().advance(11)
     attempts = cluster.attempts("asker0")
     for i in range(3):
         cluster.add(job(f"web{i}", 0, cpu=1, on="spare")).run().end(f"web{i}").advance(11)
     assert cluster.attempts("asker0") == attempts and not cluster.evicted
+
+
+def after(cluster, seconds):
+    """Each timer runs at its own time."""
+    end = cluster.clock.now() + seconds
+    while (due := cluster.engine.next_due()) is not None and due < end:
+        cluster.advance(max(due - cluster.clock.now(), 0.001))
+    return cluster.advance(end - cluster.clock.now()).settle()
+
+
+def three_of_four(*more, priority=0):
+    running = [job(f"rich-{i}", 8, f"n{i}", namespace="rich", priority=priority) for i in range(3)]
+    every = nodes(4, labels=lambda i: {"i": str(i)})
+    return after(GpuCluster(*every, team("rich"), team("asker"), *running, *more, config=WITHOUT_BACKFILL), 2 * HOUR)
+
+
+@pytest.mark.parametrize("quota", [[], [team("other")]], ids=["with no quota", "with a quota"])
+def test_a_gang_reclaims_the_rest_after_a_pod_that_came_since_the_last_look_has_gone(quota):
+    cluster = after(three_of_four(*quota).add(job("web", 0, "n0", cpu=1, namespace="rich")).run(), 1)
+    after(cluster.add(job("short", 8, "n3", namespace="other"), *gang("g", 2, namespace="asker")).run(), 30)
+    assert not cluster.evicted
+    assert after(cluster.end("short"), 300).running("g") == ["g0", "g1"] and len(cluster.evicted) == 1
+
+
+def test_victims_that_are_too_young_are_taken_when_they_are_old_enough_whatever_looks_come_between():
+    rich = gang("rich", 3, on=["n0", "n1", "n2"], namespace="rich")
+    cluster = GpuCluster(*nodes(6), *map(team, ("rich", "young", "asker")), *rich, config=WITHOUT_BACKFILL)
+    after(cluster, 2 * HOUR).add(*(job(f"young-{i}", 8, f"n{3 + i}", namespace="young") for i in range(3)))
+    after(cluster.add(job("asker-0", 8, namespace="asker")).run(), 1000)
+    cluster.patch("asker-0", {"metadata": {"labels": {"a": "b"}}}).add(job("web", 0, "n0", cpu=1)).run()
+    assert not after(cluster, HOUR - 1100).evicted and after(cluster, 400).node_of("asker-0")
+
+
+def test_it_still_preempts_by_priority_as_soon_as_a_pod_that_it_could_not_take_has_left():
+    def with_a_port(pod):
+        pod["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
+        return pod
+
+    cluster = three_of_four(job("large", 8, "n3"), with_a_port(job("low", 0, "n3", cpu=1, priority=-1)), priority=10)
+    after(cluster.add(with_a_port(job("asker-0", 8, namespace="asker", nodeSelector={"i": "3"}))).run(), 1000)
+    assert after(cluster.end("large"), 11).evicted == ["low"]
+
+
+@pytest.mark.parametrize(("exposed", "evicted"), [("a", []), ("b", ["b-0"])])
+def test_a_guarantee_against_one_team_exposes_no_other_to_a_refusal_that_evictions_would_lift(exposed, evicted):
+    class Owes(Plugin):
+        def admit(self, unit):
+            return Status.guaranteed_against([exposed])
+
+    class Refuses(Plugin):
+        def admit(self, unit):
+            if any(each.team == "b" for each in self.pods_on("n0")):
+                return Status.short_of([GPU], lambda pod: True, "b still runs")
+
+    objects = *nodes(2), job("b-0", 8, "n0", namespace="b"), *gang("g", 1, namespace="asker")
+    cluster = GpuCluster(*objects, config=config(("Coscheduling", "Owes", "Refuses")), plugins=[Owes, Refuses])
+    assert cluster.run().evicted == evicted
