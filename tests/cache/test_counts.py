@@ -46,7 +46,9 @@ def test_the_latest_three_sums_by_domain_are_kept_unless_the_domains_far_outnumb
     monkeypatch.setattr(Counts, "_summed", lambda *args: walked.append(args) or walk(*args))
 
     def sums(mask):
-        return counts.by_domain(zones, mask).tolist()[:3]
+        totals = counts.by_domain(zones, mask).tolist()
+        assert totals[3:] == [0] * (size - 3)
+        return totals[:3]
 
     counts.add(0, 1), counts.add(1, 2)
     assert [sums(mask) for mask in masks] == [[0, 0, 2], [0, 1, 0], [0, 1, 2], [0, 1, 2]]
