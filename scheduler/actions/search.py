@@ -16,6 +16,7 @@ from scheduler.actions.room import Domain, Level, Role, Room, Split, size
 from scheduler.actions.trial import Steps, Trial
 from scheduler.batch.gangs import gangs_of
 from scheduler.cache.arrays import Mask, Rows
+from scheduler.framework.profile import Profile
 from scheduler.framework.proposal import Placement
 from scheduler.objects.pod import Pod, share
 
@@ -45,9 +46,11 @@ def _likeness(room: Room, pod: Pod) -> Hashable:
     return room.role_of[pod.uid], pod.priority, pod.task, pod.ports, *pod.annotations.items()
 
 
-def needs_others(pod: Pod) -> bool:
+def needs_others(pod: Pod, profile: Profile) -> bool:
     """It may lack only a peer, or a balance of its spread, that comes after it."""
-    return bool(pod.constraints.affinity) or any(spread.required for spread in pod.constraints.spread)
+    own = pod.constraints
+    spreads = any(each.required for each in own.spread) if own.spread else profile.context.requires_spreading
+    return spreads or bool(own.affinity)
 
 
 class Search:
@@ -120,7 +123,7 @@ class Search:
             if found := (yield from self._fill_nearest(part)):
                 return found
         wishes = self._pods[0].constraints
-        if self._is_uniform and not needs_others(self._pods[0]) and len(wishes.anti_affinity) < 2:
+        if self._is_uniform and not self._needs_others(self._pods[0]) and len(wishes.anti_affinity) < 2:
             return []  # However they are placed, as many fit.
         tries = [(part, self._pods, 0) for part in self.neighbourhoods(domain) if not self._is_uniform]
         if self._needed < len(self._pods) and not self._is_uniform:
@@ -137,6 +140,9 @@ class Search:
         while nearby.was_misled and len(found) <= _SECOND_GUESSES:
             found.append((yield from self.fill(domain)))
         return min(filter(None, found), key=lambda placements: nearby.spread(each.pod for each in placements))
+
+    def _needs_others(self, pod: Pod) -> bool:
+        return needs_others(pod, self.room.role_of[pod.uid].profile)
 
     def _has_a_part(self, pod: Pod, placed: Counter[str]) -> bool:
         """Whether the minimum has room for it beside the tasks that it must have. `placed` are counted by task."""
@@ -175,7 +181,7 @@ class Search:
                 if len(placements) == self._needed:
                     break
                 self._transaction.place(placement.pod)
-            waiting = list(filter(needs_others, failed)) if len(placements) > before else []
+            waiting = list(filter(self._needs_others, failed)) if len(placements) > before else []
         yield from trial.roll_back(mark)
         if not self._transaction.vacated and make_room is None:
             trial.fit = max(trial.fit, len(placements))
@@ -226,7 +232,7 @@ class Search:
                 placement = yield from self._trial.decide(pod.uid, rows, partial(self._fullest, pod))
                 if placement is not None:
                     return sort, placement
-                if not needs_others(pod):
+                if not self._needs_others(pod):
                     sort.barred.add(_EVERY_NODE)
                     bars.append((sort, _EVERY_NODE))
                     if sum(len(each.pods) for each in _open(sorts)) < needed:

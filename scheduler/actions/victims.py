@@ -62,6 +62,8 @@ class _Search:
         gangs = gangs_of(profile.cluster)
         self._gangs = gangs if gangs is not None and gangs.by_key else None
         self._eligibility = Eligibility(profile, self.unit, pod, state.guaranteed)
+        self._approvals: dict[frozenset[str], bool] = {}
+        """Each node of a gang that would go whole has the same victims."""
         self.outranks = self._eligibility.outranks
         self._needs = Role(profile, [pod]).needs if self.unit.guaranteed_against is not None else []
 
@@ -94,7 +96,11 @@ class _Search:
 
     def _approves(self, victims: Sequence[Pod]) -> bool:
         """A whole attempt that gathers victims one member after another has them approved at its end."""
-        return self.unit.gang is not None or bool(self.state.victims) or self._eligibility.approves(victims)
+        if self.unit.gang is not None or self.state.victims:
+            return True
+        if (uids := frozenset([victim.uid for victim in victims])) not in self._approvals:
+            self._approvals[uids] = self._eligibility.approves(victims)
+        return self._approvals[uids]
 
     def plan(self, diagnosis: Diagnosis) -> Plan:
         self.profile.stats.preemption_attempts += 1

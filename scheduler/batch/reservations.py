@@ -205,14 +205,15 @@ class Reservations:
         for resource, lacking in kept.lacking().items():
             if amount := share(pod, resource):
                 # A victim that would have ended in time leaves no room that the reservation had not counted on.
-                counted = nodes.freed((reservation, resource), partial(self._share_ending, reservation, resource))
+                counted = nodes.freed((reservation, resource), partial(self._share_ending, kept, resource))
                 wanted = lacking[nodes.index] + counted
                 delayed |= (wanted > 0) & (nodes.free(resource) - wanted < min(amount, LIMIT))
         delayed &= kept.rows[nodes.index]
         return delayed
 
-    def _share_ending(self, reservation: Reservation, resource: str, victim: Pod) -> int:
-        return share(victim, resource) if self.ends_in_time(victim, reservation) else 0
+    def _share_ending(self, kept: _Kept, resource: str, victim: Pod) -> int:
+        is_there = self._cluster.row_of[victim.node_name] in kept.wanted
+        return share(victim, resource) if is_there and self.ends_in_time(victim, kept.reservation) else 0
 
     def ends_in_time(self, pod: Pod, reservation: Reservation) -> bool:
         return self.limits.end(pod, self._wall()) <= reservation.start

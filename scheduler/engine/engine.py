@@ -126,7 +126,7 @@ class Engine:
         if test is None:
             self.queue.wake_parked(self.queue.parking.rejected_by(plugin), "ForceActivate")
         else:
-            self.queue.parking.stir(plugin, test)
+            self.queue.retry_while(plugin, test)
         self.on_wake()
 
     def note(self, pod: Pod, reason: str, message: str) -> None:

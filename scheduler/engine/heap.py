@@ -37,3 +37,22 @@ class UnitHeap:
 
     def units(self) -> list[Queued]:
         return [unit for _, _, ticket, unit in self.items if ticket == unit.ticket]
+
+
+class Lanes:
+    """Units in the order of their ranks, in a heap for each name."""
+
+    def __init__(self) -> None:
+        self._heaps: dict[str, UnitHeap] = {}
+
+    def push(self, lane: str, unit: Queued) -> None:
+        (self._heaps.get(lane) or self._heaps.setdefault(lane, UnitHeap())).push(unit.rank, unit)
+
+    def firsts(self) -> list[Queued]:
+        firsts = [first for heap in self._heaps.values() if (first := heap.first()) is not None]
+        if len(firsts) + ("" in self._heaps) < len(self._heaps):  # The nameless one would soon be made again.
+            self._heaps = {lane: heap for lane, heap in self._heaps.items() if heap.items or not lane}
+        return firsts
+
+    def units(self) -> list[Queued]:
+        return [unit for heap in self._heaps.values() for unit in heap.units()]

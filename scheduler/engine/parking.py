@@ -194,13 +194,13 @@ class Parking:
     def rejected_by(self, plugin: str) -> list[Queued]:
         return [unit for group in self._rejected_by(plugin) for unit in group.units]
 
-    def stir(self, plugin: str, test: Callable[[Pod], bool]) -> None:
-        """As `rejected_by`, but those are woken one by one, while the test holds."""
+    def passing(self, plugin: str, test: Callable[[Pod], bool]) -> Iterator[tuple[list[Queued], Callable[[], bool]]]:
+        """As `rejected_by`, for the groups that pass a test, each with a way to run that again."""
         groups, hint = self._rejected_by(plugin), Hint(POD, test=lambda pod, old, new: test(pod))
         cause = Cause(hint, plugin, None, None, "ForceActivate", self.changes)
         for group in groups:
-            if self._helping(group, cause, group.teams):
-                self._stir(group, cause)
+            if (passes := partial(self._test, group.watch, group.watch.pod, cause))():
+                yield list(group.units), passes
 
     def helped_by(self, kind: Kind[Any], action: Action, old: Any, new: Any, event: str) -> list[Queued]:
         change = kind, action

@@ -14,9 +14,10 @@ import structlog
 from scheduler.batch.limits import JOB
 from scheduler.batch.reservations import reservations_of
 from scheduler.cache.cluster import Cluster
-from scheduler.engine.heap import UnitHeap
+from scheduler.engine.heap import Lanes, UnitHeap
 from scheduler.engine.parking import Parking
 from scheduler.engine.queued import Member, Place, Queued
+from scheduler.engine.retries import Reason, Retries
 from scheduler.framework.plugin import Action
 from scheduler.framework.profile import Profile
 from scheduler.framework.proposal import Watch
@@ -25,13 +26,17 @@ from scheduler.framework.stats import Stats
 from scheduler.framework.status import PluginError
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODE
+from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 
 _log = structlog.get_logger()
 _QUEUES = (Place.ACTIVE, Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED)
 _ORDER = attrgetter("rank", "turn")
 _FLUSH_SECONDS = 1.0
-"""Often, since each choice between Units that are active at once weighs all their teams."""
+"""Often, since each choice between Units that are due at once weighs all their teams."""
+_OVERDUE = Reason("UnschedulableTimeout")
+_LONGEST_OVERDUE_SECONDS = 30.0
+"""After that it no longer waits for the queue to be empty. kube-scheduler's flush may be as late."""
 _LONGEST_DEFERENCE_SECONDS = 1.0
 
 
@@ -55,8 +60,8 @@ class Queue:
         self._reservations = reservations_of(cluster)
         self.reserving: dict[Reservation, Queued] = {}
         self._next_unit = next((hook for profile in profiles.values() for hook in profile.next_unit), None)
-        self._active: dict[str, UnitHeap] = {}
-        """By team if a policy chooses between those, and else all in one."""
+        self._active = Lanes()
+        self._retries = Retries(self._lane)
         self._alarms = UnitHeap()
         """Parked Units, by when to retry them."""
         self._backing_off = UnitHeap()
@@ -81,10 +86,13 @@ class Queue:
     def pop(self) -> Queued | None:
         """The Unit is aside until it is moved again."""
         self._advance()
-        if (unit := self._next_active()) is None:
-            if (unit := self._may_hurry.first()) is None:
+        while (unit := self._next_active()) is None:
+            if (unit := self._may_hurry.first()) is not None:
+                self._stats.queue_incoming["active", "PopFromBackoffQ"] += len(unit.members)
+                break
+            if (retry := self._retries.next(self._choose)) is None:
                 return None
-            self._stats.queue_incoming["active", "PopFromBackoffQ"] += len(unit.members)
+            self.admit(*retry)
         self.move(unit, Place.ASIDE)
         if unit.run is None:
             unit.changed, unit.last_change_seen = False, self.parking.changes
@@ -94,7 +102,7 @@ class Queue:
         """Of the Units that freed room may help, each is woken only when it would be next."""
         while True:
             stirred = self.parking.next_in_line() if self.parking.stirred else {}
-            units = [*self._firsts(), *stirred]
+            units = [*self._active.firsts(), *stirred]
             if not units:
                 return None
             unit = self._choose(units) if len(units) > 1 else units[0]
@@ -102,12 +110,6 @@ class Queue:
                 self.admit(unit, stirred[unit])
             if unit.place is Place.ACTIVE:
                 return unit
-
-    def _firsts(self) -> list[Queued]:
-        firsts = [first for heap in self._active.values() if (first := heap.first()) is not None]
-        if len(firsts) + ("" in self._active) < len(self._active):
-            self._active = {lane: heap for lane, heap in self._active.items() if heap.items or not lane}
-        return firsts
 
     def _choose(self, units: list[Queued]) -> Queued:
         units.sort(key=_ORDER)
@@ -128,7 +130,8 @@ class Queue:
 
     def next_due(self) -> float | None:
         """By the clock, when `pop` will have a Unit even if nothing else happens. It may be in the past."""
-        if self._firsts() or self._may_hurry.first() or (self.parking.stirred and self.parking.next_in_line()):
+        is_any_ready = self._active.firsts() or self._may_hurry.first() or self._retries.reasons
+        if is_any_ready or (self.parking.stirred and self.parking.next_in_line()):
             return self._clock()
         due = [first.backoff_until] if (first := self._backing_off.first()) else []
         due += [first.retry_at] if (first := self._alarms.first()) else []
@@ -234,6 +237,17 @@ class Queue:
             if unit.parked_as:
                 self.admit(unit, event)
 
+    def retry_while(self, plugin: str, test: Callable[[Pod], bool]) -> None:
+        """Of the Units that the plugin has rejected, each for which the test holds now and when its turn comes."""
+        for units, still_holds in self.parking.passing(plugin, test):
+            for unit in units:
+                self._retries.add(unit, Reason("ForceActivate", still_holds))
+
+    @property
+    def has_tests_to_run(self) -> bool:
+        """Of parked Units, on the cluster as it is when they are next."""
+        return bool(self.parking.stirred or self._retries.reasons)
+
     def wake(self, unit: Queued, event: str) -> None:
         if unit.place is Place.ASIDE or unit.run is not None:
             unit.changed = True
@@ -248,8 +262,11 @@ class Queue:
             self.admit(first, "ForceActivate")
         if now >= self._next_flush:
             self._next_flush, since = now + _FLUSH_SECONDS, self.parking.since
-            overdue = takewhile(lambda unit: since[unit] + self._longest_parked <= now, since)
-            self.wake_parked(list(overdue), "UnschedulableTimeout")
+            for unit in list(takewhile(lambda unit: since[unit] + self._longest_parked <= now, since)):
+                if since[unit] + self._longest_parked + _LONGEST_OVERDUE_SECONDS <= now:
+                    self.admit(unit, _OVERDUE.event)
+                else:
+                    self._retries.add(unit, _OVERDUE)
 
     def admit(self, unit: Queued, event: str) -> None:
         """Through PreEnqueue, to the active queue or to the rest of its backoff."""
@@ -271,12 +288,15 @@ class Queue:
         self.move(unit, place)
         self._rank(unit)
         if place is Place.ACTIVE:
-            lane = "" if self._next_unit is None or unit.committing else unit.team
-            (self._active.get(lane) or self._active.setdefault(lane, UnitHeap())).push(unit.rank, unit)
+            self._active.push(self._lane(unit), unit)
         else:
             self._backing_off.push(unit.backoff_until, unit)
             if unit.may_hurry:
                 self._may_hurry.push(unit.rank, unit)
+
+    def _lane(self, unit: Queued) -> str:
+        """Its team if a policy chooses between those, and else one for all."""
+        return "" if self._next_unit is None or unit.committing else unit.team
 
     def _rank(self, unit: Queued) -> None:
         unit.turn = unit.turn or unit.ticket
@@ -288,6 +308,7 @@ class Queue:
     def move(self, unit: Queued, place: Place) -> None:
         if unit.parked_as:
             self.parking.remove(unit)
+            self._retries.reasons.pop(unit, None)
         if (cause := unit.waits_for) is not None:
             del self._waiting[cause][unit]
             if not self._waiting[cause]:
@@ -298,7 +319,7 @@ class Queue:
         """Raises AssertionError unless each Unit is in exactly the place that it names. For tests."""
         units = {member.unit for member in self.members.values() if member.unit is not None}
         found = {
-            Place.ACTIVE: [unit for heap in self._active.values() for unit in heap.units()],
+            Place.ACTIVE: self._active.units(),
             Place.BACKOFF: self._backing_off.units(),
             Place.UNSCHEDULABLE: [unit for unit in self.parking.since if unit.place is not Place.GATED],
             Place.GATED: [unit for unit in self.parking.since if unit.place is Place.GATED],
@@ -306,6 +327,7 @@ class Queue:
         for place, there in found.items():
             expected = Counter(unit for unit in units if unit.place is place)
             assert Counter(unit for unit in there if unit.members) == expected, f"the {place} queue"
+        assert self._retries.reasons.keys() <= self.parking.since.keys(), "the retries"
         for unit in units:
             pods = {uid: member.pod for uid in unit.members if (member := self.members[uid]).unit is unit}
             assert pods == unit.members and unit.place is not Place.GONE, f"the members of {unit.key}"

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from time import perf_counter
 
 from scheduler.actions.attempt import would_crowd_out
+from scheduler.actions.search import needs_others
 from scheduler.actions.trial import Ask, Trial
 from scheduler.engine.commit import Committer
 from scheduler.engine.queued import Queued, Run
-from scheduler.engine.tentative import Tentative, could_rely_on_them
+from scheduler.engine.tentative import Tentative
 from scheduler.engine.work import Fetch
 from scheduler.framework.proposal import Proposal
 from scheduler.framework.stats import Stats
@@ -44,7 +45,7 @@ class Slices:
     def go_on(self, unit: Queued, run: Run) -> None:
         """To its end or to a pause."""
         trial, now, unit.run = run.trial, self._now, None
-        if unit.gang is not None or run.paused_at is not None or (self.tentative.trial and could_rely_on_them(trial)):
+        if self.tentative.trial and (unit.gang or run.paused_at is not None or needs_others(unit.lead, trial.profile)):
             self.tentative.hand_back(trial)
             self.tentative.withdraw()
         resumed, seconds = now(), _FIRST_SLICE_SECONDS

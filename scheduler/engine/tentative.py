@@ -6,7 +6,6 @@ decided with them there. They are withdrawn before any other decision, and befor
 
 from __future__ import annotations
 
-from scheduler.actions.search import needs_others
 from scheduler.actions.trial import Trial
 from scheduler.batch.gangs import gangs_of
 from scheduler.cache.cluster import Cluster
@@ -17,11 +16,6 @@ from scheduler.objects.pod_schema import POD
 
 FEWEST = 500
 """Fewer placements are undone in about 10 ms."""
-
-
-def could_rely_on_them(trial: Trial) -> bool:
-    """Of a lone Pod: Pods on other nodes may be what lets it in."""
-    return needs_others(trial.unit.lead) or trial.profile.context.requires_spreading
 
 
 class Tentative:
@@ -39,7 +33,7 @@ class Tentative:
         """False if its Transaction must be undone as usual."""
         if trial.unit.gang is None or trial.transaction.has_freed_room or len(trial.transaction.placed) < FEWEST:
             return False
-        if self._queue.parking.stirred:  # Those Units have yet to look at the room that has come free.
+        if self._queue.has_tests_to_run:
             return False
         self.trial, self._key, self._changes = trial, trial.unit.gang.key, self._queue.parking.changes
         self.pods = list(trial.transaction.placed.values())

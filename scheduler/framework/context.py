@@ -56,7 +56,7 @@ class Host(Protocol):
     """The Pods that wait at Permit, by UID."""
 
     def wake(self, plugin: str, test: Callable[[Pod], bool] | None = None) -> None:
-        """Retry the Pods that `plugin` rejected: all, or one by one while `test` holds for them."""
+        """Retry the Pods that `plugin` rejected: all, or those that pass `test`, whenever no other is ready."""
 
     def note(self, pod: Pod, reason: str, message: str) -> None:
         """Write a Normal Event about the Pod."""
@@ -124,7 +124,7 @@ class Context:
     reserving: Reserving | None = None
     moving: Moving | None = None
     requires_spreading: bool = False
-    """Also of Pods that have no constraints of their own."""
+    """Of Pods that have no constraints of their own."""
 
     @property
     def api(self) -> Api:
