@@ -9,7 +9,6 @@ import sys
 from collections.abc import Iterable
 from typing import Any, TextIO
 
-import click
 import msgspec
 
 from scheduler.formats.printable import printable_json, printable_lines
@@ -42,4 +41,8 @@ def unfiltered(stream: TextIO | Any) -> TextIO:
 
 
 def echo_json(document: object) -> None:
-    click.echo(printable_json(msgspec.json.format(msgspec.json.encode(document))).encode())
+    """Under PYTHONUNBUFFERED a write is one system call, which Ctrl-Z or any other signal may cut short."""
+    rest = memoryview(f"{printable_json(msgspec.json.format(msgspec.json.encode(document)))}\n".encode())
+    while rest and sys.stdout:
+        rest = rest[sys.stdout.buffer.write(rest) :]
+        sys.stdout.flush()

@@ -1,5 +1,6 @@
 """Paths that a file system refuses, and text that would steer a terminal."""
 
+import io
 import json
 import os
 import socket
@@ -10,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from scheduler.cli._terminal import echo_json
 from scheduler.dispatch import logs
 from scheduler.formats.printable import printable, printable_json
 from tests.harness import node, pod
@@ -148,6 +150,16 @@ def test_a_traceback_cannot_steer_a_terminal_or_start_a_line_of_the_log(text):
     line = logs._as_json(None, "error", entry())
     assert line.isprintable() and json.loads(line)["why"] == text
     assert json.loads(printable_json(json.dumps([text], indent=1, ensure_ascii=False).encode())) == [text]
+
+
+def test_json_comes_out_whole_where_each_write_is_cut_short(monkeypatch):
+    class Interrupted(io.BytesIO):
+        def write(self, data):
+            return super().write(data[:7])
+
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(Interrupted()))
+    echo_json(document := {"pods": ["café"] * 20})
+    assert json.loads(sys.stdout.buffer.getvalue()) == document
 
 
 def test_a_full_disk_under_the_output_is_named():
