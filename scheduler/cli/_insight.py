@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import os
 import sys
 import time
@@ -42,6 +43,8 @@ def in_utf8(_context: click.Context, _parameter: click.Parameter, text: str | No
 NAME: dict[str, Any] = {"callback": in_utf8, "metavar": "NAME"}
 _IN_EVERY_SNAPSHOT = ("Job", "configmaps")
 """For time limits and past use. That a command has no need of them is worth no note."""
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
+"""What is alive between two attempts mostly stays for long, so frequent collections only go over it again."""
 
 
 def progress(text: str) -> None:
@@ -215,6 +218,7 @@ def source_options(
         @functools.wraps(command)
         def with_source(configuration: ConfigOptions, kubeconfig: Path | None, context: str | None, **rest: Any) -> Any:
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+            gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
             _log_to_stderr()
             snapshot, namespace, call_out = (rest.pop(key, None) for key in ("snapshot", "namespace", "call_out"))
             source = Source(

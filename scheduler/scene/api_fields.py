@@ -103,6 +103,8 @@ class _Check:
 
     def value(self, value: Any, type_name: str, keys: Keys) -> bool:
         """Whether all that is known of it has the right type, which the rules count on."""
+        if type_name == "str" and type(value) is str:
+            return True
         if (fields := self._types.get(type_name)) is not None:
             return self._record(value, type_name, fields, keys) if type(value) is dict else self._not("a mapping", keys)
         if type_name in _SCALARS:
@@ -139,7 +141,8 @@ class _Check:
                 is_operators = harm is Harm.UNKNOWN and type_name in PARTS
                 self.found.append(Mistake((*keys, name), text, Harm.OPERATORS_OWN if is_operators else harm))
         for rule in RULES.get(type_name, ()) if is_sound else ():
-            self.found += (each._replace(keys=(*keys, *each.keys)) for each in rule(value))
+            for mistake in rule(value):
+                self.found.append(mistake._replace(keys=(*keys, *mistake.keys)))
         return is_sound
 
     def _quantity(self, value: Any, keys: Keys) -> bool:

@@ -134,7 +134,7 @@ class Contents:
         return self._by_kind[api_version, name]
 
     def _plain(self, item: Item, namespace: str) -> Obj:
-        obj: Obj = without_nulls(msgspec.json.decode(item.raw)) | {"apiVersion": item.api_version, "kind": item.kind}
+        obj: Obj = item.decoded() | {"apiVersion": item.api_version, "kind": item.kind}
         meta = obj.setdefault("metadata", {})
         if not meta.setdefault("name", f"{meta['generateName']}new" if "generateName" in meta else ""):
             raise ValueError("it has no metadata.name")

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from scheduler.formats.yaml_text import MAX_DEPTH, Document, YamlError, decode_text, read_bytes
+from scheduler.formats.yaml_text import MAX_DEPTH, Document, YamlError, decode_text, read_bytes, without_nulls
 
 MAX_JSON_BYTES = 2**30
 MAX_YAML_BYTES = 2**26
@@ -51,6 +51,11 @@ class Item(NamedTuple):
     """Its place. That of an item from a file may be given the keys of one of its fields."""
     file: str = ""
     identity: Identity = Identity()
+
+    def decoded(self) -> dict[str, Any]:
+        """Without nulls. Raises ValueError or RecursionError."""
+        obj: dict[str, Any] = msgspec.json.decode(self.raw)
+        return without_nulls(obj) if b"null" in bytes(self.raw) else obj
 
 
 class _Header(msgspec.Struct, rename="camel", gc=False):

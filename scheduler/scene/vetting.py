@@ -9,9 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
-import msgspec
-
-from scheduler.formats.yaml_text import MAX_DEPTH, without_nulls
+from scheduler.formats.yaml_text import MAX_DEPTH
 from scheduler.scene.api_fields import kind_meant, mistakes_in, type_of
 from scheduler.scene.api_rules import NO_LIMIT
 from scheduler.scene.defaults import Obj
@@ -111,12 +109,11 @@ def _type(item: Item) -> str | None:
 
 def _plain(item: Item) -> Obj:
     try:
-        obj: Obj = without_nulls(msgspec.json.decode(item.raw))
+        return item.decoded()
     except RecursionError:
         raise InsightError(f"{item.where()}: it is nested deeper than the limit of {MAX_DEPTH} levels") from None
     except ValueError as error:
         raise InsightError(f"{item.where()}: {_title(item)} cannot be read: {error}") from None
-    return obj
 
 
 def _has_default_limit(ranges: Sequence[Obj], resource: str) -> bool:

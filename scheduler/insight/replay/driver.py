@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import heapq
 import math
 import time
@@ -36,8 +35,6 @@ _LONGEST_IDLE, _MOST_IDLE_WAKE_UPS = 31 * 24 * HOUR, 50_000
 """For the timers of plugins, once nothing runs and nothing is still to come."""
 _MOST_TURNS_IN_VAIN, _TURNS_PER_POD = 20_000, 20
 _INSTANTS_PER_PROGRESS = 100
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
-"""What is alive between two attempts mostly stays for long, so frequent collections only go over it again."""
 
 
 @dataclass(slots=True, eq=False)
@@ -79,12 +76,7 @@ class Replay(Effects):
 
     def run(self, progress: Callable[[int], None]) -> list[Fate]:
         """Once. The fates are in the order of the jobs. `progress` is told now and then how many are done."""
-        thresholds = gc.get_threshold()
-        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-        try:
-            self._scene.run(self._run(progress))
-        finally:
-            gc.set_threshold(*thresholds)
+        self._scene.run(self._run(progress))
         return self._fates
 
     async def _run(self, progress: Callable[[int], None]) -> None:

@@ -15,7 +15,7 @@ from scheduler.insight.replay.moments import milliseconds_of
 from scheduler.objects.meta import Struct
 from scheduler.objects.pod import Pod, read_pod
 from scheduler.objects.pod_schema import POD
-from scheduler.scene.defaults import Admission, Obj, without_nulls
+from scheduler.scene.defaults import Admission, Obj
 from scheduler.scene.manifests import InsightError, Item
 from scheduler.scene.vetting import vet_written
 
@@ -61,7 +61,7 @@ def jobs_of(items: Sequence[Item], note: Callable[[str], None]) -> Iterator[Job]
 def _life(item: Item) -> _Life | None:
     """None for one that has finished without a trace of having run."""
     try:
-        obj: Obj = without_nulls(msgspec.json.decode(item.raw)) | {"kind": "Pod"}
+        obj: Obj = item.decoded() | {"kind": "Pod"}
         obj["metadata"].setdefault("namespace", "default")
         if not item.stored:
             obj["spec"].pop("priorityClassName", None)
