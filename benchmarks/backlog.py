@@ -25,7 +25,7 @@ import msgspec
 import yaml
 
 from benchmarks._rig import GPU_PROFILE, Rig, report
-from scheduler.daemon.process import GC_THRESHOLDS
+from scheduler.daemon.garbage import GC_THRESHOLDS, collect_when_due
 from scheduler.formats.moments import seconds_stamp
 from scheduler.framework.clock import Clock
 from scheduler.objects.groups.scheduler_plugins import POD_GROUP
@@ -249,6 +249,7 @@ class Backlog(Rig):
             if clock.now() >= next_chore:
                 next_chore += CHORE_SECONDS
                 engine.tidy()
+                collect_when_due()
                 assert not engine.self_check()
             self._dispatcher._turn(may_decide=True)
             due = engine.next_due()

@@ -7,7 +7,7 @@ import time
 import yaml
 
 from benchmarks._rig import GPU_PROFILE, Rig, encoded, report
-from scheduler.daemon.process import GC_THRESHOLDS
+from scheduler.daemon.garbage import GC_THRESHOLDS
 from scheduler.objects.membership import GROUP_LABEL
 from scheduler.sandbox.builders import elastic_quota, node, pod, pod_group
 

@@ -112,8 +112,9 @@ class Prospect:
         self._is_refused_by_amounts = trial.refusal and trial.profile.plugins[trial.refusal[0]]._admits_by_amounts
         self._was_refused = trial.refusal is not None
         self.fit, self.blockers = Fit(trial), trial.blockers
-        self.likeness = self._likeness(trial)
-        self.of_any_team = None if self.likeness is self else self._of_any_team(trial)
+        shared = self._likeness(trial)
+        self.likeness: Hashable = shared or object()
+        self.of_any_team = self._of_any_team(trial) if shared else None
         """Where only this or a guarantee can let it start, the chances that it shares with other teams' gangs."""
 
     def _of_any_team(self, trial: Trial) -> Chances | None:
@@ -125,6 +126,7 @@ class Prospect:
         return MinResources(trial, next(hook for hook in self._admit if hook.name == refuser), self.fit.likeness)
 
     def _likeness(self, trial: Trial) -> Hashable:
+        """None if it is like no other."""
         unit, gangs = self._unit, gangs_of(self._cluster)
         if (
             gangs is None
@@ -134,7 +136,7 @@ class Prospect:
             or any(pod.resource_claims for pod in unit.pods)
             or not all(hook.plugin._admits_by_amounts for hook in self._admit)
         ):
-            return self
+            return None
         terms = unit.gang.queue, *gangs.min_resources(unit.gang).items()
         return unit.team, self._was_refused, trial.retry_at is None, terms, self.fit.likeness
 

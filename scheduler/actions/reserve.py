@@ -6,7 +6,7 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Iterator
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -79,7 +79,7 @@ class _Planner:
         has_its_turn = unit.has_begun or self._reservations.of(unit) is not None
         if not has_its_turn and sum(not each.has_begun for each in rivals) >= self._policy.depth:
             return _behind()
-        self._ahead.avoided = lambda: self._reservations.all_rows(rivals)
+        self._ahead.avoided = partial(self._reservations.all_rows, rivals)
         free_of_rivals = ~self._ahead.avoided()
         usable = {role: rows & free_of_rivals for role, rows in usable.items()}
         if (found := (yield from self._nearest(search, usable))) is None:

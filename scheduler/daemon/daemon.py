@@ -17,6 +17,7 @@ import msgspec
 
 from scheduler.config.model import LeaderElection
 from scheduler.daemon.background import services, until_set
+from scheduler.daemon.garbage import collect_the_frozen_too
 from scheduler.daemon.generation import Generation, Lasting
 from scheduler.daemon.reload import Reloader
 from scheduler.daemon.settings import Settings
@@ -146,7 +147,7 @@ class Daemon:
         finally:
             self._current.resume()
             retired = self._running.pop(last if new.in_charge else new)
-            retired.add_done_callback(lambda _: asyncio.get_running_loop().call_later(1, _collect_all_garbage))
+            retired.add_done_callback(lambda _: asyncio.get_running_loop().call_later(1, collect_the_frozen_too))
             retired.cancel()
 
     async def _settle(self, last: Generation) -> None:
@@ -265,10 +266,3 @@ class _Reviewer:
             return msgspec.json.decode(await self._client.request("POST", path, body, retries=2), type=dict[str, Any])
         except ReadOnly as error:
             raise ReadOnly(f"{error}; give it --authentication-kubeconfig and --authorization-kubeconfig") from None
-
-
-def _collect_all_garbage() -> None:
-    """An engine is full of cycles, and a frozen one would stay for good."""
-    gc.unfreeze()
-    gc.collect()
-    gc.freeze()

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from scheduler.daemon.background import keep_running, services
 from scheduler.daemon.batch_status import keep_statuses
+from scheduler.daemon.garbage import collect_when_due
 from scheduler.daemon.rights import WriteRights
 from scheduler.daemon.settings import Settings
 from scheduler.dispatch.dispatcher import Dispatcher
@@ -102,6 +103,7 @@ class Generation:
     async def _wait_and_tidy(self) -> None:
         await asyncio.sleep(_CHORE_SECONDS)
         self.engine.tidy()
+        collect_when_due()
         if repaired := self.engine.self_check():
             log.error("the cache was out of step with its objects, and is repaired", what="; ".join(repaired[:5]))
 

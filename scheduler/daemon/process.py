@@ -10,6 +10,7 @@ import uvloop
 
 from scheduler.config.load import ConfigError
 from scheduler.daemon.daemon import Daemon
+from scheduler.daemon.garbage import GC_THRESHOLDS
 from scheduler.daemon.settings import Settings
 from scheduler.dispatch.logs import log
 from scheduler.extenders.errors import ExtenderError
@@ -20,9 +21,6 @@ from scheduler.kube.lease import LeaseLost
 from scheduler.plugins.loading import setup_failure
 from scheduler.serve import ObserveError
 
-# Pods and Nodes are not tracked and little else forms a cycle, so collections find next to nothing.
-GC_THRESHOLDS = 20_000, 1, 100
-"""The second is low, so that no collection has a whole large gang's objects to go through."""
 _LONGEST_WITHOUT_GC_SECONDS = 30
 
 

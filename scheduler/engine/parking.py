@@ -152,6 +152,7 @@ class Parking:
             if not group.units:
                 del self.groups[key]
                 self.stirred.pop(group, None)
+                group.causes.clear()  # Some refer to it, and a cycle that is this old is seldom collected.
                 self._unfile(group)
         del self.since[unit]
         unit.parked_as = ()
