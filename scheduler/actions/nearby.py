@@ -89,7 +89,7 @@ class Nearby:
 
     def _plan(self, pod: Pod, feasible: Rows) -> None:
         column, closeness = path_column(self._cluster, self._keys), self.closeness()[feasible.index]
-        used = np.unique(column.codes[np.fromiter(self._gangs.rows(self._gang), dtype=np.int64)]).tolist()
+        used = set(column.codes[np.fromiter(self._gangs.rows(self._gang), dtype=np.int64)].tolist())
         self._order = {path: 0 for code in used if (path := column.values[code]) is not None}
         self._promised, self._ranks = {}, None
         if closeness.max() < len(self._keys):

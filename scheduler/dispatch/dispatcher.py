@@ -40,8 +40,9 @@ class Dispatcher:
         self._engine.on_wake = self._wake_unless_crowded
         try:
             while True:
-                pause = _LONGEST_SLEEP_SECONDS
-                if self._turn(may_decide()) and (due := self._engine.next_due()) is not None:
+                could_decide = self._turn(may_decide())
+                pause = 0 if self.is_behind else _LONGEST_SLEEP_SECONDS
+                if could_decide and pause and (due := self._engine.next_due()) is not None:
                     pause = min(pause, due - self._clock.now())
                 await (self._clock.sleep(pause, self._news) if pause > 0 else asyncio.sleep(0))
         finally:

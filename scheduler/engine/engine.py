@@ -188,11 +188,12 @@ class Engine:
     def step(self) -> bool:
         """An attempt at the next Unit, to its end or to a pause. False if none is ready."""
         self.catch_up()
-        self._slices.begin_step()
         if self.timers.set and self.timers.any_due():
             self._slices.withdraw_placements()
             self.timers.run()
-        if (unit := self.queue.pop()) is None:
+        unit = self.queue.pop()
+        self._slices.begin_rest()
+        if unit is None:
             return False
         if unit.run is not None and unit.run.is_resting and (rest := self._slices.rest_left()) > 0:
             self.queue.resume(unit, after=rest)

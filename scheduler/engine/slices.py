@@ -21,6 +21,8 @@ _FIRST_SLICE_SECONDS, _SHORTEST_SLICE_SECONDS = 0.05, 0.025
 _SLICE_PER_REDO = 4
 """A slice grows with the Transaction, so that undoing and redoing that takes at most a third of the time."""
 _REST_PER_SLICE, _REST_PER_SLICE_OF_ONE_POD = 0.1, 0.5
+_LULL_SECONDS, _LONGEST_WAIT_FOR_A_LULL_SECONDS = 0.001, 0.01
+"""A rest goes on until others have had no turn for a moment, or their Bindings would wait out the next slice."""
 
 
 class Slices:
@@ -32,15 +34,16 @@ class Slices:
         self._given = 0
         self._rest_until = 0.0
         """No paused attempt goes on before this, or two of them could leave no turn to anyone else."""
+        self._lull_at = 0.0
         self._rest_owed = 0.0
-        """It counts from the next step, or the work that a slice has given out could use it all up."""
+        """It counts from when the next Unit has been looked for, or the work that a slice has left could use it all up."""
 
-    def begin_step(self) -> None:
+    def begin_rest(self) -> None:
         if self._rest_owed:
             self._rest_until, self._rest_owed = max(self._rest_until, self._now() + self._rest_owed), 0.0
 
     def rest_left(self) -> float:
-        return self._rest_until - self._now()
+        return max(self._rest_until, self._lull_at) - self._now()
 
     def go_on(self, unit: Queued, run: Run) -> None:
         """To its end or to a pause."""
@@ -57,13 +60,15 @@ class Slices:
         self._stats.timing_plugins = self._given % _TIME_PLUGINS_EVERY == 0
         self._given += 1
         # However many slow ones are queued, each holds the Pods behind it up for one stretch only.
-        is_behind = run.paused_at is None and resumed < self._rest_until
+        is_behind = run.paused_at is None and resumed < max(self._rest_until, self._lull_at)
         for asks in run.steps:
             if asks or now() - resumed > seconds or (is_behind and trial.is_slow):
                 self._stats.timing_plugins = False
                 self._pause(unit, run, asks, seconds)
                 return
         self._stats.timing_plugins = False
+        if is_behind:
+            self._lull_at = min(now() + _LULL_SECONDS, self._rest_until + _LONGEST_WAIT_FOR_A_LULL_SECONDS)
         self._end(unit)
 
     def _pause(self, unit: Queued, run: Run, asks: Sequence[Ask], slice_seconds: float) -> None:

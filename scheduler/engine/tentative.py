@@ -14,8 +14,8 @@ from scheduler.framework.plugin import Action
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_schema import POD
 
-FEWEST = 500
-"""Fewer placements are undone in about 10 ms."""
+FEWEST = 200
+"""Fewer placements are undone in about 5 ms."""
 
 
 class Tentative:

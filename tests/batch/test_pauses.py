@@ -40,6 +40,14 @@ def test_a_gang_that_takes_many_seconds_starts_while_other_pods_are_placed():
     assert len(set(placed(to_the_end(cluster), "g"))) == 100 and cluster.clock.elapsed > 6
 
 
+def test_a_rest_lasts_while_other_pods_follow_each_other_but_not_for_ever():
+    cluster, others = paused(*NODES, *GANG), 0
+    (trial,) = cluster.engine.paused_gangs.values()
+    while trial.decisions == 1 and others < 100:
+        cluster.add(pod(f"plain{(others := others + 1)}")).advance(0.0005)
+    assert others * 0.0005 == pytest.approx(0.005 + 0.01, abs=0.001)
+
+
 @pytest.mark.parametrize("steps", [1, 2, 3])
 def test_a_later_pod_waits_for_the_gang_rather_than_take_its_room(steps):
     cluster = paused(*NODES, *GANG, steps=steps).add(pod("late", {"cpu": "2"}))
