@@ -5,7 +5,7 @@ import pytest
 from scheduler.testing import node, pod
 from tests.batch.exhaustive import make_case, make_snug_case, tally
 from tests.batch.scenes import batch, gang, members, placed, pod_group
-from tests.shapes import ZONE, apart, near, term
+from tests.shapes import ZONE, apart, near, spread, term
 
 
 @pytest.mark.parametrize(("make", "seeds"), [(make_case, 300), (make_snug_case, 100)])
@@ -39,6 +39,19 @@ def test_a_self_affine_gang_preempts_in_the_zone_that_can_hold_it():
     wish = near(term("g", ZONE))
     cluster = batch(*zones(a=[8], b=[4] * 3), *running, *gang("g", [3] * 3, affinity=wish, priority=9)).run()
     assert sorted(cluster.evicted) == ["low0", "low1", "low2"]
+
+
+@pytest.mark.parametrize("is_the_profiles", [False, True], ids=["its own", "the profile's"])
+def test_a_member_that_required_spreading_keeps_out_is_tried_again_after_the_others(is_the_profiles):
+    (own,), nodes = spread("g", nodeAffinityPolicy="Ignore"), zones(a=[8], b=[8])
+    spec = {} if is_the_profiles else {"topologySpreadConstraints": [own]}
+    in_a = members("g", [2, 2], nodeSelector={ZONE: "a"}, **spec)
+    in_b = members("g", [1], first=2, nodeSelector={ZONE: "b"}, **spec)
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "g", "namespace": "default"}}
+    default = {key: value for key, value in own.items() if key != "labelSelector"}
+    args = {"defaultingType": "List", "defaultConstraints": [default] * is_the_profiles}
+    objects = *nodes, service | {"spec": {"selector": {"app": "g"}}}, pod_group("g", 3), *in_a, *in_b
+    assert placed(batch(*objects, PodTopologySpread=args).run(), "g") == ["a0", "a0", "b0"]
 
 
 def decisions(cluster):

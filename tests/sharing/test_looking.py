@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduler.actions.eligibility import Eligibility
 from scheduler.plugins.fair_share import FairShare
 from scheduler.sdk import Plugin, Status
 from tests.harness import node
@@ -61,6 +62,12 @@ def test_a_gang_that_found_no_victims_sleeps_while_room_comes_free_for_a_part_of
     for i in range(3):
         cluster.add(job(f"web{i}", 0, cpu=1, on="spare")).run().end(f"web{i}").advance(11)
     assert cluster.attempts("asker0") == attempts and not cluster.evicted
+
+
+def test_a_gang_that_would_go_whole_is_judged_once_for_all_its_nodes(monkeypatch):
+    cluster, judged = unbreakable(), []
+    monkeypatch.setattr(Eligibility, "approves", lambda _, victims: judged.append(len(victims)))
+    assert not cluster.add(job("asker-0", 8, namespace="asker")).run().evicted and judged == [3]
 
 
 def after(cluster, seconds):
