@@ -40,9 +40,13 @@ def unfiltered(stream: TextIO | Any) -> TextIO:
     return stream.unfiltered if isinstance(stream, _Filtered) else stream
 
 
-def echo_json(document: object) -> None:
-    """Under PYTHONUNBUFFERED a write is one system call, which Ctrl-Z or any other signal may cut short."""
-    rest = memoryview(f"{printable_json(msgspec.json.format(msgspec.json.encode(document)))}\n".encode())
+def echo_bytes(data: bytes) -> None:
+    """Unfiltered. Under PYTHONUNBUFFERED a write is one system call, which Ctrl-Z or another signal may cut short."""
+    rest = memoryview(data)
     while rest and sys.stdout:
         rest = rest[sys.stdout.buffer.write(rest) :]
         sys.stdout.flush()
+
+
+def echo_json(document: object) -> None:
+    echo_bytes(f"{printable_json(msgspec.json.format(msgspec.json.encode(document)))}\n".encode())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +12,7 @@ import click
 import msgspec
 
 from scheduler.cli._insight import PATH, Source, keep_limits, progress, source_options
+from scheduler.cli._terminal import echo_bytes
 from scheduler.formats.printable import printable_json
 from scheduler.scene.manifests import InsightError
 
@@ -36,7 +36,7 @@ def command(source: Source, path: Path, output: str | None) -> None:
     as_yaml = output == "yaml" or (output is None and path.suffix in (".yaml", ".yml"))
     chunks = _yaml(objects) if as_yaml else _json(objects)
     if str(path) == "-":
-        sys.stdout.buffer.writelines(chunks)
+        echo_bytes(b"".join(chunks))
         return
     # An earlier snapshot stays whole until the new one is.
     is_replaced = os.path.isfile(path) or not os.path.exists(path)
