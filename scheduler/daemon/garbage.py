@@ -15,7 +15,7 @@ def collect_when_due() -> None:
     Python goes by growth alone. Jobs that are retried replace their objects, so it would let those pile up by the
     hundred thousand, and then take a quarter of a second over them.
     """
-    if gc.isenabled():
+    if gc.isenabled() and gc.get_threshold()[2]:  # The incremental collector of 3.14.0 has none, and paces itself.
         gc.collect(2 if gc.get_count()[2] >= _YOUNG_PER_FULL else 1)
 
 

@@ -5,6 +5,8 @@ import pytest
 
 from scheduler.daemon import garbage
 
+pytestmark = pytest.mark.skipif(not gc.get_threshold()[2], reason="this Python collects in increments")
+
 
 class Cycle:
     def __init__(self):
