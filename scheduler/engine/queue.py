@@ -35,8 +35,8 @@ _ORDER = attrgetter("rank", "turn")
 _FLUSH_SECONDS = 1.0
 """Often, since each choice between Units that are due at once weighs all their teams."""
 _OVERDUE = Reason("UnschedulableTimeout")
-_LONGEST_OVERDUE_SECONDS = 30.0
-"""After that it no longer waits for the queue to be empty. kube-scheduler's flush may be as late."""
+_LATE_SECONDS, _LATE_PER_FLUSH = 30.0, 5
+"""So many of those that are so long overdue stop giving way, for a queue that never empties."""
 _LONGEST_DEFERENCE_SECONDS = 1.0
 
 
@@ -86,13 +86,17 @@ class Queue:
     def pop(self) -> Queued | None:
         """The Unit is aside until it is moved again."""
         self._advance()
-        while (unit := self._next_active()) is None:
-            if (unit := self._may_hurry.first()) is not None:
-                self._stats.queue_incoming["active", "PopFromBackoffQ"] += len(unit.members)
+        while True:
+            unit = self._next_active() or self._may_hurry.first()
+            if not self._retries.reasons or (unit is not None and unit.committing):
                 break
-            if (retry := self._retries.next(self._choose)) is None:
-                return None
+            if (retry := self._retries.next(self._choose, above=unit.priority if unit else -math.inf)) is None:
+                break
             self.admit(*retry)
+        if unit is None:
+            return None
+        if unit.place is Place.BACKOFF:
+            self._stats.queue_incoming["active", "PopFromBackoffQ"] += len(unit.members)
         self.move(unit, Place.ASIDE)
         if unit.run is None:
             unit.changed, unit.last_change_seen = False, self.parking.changes
@@ -240,12 +244,19 @@ class Queue:
     def retry_while(self, plugin: str, test: Callable[[Pod], bool]) -> None:
         """Of the Units that the plugin has rejected, each for which the test holds now and when its turn comes."""
         for units, still_holds in self.parking.passing(plugin, test):
+            reason = Reason("ForceActivate", still_holds)
             for unit in units:
-                self._retries.add(unit, Reason("ForceActivate", still_holds))
+                self._retry_in_turn(unit, reason)
+
+    def _retry_in_turn(self, unit: Queued, reason: Reason) -> None:
+        if unit.place is Place.GATED:  # PreEnqueue costs less than choosing whose turn it is.
+            self.admit(unit, reason.event)
+        else:
+            self._retries.add(unit, reason)
 
     @property
-    def has_tests_to_run(self) -> bool:
-        """Of parked Units, on the cluster as it is when they are next."""
+    def has_units_to_wake(self) -> bool:
+        """Parked ones, which are woken one by one, by the cluster as it is when they are next."""
         return bool(self.parking.stirred or self._retries.reasons)
 
     def wake(self, unit: Queued, event: str) -> None:
@@ -262,11 +273,12 @@ class Queue:
             self.admit(first, "ForceActivate")
         if now >= self._next_flush:
             self._next_flush, since = now + _FLUSH_SECONDS, self.parking.since
-            for unit in list(takewhile(lambda unit: since[unit] + self._longest_parked <= now, since)):
-                if since[unit] + self._longest_parked + _LONGEST_OVERDUE_SECONDS <= now:
+            overdue = list(takewhile(lambda unit: since[unit] + self._longest_parked <= now, since))
+            for place, unit in enumerate(overdue):
+                if place < _LATE_PER_FLUSH and since[unit] + self._longest_parked + _LATE_SECONDS <= now:
                     self.admit(unit, _OVERDUE.event)
                 else:
-                    self._retries.add(unit, _OVERDUE)
+                    self._retry_in_turn(unit, _OVERDUE)
 
     def admit(self, unit: Queued, event: str) -> None:
         """Through PreEnqueue, to the active queue or to the rest of its backoff."""

@@ -36,7 +36,7 @@ class Slices:
         """No paused attempt goes on before this, or two of them could leave no turn to anyone else."""
         self._lull_at = 0.0
         self._rest_owed = 0.0
-        """It counts from when the next Unit has been looked for, or the work that a slice has left could use it all up."""
+        """It counts once the next Unit has been looked for, or the work that a slice has left could use it up."""
 
     def begin_rest(self) -> None:
         if self._rest_owed:

@@ -33,7 +33,7 @@ class Tentative:
         """False if its Transaction must be undone as usual."""
         if trial.unit.gang is None or trial.transaction.has_freed_room or len(trial.transaction.placed) < FEWEST:
             return False
-        if self._queue.has_tests_to_run:
+        if self._queue.has_units_to_wake:
             return False
         self.trial, self._key, self._changes = trial, trial.unit.gang.key, self._queue.parking.changes
         self.pods = list(trial.transaction.placed.values())

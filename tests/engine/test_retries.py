@@ -1,4 +1,4 @@
-"""A retry that is merely due lets every Pod that is ready go first."""
+"""A retry that is merely due lets every other Pod of its priority go first."""
 
 import pytest
 
@@ -22,9 +22,15 @@ class Closed(Plugin):
         return Status.unresolvable("closed") if pod.name.startswith("old") else None
 
 
-def parked(*more):
+def parked(*more, count=3):
     config = {"profiles": [{"plugins": {"multiPoint": {"enabled": [{"name": "Closed"}]}}}]}
-    old = [pod(f"old{i}", labels={"i": str(i)}, priority=9 - i) for i in range(3)]
+    old = [
+        pod(
+            f"old{i}",
+            labels={"i": str(i)},
+        )
+        for i in range(count)
+    ]
     world = World(node("n"), *old, *more, config=config, plugins=[Closed]).run().advance(20)
     plugin = world.engine.profiles["berth"].plugins["Closed"]
     plugin.tried.clear()
@@ -44,6 +50,13 @@ def test_so_does_one_for_which_room_has_come_free():
     plugin.wake(lambda pod: True)
     world.delete("full").run()
     assert plugin.tried == ["waiting", "old0", "old1", "old2"]
+
+
+def test_a_lower_priority_does_not():
+    world, plugin = parked(pod("old-low", priority=-2))
+    plugin.wake(lambda pod: True)
+    world.add(pod("low", priority=-1), pod("lowest", priority=-2)).run()
+    assert plugin.tried == ["old0", "old1", "old2", "low", "lowest", "old-low"]
 
 
 def test_those_that_a_plugin_wakes_all_at_once_keep_their_rank():
@@ -70,6 +83,14 @@ def test_either_of_two_calls_is_enough_and_both_bring_one_try():
     assert plugin.tried == ["old0", "old1", "old2"]
 
 
+def test_many_calls_keep_few_reasons():
+    world, plugin = parked()
+    for _ in range(99):
+        plugin.wake(lambda pod: pod.name == "old1")
+    assert [len(each) <= 4 for each in world.engine.queue._retries.reasons.values()] == [True]
+    assert world.run() and plugin.tried == ["old1"]
+
+
 def test_a_pod_that_has_been_tried_or_deleted_since_is_not_tried_for_it():
     world, plugin = parked()
     plugin.wake(lambda pod: True)
@@ -77,11 +98,17 @@ def test_a_pod_that_has_been_tried_or_deleted_since_is_not_tried_for_it():
     assert plugin.tried == ["old2", "old1"]
 
 
-@pytest.mark.parametrize(("late", "place"), [(0, 3), (29, 3), (30, 0)])
-def test_pods_that_have_been_parked_for_five_minutes_give_way_for_half_a_minute(late, place):
-    world, plugin = parked()
-    world.add(pod("new0"), pod("new1"), pod("new2")).advance(FIVE_MINUTES - 20 + late)
-    assert plugin.tried.index("old0") == place and len(plugin.tried) == 6
+@pytest.mark.parametrize(("late", "ahead"), [(0, 0), (29, 0), (30, 5)])
+def test_pods_that_have_been_parked_for_five_minutes_give_way_but_for_a_few_that_are_late(late, ahead):
+    world, plugin = parked(count=8)
+    world.add(pod("new")).advance(FIVE_MINUTES - 20 + late)
+    assert plugin.tried.index("new") == ahead and len(plugin.tried) == 9
+
+
+def test_a_gated_pod_needs_no_turn():
+    world, _ = parked(pod("gated", schedulingGates=[{"name": "a"}]), count=0)
+    world.clock.elapsed += FIVE_MINUTES
+    assert world.add(pod("new")).engine.step() and not world.engine.queue.has_units_to_wake
 
 
 def test_the_engine_is_due_while_any_is_left():
