@@ -35,8 +35,6 @@ _ORDER = attrgetter("rank", "turn")
 _FLUSH_SECONDS = 1.0
 """Often, since each choice between Units that are due at once weighs all their teams."""
 _OVERDUE = Reason("UnschedulableTimeout")
-_LATE_SECONDS, _LATE_PER_FLUSH = 30.0, 5
-"""So many of those that are so long overdue stop giving way, for a queue that never empties."""
 _LONGEST_DEFERENCE_SECONDS = 1.0
 
 
@@ -86,16 +84,9 @@ class Queue:
     def pop(self) -> Queued | None:
         """The Unit is aside until it is moved again."""
         self._advance()
-        while True:
-            unit = self._next_active() or self._may_hurry.first()
-            if not self._retries.reasons or (unit is not None and unit.committing):
-                break
-            if (retry := self._retries.next(self._choose, above=unit.priority if unit else -math.inf)) is None:
-                break
-            self.admit(*retry)
-        if unit is None:
-            return None
-        if unit.place is Place.BACKOFF:
+        if (unit := self._next_active()) is None:
+            if (unit := self._may_hurry.first()) is None:
+                return None
             self._stats.queue_incoming["active", "PopFromBackoffQ"] += len(unit.members)
         self.move(unit, Place.ASIDE)
         if unit.run is None:
@@ -107,11 +98,15 @@ class Queue:
         while True:
             stirred = self.parking.next_in_line() if self.parking.stirred else {}
             units = [*self._active.firsts(), *stirred]
+            if self._retries.reasons:
+                units += self._retries.contenders(units, self._clock())
             if not units:
                 return None
             unit = self._choose(units) if len(units) > 1 else units[0]
             if unit in stirred:
                 self.admit(unit, stirred[unit])
+            elif unit in self._retries.reasons and (event := self._retries.event_for(unit)):
+                self.admit(unit, event)
             if unit.place is Place.ACTIVE:
                 return unit
 
@@ -273,12 +268,8 @@ class Queue:
             self.admit(first, "ForceActivate")
         if now >= self._next_flush:
             self._next_flush, since = now + _FLUSH_SECONDS, self.parking.since
-            overdue = list(takewhile(lambda unit: since[unit] + self._longest_parked <= now, since))
-            for place, unit in enumerate(overdue):
-                if place < _LATE_PER_FLUSH and since[unit] + self._longest_parked + _LATE_SECONDS <= now:
-                    self.admit(unit, _OVERDUE.event)
-                else:
-                    self._retry_in_turn(unit, _OVERDUE)
+            for unit in list(takewhile(lambda unit: since[unit] + self._longest_parked <= now, since)):
+                self._retry_in_turn(unit, _OVERDUE)
 
     def admit(self, unit: Queued, event: str) -> None:
         """Through PreEnqueue, to the active queue or to the rest of its backoff."""

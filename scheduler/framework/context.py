@@ -56,7 +56,7 @@ class Host(Protocol):
     """The Pods that wait at Permit, by UID."""
 
     def wake(self, plugin: str, test: Callable[[Pod], bool] | None = None) -> None:
-        """Retry the Pods that `plugin` rejected: all, or those that pass `test`, behind others of their priority."""
+        """Retry the Pods that `plugin` rejected: all, or one by one while `test` holds for them."""
 
     def note(self, pod: Pod, reason: str, message: str) -> None:
         """Write a Normal Event about the Pod."""

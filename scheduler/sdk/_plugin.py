@@ -259,7 +259,7 @@ class Plugin(plugin.Plugin):
             raise RuntimeError(f"call {method} in setup, and keep what it returns")
 
     def wake(self, test: Callable[[Pod], bool] | None = None) -> None:
-        """Retry the Pods that it has rejected: all, or those that pass `test`, behind all others of their priority."""
+        """Retry the Pods that this plugin has rejected: all, or one by one for as long as `test` holds for them."""
         self._wakes += 1
         self.context.host.wake(self.name, test)
 

@@ -1,4 +1,4 @@
-"""A retry that is merely due lets every other Pod of its priority go first."""
+"""Retries that are merely due keep their rank for a moment, and then let other Pods of their priority go first."""
 
 import pytest
 
@@ -12,17 +12,19 @@ class Closed(Plugin):
     """It keeps the Pods whose names begin with `old` out, and no change wakes them."""
 
     def setup(self):
-        self.tried = []
+        self.tried, self.seconds = [], 0
 
     def hints(self):
         return ()
 
     def pre_filter(self, state, pod):
         self.tried.append(pod.name)
+        self.context.clock.elapsed += self.seconds
         return Status.unresolvable("closed") if pod.name.startswith("old") else None
 
 
-def parked(*more, count=3):
+def parked(*more, count=3, seconds=0.05):
+    """Each attempt from now on takes so many seconds."""
     config = {"profiles": [{"plugins": {"multiPoint": {"enabled": [{"name": "Closed"}]}}}]}
     old = [
         pod(
@@ -33,7 +35,7 @@ def parked(*more, count=3):
     ]
     world = World(node("n"), *old, *more, config=config, plugins=[Closed]).run().advance(20)
     plugin = world.engine.profiles["berth"].plugins["Closed"]
-    plugin.tried.clear()
+    plugin.tried, plugin.seconds = [], seconds
     return world, plugin
 
 
@@ -49,7 +51,14 @@ def test_so_does_one_for_which_room_has_come_free():
     world, plugin = parked(pod("full", {"cpu": "4"}, nodeName="n"), pod("waiting", {"cpu": "4"}))
     plugin.wake(lambda pod: True)
     world.delete("full").run()
-    assert plugin.tried == ["waiting", "old0", "old1", "old2"]
+    assert plugin.tried == ["old0", "waiting", "old1", "old2"]
+
+
+def test_quick_ones_keep_their_rank():
+    world, plugin = parked(seconds=0.005)
+    plugin.wake(lambda pod: True)
+    world.add(pod("new")).run()
+    assert plugin.tried == ["old0", "old1", "old2", "new"]
 
 
 def test_a_lower_priority_does_not():
@@ -95,14 +104,14 @@ def test_a_pod_that_has_been_tried_or_deleted_since_is_not_tried_for_it():
     world, plugin = parked()
     plugin.wake(lambda pod: True)
     world.patch("old2", {"metadata": {"labels": {"new": "label"}}}).delete("old0").run()
-    assert plugin.tried == ["old2", "old1"]
+    assert sorted(plugin.tried) == ["old1", "old2"]
 
 
-@pytest.mark.parametrize(("late", "ahead"), [(0, 0), (29, 0), (30, 5)])
-def test_pods_that_have_been_parked_for_five_minutes_give_way_but_for_a_few_that_are_late(late, ahead):
-    world, plugin = parked(count=8)
-    world.add(pod("new")).advance(FIVE_MINUTES - 20 + late)
-    assert plugin.tried.index("new") == ahead and len(plugin.tried) == 9
+def test_pods_that_have_been_parked_for_five_minutes_get_a_turn_each_second_of_a_long_queue():
+    world, plugin = parked(seconds=0.25)
+    world.clock.elapsed += FIVE_MINUTES
+    world.add(*(pod(f"new{i}") for i in range(9))).run()
+    assert [place for place, name in enumerate(plugin.tried) if name.startswith("old")] == [0, 4, 8]
 
 
 def test_a_gated_pod_needs_no_turn():
