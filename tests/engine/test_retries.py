@@ -26,13 +26,7 @@ class Closed(Plugin):
 def parked(*more, count=3, seconds=0.05):
     """Each attempt from now on takes so many seconds."""
     config = {"profiles": [{"plugins": {"multiPoint": {"enabled": [{"name": "Closed"}]}}}]}
-    old = [
-        pod(
-            f"old{i}",
-            labels={"i": str(i)},
-        )
-        for i in range(count)
-    ]
+    old = [pod(f"old{i}", labels={"i": str(i)}) for i in range(count)]
     world = World(node("n"), *old, *more, config=config, plugins=[Closed]).run().advance(20)
     plugin = world.engine.profiles["berth"].plugins["Closed"]
     plugin.tried, plugin.seconds = [], seconds
@@ -61,7 +55,7 @@ def test_quick_ones_keep_their_rank():
     assert plugin.tried == ["old0", "old1", "old2", "new"]
 
 
-def test_a_lower_priority_does_not():
+def test_they_never_give_way_to_a_lower_priority():
     world, plugin = parked(pod("old-low", priority=-2))
     plugin.wake(lambda pod: True)
     world.add(pod("low", priority=-1), pod("lowest", priority=-2)).run()
@@ -104,7 +98,7 @@ def test_a_pod_that_has_been_tried_or_deleted_since_is_not_tried_for_it():
     world, plugin = parked()
     plugin.wake(lambda pod: True)
     world.patch("old2", {"metadata": {"labels": {"new": "label"}}}).delete("old0").run()
-    assert sorted(plugin.tried) == ["old1", "old2"]
+    assert plugin.tried == ["old1", "old2"]
 
 
 def test_pods_that_have_been_parked_for_five_minutes_get_a_turn_each_second_of_a_long_queue():
